@@ -1,0 +1,57 @@
+add_library(lastbit STATIC
+  support/memory.cpp
+  support/parallel.cpp
+  support/text.cpp
+
+  format/names.cpp
+
+  tensor/codes.cpp
+  tensor/interpret.cpp
+  tensor/tensor.cpp
+
+  io/input_file.cpp
+  io/json.cpp
+  io/load.cpp
+  io/npy.cpp
+  io/output_file.cpp
+  io/safetensors.cpp
+  io/save.cpp
+
+  ops/cast.cpp
+
+  unit/arch.cpp
+  unit/dot.cpp
+  unit/recorded.cpp
+  unit/select.cpp
+  unit/spelling.cpp
+  unit/table.cpp
+
+  kernel/gemm.cpp
+  kernel/plain.cpp
+  kernel/problem.cpp
+  kernel/tuned/kernels.cpp
+  kernel/tuned/reducer.cpp
+
+  case/generate.cpp
+)
+add_library(lastbit::lastbit ALIAS lastbit)
+set_target_properties(lastbit PROPERTIES POSITION_INDEPENDENT_CODE ON)
+target_compile_features(lastbit PUBLIC cxx_std_20)
+target_include_directories(lastbit
+  PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>
+  PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(lastbit PRIVATE
+  fmt::fmt hwy::hwy Threads::Threads
+  $<BUILD_INTERFACE:Boost::headers> $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+# The kernels keep vectors in arrays, which those of SVE and RVV cannot be in. SSSE3 has no rounding instruction.
+target_compile_definitions(lastbit PRIVATE
+  "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_AVX3_DL|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128|HWY_RVV)")
+
+include(CMakePackageConfigHelpers)
+set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/lastbit)
+write_basic_package_version_file(lastbit-config-version.cmake COMPATIBILITY AnyNewerVersion)
+install(TARGETS lastbit EXPORT lastbit-targets)
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/lastbit TYPE INCLUDE)
+install(EXPORT lastbit-targets NAMESPACE lastbit:: DESTINATION ${package_dir})
+install(FILES lastbit-config.cmake ${CMAKE_CURRENT_BINARY_DIR}/lastbit-config-version.cmake
+  DESTINATION ${package_dir})

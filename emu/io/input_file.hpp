@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "lastbit/tensor.hpp"
+
+namespace lastbit::internal {
+
+/// The contents of a file, and what keeps them in memory.
+struct InputFile {
+  std::string_view bytes{};
+  std::shared_ptr<const void> owner{};
+
+  /// Maps a regular file that is not empty. Errors leave the path for the caller to add.
+  [[nodiscard]] static InputFile map(const std::string& path);
+
+  /// A view of exactly `length` bytes from `offset`. Throws InputError unless the shape fills them.
+  [[nodiscard]] Tensor tensor(std::uint64_t offset, std::uint64_t length, const Format& format,
+                              const Shape& shape, const Shape& strides = {}) const;
+};
+
+}  // namespace lastbit::internal

@@ -1,0 +1,134 @@
+#include "io/safetensors.hpp"
+
+#include <array>
+#include <utility>
+
+#include "io/json.hpp"
+#include "support/fail.hpp"
+#include "support/text.hpp"
+#include "tensor/codes.hpp"
+
+namespace lastbit::internal {
+namespace {
+
+constexpr std::size_t length_bytes = 8;
+constexpr std::uint64_t max_safetensors_header = 16 << 20;
+
+struct SafetensorsType {
+  std::string_view name;
+  Format format;
+};
+
+constexpr std::array<SafetensorsType, 17> safetensors_types{{
+    {"F64", formats::f64},
+    {"F32", formats::f32},
+    {"F32", formats::tf32},  // Second, so that reading never finds it.
+    {"F16", formats::f16},
+    {"BF16", formats::bf16},
+    {"F8_E4M3", formats::e4m3},
+    {"F8_E5M2", formats::e5m2},
+    {"F8_E4M3FNUZ", formats::e4m3fnuz},
+    {"F8_E5M2FNUZ", formats::e5m2fnuz},
+    {"U8", formats::u8},
+    {"U16", formats::u16},
+    {"U32", formats::u32},
+    {"U64", formats::u64},
+    {"I8", formats::s8},
+    {"I16", formats::s16},
+    {"I32", formats::s32},
+    {"I64", formats::s64},
+}};
+
+std::string_view safetensors_type_name(const Format& format) {
+  const auto* type = std::ranges::find(safetensors_types, format, &SafetensorsType::format);
+  if (type == safetensors_types.end()) {
+    type = std::ranges::find(safetensors_types, unsigned_format(format.bytes()), &SafetensorsType::format);
+  }
+  return type->name;
+}
+
+std::uint64_t header_length_of(std::string_view bytes) {
+  return load_word<std::uint64_t>(reinterpret_cast<const std::byte*>(bytes.data()), 0);
+}
+
+}  // namespace
+
+bool is_safetensors(std::string_view bytes) { return bytes.size() > length_bytes && bytes[length_bytes] == '{'; }
+
+Safetensors::Safetensors(InputFile file) : file_(std::move(file)) {
+  if (!is_safetensors(file_.bytes)) fail("is not a safetensors file, or is truncated");
+  const std::uint64_t header_length = header_length_of(file_.bytes);
+  if (header_length > max_safetensors_header) {
+    fail("claims a safetensors header of {} bytes, and the limit is {}; it is damaged or of another kind",
+         header_length, max_safetensors_header);
+  }
+  if (header_length > file_.bytes.size() - length_bytes) {
+    fail("is truncated inside its safetensors header; copy or write it again");
+  }
+  const Json header = parse_json_object(file_.bytes.substr(length_bytes, header_length));
+  for (const auto& [key, value] : header.items()) {
+    if (key == "__metadata__") {
+      if (!value.is_object()) continue;
+      for (const auto& item : value.items()) metadata_[item.key()] = string_field(value, item.key());
+      continue;
+    }
+    const Shape offsets = counts_field(value, "data_offsets");
+    if (offsets.size() != 2 || offsets[0] > offsets[1]) {
+      fail("tensor '{}' has data_offsets that are not a start and an end; write the file again", printable(key));
+    }
+    entries_[key] = {.type = string_field(value, "dtype"),
+                     .shape = counts_field(value, "shape"),
+                     .offset = length_bytes + header_length + static_cast<std::uint64_t>(offsets[0]),
+                     .length = static_cast<std::uint64_t>(offsets[1] - offsets[0])};
+  }
+}
+
+std::vector<std::string> Safetensors::keys() const {
+  std::vector<std::string> all;
+  all.reserve(entries_.size());
+  for (const auto& entry : entries_) all.push_back(entry.first);
+  return all;
+}
+
+std::string Safetensors::some_keys() const {
+  return entries_.empty() ? "none" : printable(join(keys()), 400);
+}
+
+Tensor Safetensors::tensor(const std::string& key) const {
+  const auto found = entries_.find(key);
+  if (found == entries_.end()) fail("has no tensor '{}'; it has {}", printable(key), some_keys());
+  const Entry& entry = found->second;
+  const auto* type = std::ranges::find(safetensors_types, entry.type, &SafetensorsType::name);
+  if (type == safetensors_types.end()) {
+    fail("tensor '{}' has type {}, which cannot be read; save floats, or bit patterns as unsigned integers",
+         printable(key), printable(entry.type));
+  }
+  return file_.tensor(entry.offset, entry.length, type->format, entry.shape);
+}
+
+Tensor Safetensors::only_tensor() const {
+  if (entries_.empty()) fail("holds no tensor; write it again");
+  if (entries_.size() > 1) fail("holds {} tensors; choose one as PATH:KEY from {}", entries_.size(), some_keys());
+  return tensor(entries_.begin()->first);
+}
+
+void write_safetensors(OutputFile& file, const std::map<std::string, Tensor>& tensors,
+                       const std::map<std::string, std::string>& metadata) {
+  Json header = Json::object();
+  if (!metadata.empty()) header["__metadata__"] = metadata;
+  std::int64_t offset = 0;
+  for (const auto& [key, tensor] : tensors) {
+    if (key == "__metadata__") fail("safetensors reserves the key '__metadata__'; choose another");
+    const std::int64_t end = offset + tensor.size() * tensor.format().bytes();
+    header[key] = {
+        {"dtype", safetensors_type_name(tensor.format())}, {"shape", tensor.shape()}, {"data_offsets", {offset, end}}};
+    offset = end;
+  }
+  std::string text = header.dump(-1, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace);
+  text.append((8 - text.size() % 8) % 8, ' ');
+  const auto length = std::bit_cast<std::array<char, length_bytes>>(std::uint64_t{text.size()});
+  file.write(std::string(length.begin(), length.end()) + text);
+  for (const auto& entry : tensors) file.write(entry.second);
+}
+
+}  // namespace lastbit::internal

@@ -1,0 +1,23 @@
+// Judging a kernel's output. docs/verdicts.md derives the bounds.
+#pragma once
+
+#include "lastbit/gemm.hpp"
+#include "lastbit/report.hpp"
+#include "lastbit/tensor.hpp"
+
+namespace lastbit {
+
+struct CheckOptions {
+  /// Call an output wrong only where the proven bound is broken, and skip the sharper test by trial orders.
+  bool proven_only = false;
+};
+
+/// Judges `got` as the result of `gemm(a, b, options)`. Without an `out_format`, an output narrower than the
+/// accumulator is taken to be the accumulator rounded to that format.
+[[nodiscard]] Report check_gemm(const Tensor& a, const Tensor& b, const Tensor& got,
+                                const GemmOptions& options, const CheckOptions& check = {});
+
+/// Compares two tensors of one shape and format. With no inputs to explain a difference, any is `wrong`.
+[[nodiscard]] Report compare(const Tensor& got, const Tensor& want);
+
+}  // namespace lastbit

@@ -1,0 +1,14 @@
+// The whole public interface.
+#pragma once
+
+#include "lastbit/cast.hpp"
+#include "lastbit/check.hpp"
+#include "lastbit/error.hpp"
+#include "lastbit/format.hpp"
+#include "lastbit/gemm.hpp"
+#include "lastbit/io.hpp"
+#include "lastbit/replay.hpp"
+#include "lastbit/report.hpp"
+#include "lastbit/rounding.hpp"
+#include "lastbit/tensor.hpp"
+#include "lastbit/unit.hpp"

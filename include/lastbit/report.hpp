@@ -1,0 +1,101 @@
+// The outcome of a check, and its printed forms.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "lastbit/tensor.hpp"
+#include "lastbit/unit.hpp"
+
+namespace lastbit {
+
+enum class Verdict : std::uint8_t {
+  exact,      ///< Every bit equals the golden output.
+  plausible,  ///< Not identical, but no further off than another order of summation explains.
+  wrong,
+};
+
+struct Report {
+  /// Finite pairs whose signed distance, got minus golden, lies from `low` to `high` ULP.
+  struct Bin {
+    std::int64_t low = 0;
+    std::int64_t high = 0;
+    std::int64_t count = 0;
+  };
+
+  /// One kind of special value: how often each side has it, and in how many elements they disagree on it.
+  struct Special {
+    std::int64_t got = 0;
+    std::int64_t golden = 0;
+    std::int64_t mismatches = 0;
+  };
+
+  struct Element {
+    Shape index{};
+    std::uint64_t got = 0;
+    std::uint64_t golden = 0;
+    std::optional<std::int64_t> ulp{};  ///< Absent unless both are finite.
+    std::optional<double> exact{};      ///< The true value, rounded to a double.
+    std::string exact_hex{};            ///< The true value in full, as a hexadecimal float.
+    std::optional<double> allowed{};    ///< The error that a legal order may leave before the output cast.
+    bool wrong = false;
+  };
+
+  /// Distances from the true value.
+  struct Error {
+    double max_abs = 0;
+    double relative_rms = 0;  ///< The norm of the error over the norm of the true values.
+    double median_ulp = 0;
+    double max_ulp = 0;
+  };
+
+  struct Accuracy {
+    std::int64_t sampled = 0;   ///< All elements, or a seeded sample of this many.
+    std::int64_t measured = 0;  ///< Those of them where the true value and both outputs are finite.
+    Error got{};
+    Error golden{};
+  };
+
+  struct Bounds {
+    std::int64_t beyond_proven = 0;  ///< Elements that no order of summation can give.
+    std::int64_t tried = 0;          ///< The most suspect elements, summed again in trial orders.
+    std::int64_t beyond_trials = 0;  ///< Those of them far outside what the trials gave.
+  };
+
+  /// The order of summation that made the golden output.
+  struct Schedule {
+    int instruction_k = 0;
+    std::int64_t split_k = 1;
+    std::int64_t promote_every = 0;  ///< 0: never.
+  };
+
+  Verdict verdict = Verdict::wrong;
+  std::string reason{};  ///< One sentence.
+  std::string op{};      ///< `gemm` or `compare`.
+  Format format{};
+  Shape shape{};
+  std::int64_t elements = 0;
+  std::int64_t mismatches = 0;  ///< Elements whose bits differ.
+  /// Absent if a NaN or an infinity faces something else, since no count of steps joins them.
+  std::optional<std::int64_t> max_ulp{};
+  std::int64_t max_finite_ulp = 0;
+  std::vector<Bin> histogram{};  ///< Ascending, without the empty bins.
+  Special nan{};                 ///< Mismatches: one side alone is NaN.
+  Special infinity{};            ///< Mismatches: an infinity faces a finite value or its opposite.
+  Special negative_zero{};       ///< Mismatches: two zeros of unlike sign.
+  std::int64_t nan_payload_mismatches = 0;
+  std::vector<Element> worst{};
+  std::optional<UnitInfo> unit{};
+  std::optional<Schedule> schedule{};
+  std::optional<Accuracy> accuracy{};
+  std::optional<Bounds> bounds{};
+};
+
+[[nodiscard]] std::string_view to_string(Verdict verdict);
+[[nodiscard]] std::string to_text(const Report& report);
+[[nodiscard]] std::string to_json(const Report& report);
+
+}  // namespace lastbit
