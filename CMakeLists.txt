@@ -17,6 +17,9 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 # These come after a parent project's flags and undo them: fused or reordered float arithmetic changes bits.
 add_compile_options(-fno-fast-math -ffp-contract=off)
 add_compile_options(-Wall -Wextra -Wpedantic -Wshadow $<$<BOOL:${LASTBIT_WERROR}>:-Werror>)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+  add_compile_options(-Wno-restrict)  # g++ 12 reports overlaps inside std::string that cannot happen.
+endif()
 
 include(GNUInstallDirs)
 find_package(Threads REQUIRED)

@@ -17,6 +17,9 @@ add_library(lastbit STATIC
   io/safetensors.cpp
   io/save.cpp
 
+  exact/dot.cpp
+  exact/reference.cpp
+
   ops/cast.cpp
 
   unit/arch.cpp
@@ -33,6 +36,20 @@ add_library(lastbit STATIC
   kernel/tuned/reducer.cpp
 
   case/generate.cpp
+  case/recording.cpp
+
+  check/accuracy.cpp
+  check/bound.cpp
+  check/check_gemm.cpp
+  check/difference.cpp
+  check/replay.cpp
+  check/screen.cpp
+  check/terms.cpp
+  check/trials.cpp
+
+  report/json.cpp
+  report/table.cpp
+  report/text.cpp
 )
 add_library(lastbit::lastbit ALIAS lastbit)
 set_target_properties(lastbit PROPERTIES POSITION_INDEPENDENT_CODE ON)
@@ -46,6 +63,9 @@ target_link_libraries(lastbit PRIVATE
 # The kernels keep vectors in arrays, which those of SVE and RVV cannot be in. SSSE3 has no rounding instruction.
 target_compile_definitions(lastbit PRIVATE
   "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_AVX3_DL|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128|HWY_RVV)")
+
+# These include themselves once for each instruction set.
+set_source_files_properties(exact/reference.cpp kernel/tuned/kernels.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 include(CMakePackageConfigHelpers)
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/lastbit)

@@ -14,7 +14,8 @@ Number near_normal(Random& random) {
     const std::uint64_t bits = random.next();
     sum += static_cast<std::int64_t>((bits >> 32) + (bits & 0xffffffff));
   }
-  return {.negative = sum < 0, .exponent = -32, .significand = static_cast<std::uint64_t>(sum < 0 ? -sum : sum)};
+  return {
+      .negative = sum < 0, .exponent = -32, .significand = static_cast<std::uint64_t>(sum < 0 ? -sum : sum)};
 }
 
 }  // namespace

@@ -12,7 +12,9 @@ namespace lastbit::internal {
 constexpr Number multiply(const Number& x, const Number& y) {
   const bool negative = x.negative != y.negative;
   if (x.is_finite() && y.is_finite()) {
-    return {.negative = negative, .exponent = x.exponent + y.exponent, .significand = x.significand * y.significand};
+    return {.negative = negative,
+            .exponent = x.exponent + y.exponent,
+            .significand = x.significand * y.significand};
   }
   const bool invalid = x.is_nan() || y.is_nan() || x.is_zero() || y.is_zero();
   return {.kind = invalid ? Number::Kind::nan : Number::Kind::infinite, .negative = negative};

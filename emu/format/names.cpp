@@ -14,8 +14,9 @@ namespace {
 using namespace formats;
 using internal::fail;
 
-constexpr std::array built_in{f64,  f32,  tf32, f16, bf16, e4m3, e5m2, e4m3fnuz, e5m2fnuz, e4m3b11fnuz, e4m3ieee, e3m4,
-                              e3m2, e2m3, e2m1, u8,  u16,  u32,  u64,  s8,       s16,      s32,         s64};
+constexpr std::array built_in{f64,      f32,         tf32,     f16,  bf16, e4m3, e5m2, e4m3fnuz,
+                              e5m2fnuz, e4m3b11fnuz, e4m3ieee, e3m4, e3m2, e2m3, e2m1, u8,
+                              u16,      u32,         u64,      s8,   s16,  s32,  s64};
 
 struct OtherNames {
   Format format;
@@ -33,7 +34,8 @@ constexpr std::array other_format_names{
     OtherNames{e4m3fnuz, "float8_e4m3fnuz f8_e4m3fnuz float8e4m3fnuz __hip_fp8_e4m3_fnuz"},
     OtherNames{e5m2fnuz, "float8_e5m2fnuz f8_e5m2fnuz float8e5m2fnuz __hip_fp8_e5m2_fnuz"},
     OtherNames{e4m3b11fnuz, "float8_e4m3b11fnuz"},
-    OtherNames{e4m3ieee, "float8_e4m3"},  // In ml_dtypes this one has infinities, and 240 as its largest value.
+    OtherNames{e4m3ieee,
+               "float8_e4m3"},  // In ml_dtypes this one has infinities, and 240 as its largest value.
     OtherNames{e3m4, "float8_e3m4"},
     OtherNames{e3m2, "float6_e3m2fn f6_e3m2 float_e3m2_t"},
     OtherNames{e2m3, "float6_e2m3fn f6_e2m3 float_e2m3_t"},
@@ -78,7 +80,8 @@ Format parse_format(std::string_view name) {
     if (std::ranges::count(internal::split(names, ' '), key) != 0) return format;
   }
   if (key == "fp8" || key == "f8" || key == "float8" || key == "bf8") {
-    fail("format '{}' is ambiguous; choose e4m3 or e5m2 (NVIDIA, OCP), or e4m3fnuz or e5m2fnuz (AMD MI300)", name);
+    fail("format '{}' is ambiguous; choose e4m3 or e5m2 (NVIDIA, OCP), or e4m3fnuz or e5m2fnuz (AMD MI300)",
+         name);
   }
   std::vector<std::string> known;
   for (const Format& format : built_in) internal::add_once(known, format.name);

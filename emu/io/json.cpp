@@ -8,7 +8,8 @@
 namespace lastbit::internal {
 namespace {
 
-const Json& typed_field(const Json& object, const std::string& key, Json::value_t type, std::string_view what) {
+const Json& typed_field(const Json& object, const std::string& key, Json::value_t type,
+                        std::string_view what) {
   const auto found = object.find(key);
   if (found == object.end() || found->type() != type) {
     fail("field '{}' is missing or is not {}; write the file again", printable(key), what);

@@ -41,8 +41,8 @@ Tensor read_raw(const InputFile& file, const Shape& shape, const LoadOptions& op
   Shape padded = shape;
   padded.back() = *options.leading_dimension;
   if (padded.back() < shape.back()) {
-    fail("leading dimension {} is less than a row of shape {}; give {} or more", padded.back(), bracketed(shape),
-         shape.back());
+    fail("leading dimension {} is less than a row of shape {}; give {} or more", padded.back(),
+         bracketed(shape), shape.back());
   }
   // The last row may come with or without its padding.
   const std::int64_t whole = element_count(padded) * word.bytes();
@@ -63,7 +63,8 @@ Tensor read_stored(const Source& source, const LoadOptions& options) {
   const bool npy = is_npy(file.bytes) && (!may_be_raw || file.bytes.size() > 8);
   if (may_be_raw && !npy) return read_raw(file, *options.shape, options);
 
-  if (options.leading_dimension) fail("a leading dimension applies to raw files alone, which need a shape too");
+  if (options.leading_dimension)
+    fail("a leading dimension applies to raw files alone, which need a shape too");
   if (npy) {
     if (source.key) fail("an .npy file has no keys; leave out ':{}'", *source.key);
     return read_npy(file);
@@ -76,8 +77,9 @@ Tensor read_stored(const Source& source, const LoadOptions& options) {
     return source.key ? container.tensor(*source.key) : container.only_tensor();
   }
   if (named_npy) fail("does not start as an .npy file does; write it again with numpy.save");
-  fail("is neither .npy nor safetensors; for a raw dump give its shape and format, for example "
-       "--a-shape 128x64 --format bf16");
+  fail(
+      "is neither .npy nor safetensors; for a raw dump give its shape and format, for example "
+      "--a-shape 128x64 --format bf16");
 }
 
 }  // namespace

@@ -96,8 +96,10 @@ class NpyHeaderParser {
     Shape extents;
     expect("(");
     while (!take(")")) {
-      const auto [end, error] = std::from_chars(rest_.data(), rest_.data() + rest_.size(), extents.emplace_back());
-      if (error == std::errc::result_out_of_range) fail("the shape in its header exceeds the limit of 2^48 elements");
+      const auto [end, error] =
+          std::from_chars(rest_.data(), rest_.data() + rest_.size(), extents.emplace_back());
+      if (error == std::errc::result_out_of_range)
+        fail("the shape in its header exceeds the limit of 2^48 elements");
       if (error != std::errc{}) damaged();
       rest_.remove_prefix(end - rest_.data());
       take("L");  // Python 2 marked long integers.
@@ -147,7 +149,8 @@ Tensor read_npy(const InputFile& file) {
     strides = row_major_strides({header.shape.rbegin(), header.shape.rend()});
     std::ranges::reverse(strides);
   }
-  const Tensor tensor = file.tensor(data_start, file.bytes.size() - data_start, type->format, header.shape, strides);
+  const Tensor tensor =
+      file.tensor(data_start, file.bytes.size() - data_start, type->format, header.shape, strides);
   return header.type.starts_with('>') ? with_bytes_swapped(tensor) : tensor;
 }
 
@@ -158,8 +161,9 @@ void write_npy(OutputFile& file, const Tensor& tensor) {
 
   std::vector<std::string> extents;
   for (const std::int64_t extent : tensor.shape()) extents.push_back(std::to_string(extent));
-  std::string header = fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}",
-                                   bytes == 1 ? '|' : '<', type->code, join(extents), tensor.rank() == 1 ? "," : "");
+  std::string header =
+      fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}", bytes == 1 ? '|' : '<',
+                  type->code, join(extents), tensor.rank() == 1 ? "," : "");
   // The data starts on a multiple of 64 bytes, after 10 of preamble and a newline.
   header.append(63 - (10 + header.size()) % 64, ' ') += '\n';
   std::string preamble(npy_magic);

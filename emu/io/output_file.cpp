@@ -16,7 +16,7 @@ namespace lastbit::internal {
 
 OutputFile::OutputFile(std::string path) : path_(std::move(path)) {
   if (path_.empty()) fail("the output path is empty; name a file");
-  struct stat existing {};
+  struct stat existing{};
   const bool exists = stat(path_.c_str(), &existing) == 0;
   if (exists && !S_ISREG(existing.st_mode)) {
     descriptor_ = open(path_.c_str(), O_WRONLY | O_CLOEXEC);

@@ -53,7 +53,9 @@ std::uint64_t header_length_of(std::string_view bytes) {
 
 }  // namespace
 
-bool is_safetensors(std::string_view bytes) { return bytes.size() > length_bytes && bytes[length_bytes] == '{'; }
+bool is_safetensors(std::string_view bytes) {
+  return bytes.size() > length_bytes && bytes[length_bytes] == '{';
+}
 
 Safetensors::Safetensors(InputFile file) : file_(std::move(file)) {
   if (!is_safetensors(file_.bytes)) fail("is not a safetensors file, or is truncated");
@@ -74,7 +76,8 @@ Safetensors::Safetensors(InputFile file) : file_(std::move(file)) {
     }
     const Shape offsets = counts_field(value, "data_offsets");
     if (offsets.size() != 2 || offsets[0] > offsets[1]) {
-      fail("tensor '{}' has data_offsets that are not a start and an end; write the file again", printable(key));
+      fail("tensor '{}' has data_offsets that are not a start and an end; write the file again",
+           printable(key));
     }
     entries_[key] = {.type = string_field(value, "dtype"),
                      .shape = counts_field(value, "shape"),
@@ -108,7 +111,8 @@ Tensor Safetensors::tensor(const std::string& key) const {
 
 Tensor Safetensors::only_tensor() const {
   if (entries_.empty()) fail("holds no tensor; write it again");
-  if (entries_.size() > 1) fail("holds {} tensors; choose one as PATH:KEY from {}", entries_.size(), some_keys());
+  if (entries_.size() > 1)
+    fail("holds {} tensors; choose one as PATH:KEY from {}", entries_.size(), some_keys());
   return tensor(entries_.begin()->first);
 }
 
@@ -120,8 +124,9 @@ void write_safetensors(OutputFile& file, const std::map<std::string, Tensor>& te
   for (const auto& [key, tensor] : tensors) {
     if (key == "__metadata__") fail("safetensors reserves the key '__metadata__'; choose another");
     const std::int64_t end = offset + tensor.size() * tensor.format().bytes();
-    header[key] = {
-        {"dtype", safetensors_type_name(tensor.format())}, {"shape", tensor.shape()}, {"data_offsets", {offset, end}}};
+    header[key] = {{"dtype", safetensors_type_name(tensor.format())},
+                   {"shape", tensor.shape()},
+                   {"data_offsets", {offset, end}}};
     offset = end;
   }
   std::string text = header.dump(-1, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace);

@@ -27,7 +27,8 @@ void refuse_losing_tensors(const Destination& destination) {
   if (std::error_code ignored; std::filesystem::file_size(destination.path, ignored) == 0 || ignored) return;
   about(destination.path, [&] {
     for (const std::string& key : Safetensors(InputFile::map(destination.path)).keys()) {
-      if (key != destination.key) fail("holds tensor '{}', which would be lost; write to a new file", printable(key));
+      if (key != destination.key)
+        fail("holds tensor '{}', which would be lost; write to a new file", printable(key));
     }
   });
 }

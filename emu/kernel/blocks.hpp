@@ -23,7 +23,9 @@ struct BlockGrid {
   std::int64_t block_rows = 1;
   std::int64_t block_columns = 1;
 
-  [[nodiscard]] std::int64_t count() const { return batch * ceil_div(m, block_rows) * ceil_div(n, block_columns); }
+  [[nodiscard]] std::int64_t count() const {
+    return batch * ceil_div(m, block_rows) * ceil_div(n, block_columns);
+  }
 
   [[nodiscard]] Block operator[](std::int64_t index) const {
     const std::int64_t across = ceil_div(n, block_columns);

@@ -17,7 +17,11 @@ namespace {
 BlockGrid plan_blocks(const Problem& problem, Path path, int threads) {
   constexpr std::int64_t smallest = 64;
   const std::int64_t largest = path == Path::tuned ? 512 : smallest;
-  BlockGrid grid{.batch = problem.batch, .m = problem.m, .n = problem.n, .block_rows = largest, .block_columns = largest};
+  BlockGrid grid{.batch = problem.batch,
+                 .m = problem.m,
+                 .n = problem.n,
+                 .block_rows = largest,
+                 .block_columns = largest};
   while (threads > 1 && grid.count() < std::int64_t{8} * threads && grid.block_rows > smallest) {
     (grid.block_columns >= grid.block_rows ? grid.block_columns : grid.block_rows) /= 2;
   }
@@ -27,7 +31,8 @@ BlockGrid plan_blocks(const Problem& problem, Path path, int threads) {
 void load_accumulators(const Problem& problem, const Block& block, std::vector<std::uint32_t>& accumulators) {
   accumulators.assign(block.rows * block.columns, 0);
   if (!problem.acc_init) return;
-  const Matrix init = Matrix::of(*problem.acc_init, block.batch).window(block.row, block.column, block.rows, block.columns);
+  const Matrix init =
+      Matrix::of(*problem.acc_init, block.batch).window(block.row, block.column, block.rows, block.columns);
   for (std::int64_t row = 0; row < block.rows; ++row) {
     init.read_row(row, std::span(accumulators).subspan(row * block.columns, block.columns),
                   [](std::uint64_t code) { return static_cast<std::uint32_t>(code); });
@@ -35,7 +40,8 @@ void load_accumulators(const Problem& problem, const Block& block, std::vector<s
 }
 
 template <typename Convert>
-void store_block(const Block& block, std::span<const std::uint32_t> accumulators, Tensor& d, const Convert& convert) {
+void store_block(const Block& block, std::span<const std::uint32_t> accumulators, Tensor& d,
+                 const Convert& convert) {
   const Matrix layout = Matrix::of(d, block.batch);
   std::byte* base = d.mutable_data() + (layout.data - d.data());
   with_word_type(d.format().bytes(), [&]<typename Word>(Word) {
@@ -48,7 +54,8 @@ void store_block(const Block& block, std::span<const std::uint32_t> accumulators
   });
 }
 
-void store_output(const Problem& problem, const Block& block, std::span<const std::uint32_t> accumulators, Tensor& d) {
+void store_output(const Problem& problem, const Block& block, std::span<const std::uint32_t> accumulators,
+                  Tensor& d) {
   const Format from = problem.instruction.accumulator();
   const Format to = problem.out_format;
   if (from == to && problem.out_overflow == Overflow::nonfinite) {
@@ -56,9 +63,10 @@ void store_output(const Problem& problem, const Block& block, std::span<const st
     return;
   }
   about(fmt::format("cannot write the result as {}", to.name), [&] {
-    store_block(block, accumulators, d, [=, mode = problem.out_round, policy = problem.out_overflow](std::uint32_t code) {
-      return encode(decode(code, from), to, mode, policy).code;
-    });
+    store_block(block, accumulators, d,
+                [=, mode = problem.out_round, policy = problem.out_overflow](std::uint32_t code) {
+                  return encode(decode(code, from), to, mode, policy).code;
+                });
   });
 }
 
@@ -78,7 +86,8 @@ void solve(const Problem& problem, const GemmOptions& options, Tensor& d) {
       load_accumulators(problem, block, accumulators);
       if (problem.k > 0) {
         reduce(Matrix::of(problem.a, block.batch).window(block.row, 0, block.rows, problem.k),
-               Matrix::of(problem.b, block.batch).window(0, block.column, problem.k, block.columns), accumulators);
+               Matrix::of(problem.b, block.batch).window(0, block.column, problem.k, block.columns),
+               accumulators);
       }
       store_output(problem, block, accumulators, d);
     };

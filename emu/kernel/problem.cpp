@@ -27,9 +27,10 @@ void require_common_k(const Problem& problem, const GemmOptions& options) {
   } else if (problem.m == rows_of(problem.b)) {
     hint = fmt::format("{} --transpose-a, and they agree", options.transpose_a ? "leave out" : "add");
   }
-  fail("mismatched shapes: A{} is {} and B{} is {}, so K is both {} and {}; {}", options.transpose_a ? " transposed" : "",
-       bracketed(problem.a.shape()), options.transpose_b ? " transposed" : "", bracketed(problem.b.shape()),
-       problem.k, rows_of(problem.b), hint);
+  fail("mismatched shapes: A{} is {} and B{} is {}, so K is both {} and {}; {}",
+       options.transpose_a ? " transposed" : "", bracketed(problem.a.shape()),
+       options.transpose_b ? " transposed" : "", bracketed(problem.b.shape()), problem.k, rows_of(problem.b),
+       hint);
 }
 
 Tensor checked_acc_init(const Tensor& init, const Problem& problem) {
@@ -50,12 +51,12 @@ Problem make_problem(const Tensor& a, const Tensor& b, const GemmOptions& option
   require_matrices(a, "A");
   require_matrices(b, "B");
 
-  Problem problem{
-      .instruction = select_instruction(options.arch, options.instruction, a.format(), b.format(), options.acc_format),
-      .a = options.transpose_a ? a.transposed() : a,
-      .b = options.transpose_b ? b.transposed() : b,
-      .out_round = options.out_round,
-      .out_overflow = options.out_overflow};
+  Problem problem{.instruction = select_instruction(options.arch, options.instruction, a.format(), b.format(),
+                                                    options.acc_format),
+                  .a = options.transpose_a ? a.transposed() : a,
+                  .b = options.transpose_b ? b.transposed() : b,
+                  .out_round = options.out_round,
+                  .out_overflow = options.out_overflow};
   problem.out_format = options.out_format.value_or(problem.instruction.accumulator());
   if (!problem.out_format.is_float()) {
     fail("cannot write the result as {}; choose a float format", problem.out_format.name);
@@ -65,8 +66,8 @@ Problem make_problem(const Tensor& a, const Tensor& b, const GemmOptions& option
   problem.n = columns_of(problem.b);
   require_common_k(problem, options);
   if (batch_of(a) != batch_of(b) && batch_of(a) != 1 && batch_of(b) != 1) {
-    fail("mismatched shapes: A has a batch of {} and B one of {}; they must be equal, or one must be 1", batch_of(a),
-         batch_of(b));
+    fail("mismatched shapes: A has a batch of {} and B one of {}; they must be equal, or one must be 1",
+         batch_of(a), batch_of(b));
   }
   problem.batch = batch_of(a) == 1 ? batch_of(b) : batch_of(a);
   problem.shape = {problem.m, problem.n};

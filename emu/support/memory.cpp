@@ -35,8 +35,8 @@ std::shared_ptr<void> allocate(std::int64_t bytes, std::string_view purpose) {
   // calloc leaves pages untouched until they are used, which new[] with zeroing does not.
   void* memory = too_large ? nullptr : std::calloc(std::max<std::size_t>(bytes, 1), 1);
   if (memory == nullptr) {
-    fail("{} needs {} MiB, and this process may use {} MiB of memory in all; work on a part at a time", purpose,
-         grouped(ceil_div(bytes, mebibyte)), grouped(memory_limit() / mebibyte));
+    fail("{} needs {} MiB, and this process may use {} MiB of memory in all; work on a part at a time",
+         purpose, grouped(ceil_div(bytes, mebibyte)), grouped(memory_limit() / mebibyte));
   }
   return {memory, std::free};
 }

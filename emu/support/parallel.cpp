@@ -15,7 +15,6 @@
 namespace lastbit::internal {
 
 int thread_count(int requested) {
-  constexpr int max_threads = 1024;
   if (requested < 0 || requested > max_threads) {
     fail("cannot run {} threads; ask for 1 to {}, or 0 for one on each processor", requested, max_threads);
   }

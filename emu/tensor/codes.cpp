@@ -6,7 +6,8 @@
 namespace lastbit::internal {
 namespace {
 
-// Calls visit(position, offset, stride, count) for each evenly spaced run among `count` elements from `first`.
+// Calls visit(position, offset, stride, count) for each evenly spaced run among `count` elements from
+// `first`.
 template <typename Visit>
 void for_each_run(const Tensor& tensor, std::int64_t first, std::int64_t count, const Visit& visit) {
   if (first < 0 || first > tensor.size() - count) {
@@ -40,7 +41,8 @@ std::int64_t element_count(const Shape& shape) {
   std::int64_t product = 1;
   for (const std::int64_t extent : shape) {
     if (extent < 0) fail("shape {} has a negative extent", bracketed(shape));
-    if (extent > max_elements / product) fail("shape {} exceeds the limit of 2^48 elements", bracketed(shape));
+    if (extent > max_elements / product)
+      fail("shape {} exceeds the limit of 2^48 elements", bracketed(shape));
     product *= std::max<std::int64_t>(extent, 1);
   }
   return std::ranges::count(shape, 0) != 0 ? 0 : product;

@@ -25,10 +25,14 @@ Tensor convert_exactly(const Tensor& tensor, const Format& to) {
 Tensor interpret(const Tensor& tensor, const Format& format) {
   const Format& from = tensor.format();
   if (from == format) return tensor;
-  if (!format.is_float()) fail("holds {}, which cannot be read as {}; name a float format", from.name, format.name);
+  if (!format.is_float())
+    fail("holds {}, which cannot be read as {}; name a float format", from.name, format.name);
   if (from.kind == Format::Kind::signed_integer) {
-    fail("holds signed integers ({}), which could be values or the bits of {}; save values as floats, or bits as "
-         "unsigned integers", from.name, format.name);
+    fail(
+        "holds signed integers ({}), which could be values or the bits of {}; save values as floats, or bits "
+        "as "
+        "unsigned integers",
+        from.name, format.name);
   }
   if (from.kind == Format::Kind::unsigned_integer) return tensor.reinterpreted(format);
   if (format == formats::tf32) return interpret(tensor, formats::f32).reinterpreted(format);
@@ -49,9 +53,10 @@ void require_codes_fit(const Tensor& tensor, const Format& format) {
 void require_float(const Format& format, std::string_view holder, std::string_view flag) {
   if (format.is_float()) return;
   constexpr std::array<std::string_view, 4> examples{"e4m3", "bf16", "f32", "f64"};
-  fail("{} holds {}-byte integers or bit patterns but does not say which float format they are; name it, for "
-       "example {} {}", holder, format.bytes(), flag,
-       examples.at(std::countr_zero(static_cast<unsigned>(format.bytes()))));
+  fail(
+      "{} holds {}-byte integers or bit patterns but does not say which float format they are; name it, for "
+      "example {} {}",
+      holder, format.bytes(), flag, examples.at(std::countr_zero(static_cast<unsigned>(format.bytes()))));
 }
 
 }  // namespace lastbit::internal

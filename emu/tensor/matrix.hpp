@@ -35,8 +35,15 @@ struct Matrix {
     return row * row_stride + column * column_stride;
   }
 
+  [[nodiscard]] std::uint64_t at(std::int64_t row, std::int64_t column) const {
+    return with_word_type(format.bytes(), [&]<typename Word>(Word) -> std::uint64_t {
+      return load_word<Word>(data, offset(row, column));
+    });
+  }
+
   /// A part that is not empty.
-  [[nodiscard]] Matrix window(std::int64_t row, std::int64_t column, std::int64_t height, std::int64_t width) const {
+  [[nodiscard]] Matrix window(std::int64_t row, std::int64_t column, std::int64_t height,
+                              std::int64_t width) const {
     return {data + offset(row, column) * format.bytes(), format, height, width, row_stride, column_stride};
   }
 
@@ -47,7 +54,8 @@ struct Matrix {
       const std::byte* base = data;
       const std::int64_t start = offset(row, 0);
       const std::int64_t stride = column_stride;
-      for (std::int64_t i = 0; i < std::ssize(out); ++i) out[i] = convert(load_word<Word>(base, start + i * stride));
+      for (std::int64_t i = 0; i < std::ssize(out); ++i)
+        out[i] = convert(load_word<Word>(base, start + i * stride));
     });
   }
 };

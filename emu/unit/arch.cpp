@@ -18,13 +18,16 @@ constexpr std::array arch_names{
     ArchNames{"sm70", "7.0 volta v100 v100s titanv"},
     ArchNames{"sm75", "7.5 turing t4 titanrtx rtx2060 rtx2070 rtx2080 rtx2080ti"},
     ArchNames{"sm80", "8.0 ampere a100 a800 a30"},
-    ArchNames{"sm86", "8.6 a2 a10 a10g a16 a40 rtxa4000 rtxa5000 rtxa6000 rtx3050 rtx3060 rtx3060ti rtx3070 "
-                      "rtx3070ti rtx3080 rtx3080ti rtx3090 rtx3090ti"},
-    ArchNames{"sm89", "8.9 ada lovelace adalovelace l4 l20 l40 l40s rtx6000ada rtx4060 rtx4060ti rtx4070 rtx4070ti "
-                      "rtx4080 rtx4090"},
+    ArchNames{"sm86",
+              "8.6 a2 a10 a10g a16 a40 rtxa4000 rtxa5000 rtxa6000 rtx3050 rtx3060 rtx3060ti rtx3070 "
+              "rtx3070ti rtx3080 rtx3080ti rtx3090 rtx3090ti"},
+    ArchNames{"sm89",
+              "8.9 ada lovelace adalovelace l4 l20 l40 l40s rtx6000ada rtx4060 rtx4060ti rtx4070 rtx4070ti "
+              "rtx4080 rtx4090"},
     ArchNames{"sm90", "9.0 9.0a sm90a hopper h100 h200 h800 h20 gh200"},
     ArchNames{"sm100", "10.0 10.0a sm100a sm100f blackwell b100 b200 gb200"},
-    ArchNames{"sm120", "12.0 12.0a sm120a sm120f rtxpro6000 rtx5060 rtx5060ti rtx5070 rtx5070ti rtx5080 rtx5090"},
+    ArchNames{"sm120",
+              "12.0 12.0a sm120a sm120f rtxpro6000 rtx5060 rtx5060ti rtx5070 rtx5070ti rtx5080 rtx5090"},
 };
 
 }  // namespace

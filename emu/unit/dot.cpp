@@ -13,7 +13,8 @@ using Operands = std::span<const Number>;
 // The term in units of 2^grid, with the rest cut off toward zero.
 std::int64_t chop(const Number& term, int grid) {
   const int shift = std::clamp(term.exponent - grid, -63, 63);
-  const auto units = static_cast<std::int64_t>(shift >= 0 ? term.significand << shift : term.significand >> -shift);
+  const auto units =
+      static_cast<std::int64_t>(shift >= 0 ? term.significand << shift : term.significand >> -shift);
   return term.negative ? -units : units;
 }
 
@@ -23,7 +24,8 @@ std::uint64_t round_step(const Fused& rule, const Number& sum, const Format& acc
   result.padding_bits = accumulator.fraction_bits - rule.result_bits;
   const Encoded rounded = encode(sum, result, rule.nearest ? Rounding::nearest_even : Rounding::toward_zero);
   // Unlike IEEE 754, overflow gives infinity even toward zero, and a zero has no sign.
-  if (rounded.overflowed) return encode({.kind = Number::Kind::infinite, .negative = sum.negative}, result).code;
+  if (rounded.overflowed)
+    return encode({.kind = Number::Kind::infinite, .negative = sum.negative}, result).code;
   return detail::magnitude_of(rounded.code, result) == 0 ? 0 : rounded.code;
 }
 
@@ -60,7 +62,9 @@ std::uint64_t execute(const Fused& rule, const UnitInfo& unit, Operands a, Opera
   return c;
 }
 
-Number rounded_to(const Format& format, const Number& number) { return decode(encode(number, format).code, format); }
+Number rounded_to(const Format& format, const Number& number) {
+  return decode(encode(number, format).code, format);
+}
 
 std::uint64_t execute(const ViaF16& rule, const UnitInfo& unit, Operands a, Operands b, std::uint64_t c) {
   const std::size_t count = a.size() / 2;
@@ -73,8 +77,8 @@ std::uint64_t execute(const ViaF16& rule, const UnitInfo& unit, Operands a, Oper
       a_half[i] = rounded_to(formats::f16, a[k]);
       b_half[i] = rounded_to(formats::f16, b[k]);
     }
-    total = fused_step(rule.half, {a_half.data(), count}, {b_half.data(), count}, 2 * formats::f16.fraction_bits,
-                       total, unit.accumulator);
+    total = fused_step(rule.half, {a_half.data(), count}, {b_half.data(), count},
+                       2 * formats::f16.fraction_bits, total, unit.accumulator);
   }
   return encode(add(decode(total, unit.accumulator), decode(c, unit.accumulator)), unit.accumulator).code;
 }

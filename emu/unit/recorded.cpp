@@ -15,23 +15,26 @@ struct RecordedUnits {
 };
 
 constexpr std::array recorded_units{
-    RecordedUnits{"Khattak and Mikaitis",
-                  "sm70.wmma.f32.f16.f16 sm70.wmma.f16.f16.f16 "
-                  "sm80.wmma.f32.f16.f16 sm80.wmma.f16.f16.f16 sm80.wmma.f32.bf16.bf16 sm80.wmma.f32.tf32.tf32 "
-                  "sm89.wmma.f32.f16.f16 sm89.wmma.f16.f16.f16 sm89.wmma.f32.bf16.bf16 sm89.wmma.f32.tf32.tf32 "
-                  "sm89.mma.f32.e4m3.e4m3 sm89.mma.f16.e4m3.e4m3 sm89.mma.f32.e5m2.e5m2 sm89.mma.f16.e5m2.e5m2 "
-                  "sm90.wmma.f32.f16.f16 sm90.wmma.f16.f16.f16 sm90.wmma.f32.bf16.bf16 sm90.wmma.f32.tf32.tf32 "
-                  "sm90.mma.f16.e4m3.e4m3 sm90.mma.f16.e5m2.e5m2 "
-                  "sm100.wmma.f32.f16.f16 sm100.wmma.f16.f16.f16 sm100.wmma.f32.bf16.bf16 sm100.wmma.f32.tf32.tf32 "
-                  "sm100.mma.f32.e4m3.e4m3 sm100.mma.f16.e4m3.e4m3 sm100.mma.f32.e5m2.e5m2 sm100.mma.f16.e5m2.e5m2"},
-    RecordedUnits{"Khattak and Mikaitis (zero accumulator only)", "sm90.wgmma.f32.e4m3.e4m3 sm90.wgmma.f32.e5m2.e5m2"},
-    RecordedUnits{"tensor-mirror (rebuilt from digests)",
-                  "sm70.mma.f32.f16.f16 sm70.mma.f16.f16.f16 "
-                  "sm75.mma.f32.f16.f16 sm75.mma.f16.f16.f16 sm75.mma.m8n8k4.f32.f16.f16 "
-                  "sm80.mma.f32.f16.f16 sm80.mma.f16.f16.f16 sm80.mma.f32.bf16.bf16 sm80.mma.f32.tf32.tf32 "
-                  "sm80.mma.m8n8k4.f32.f16.f16 "
-                  "sm120.mma.f32.f16.f16 sm120.mma.f16.f16.f16 sm120.mma.f32.bf16.bf16 sm120.mma.f32.tf32.tf32 "
-                  "sm120.mma.f32.e4m3.e4m3 sm120.mma.f16.e4m3.e4m3 sm120.mma.f32.e5m2.e4m3"},
+    RecordedUnits{
+        "Khattak and Mikaitis",
+        "sm70.wmma.f32.f16.f16 sm70.wmma.f16.f16.f16 "
+        "sm80.wmma.f32.f16.f16 sm80.wmma.f16.f16.f16 sm80.wmma.f32.bf16.bf16 sm80.wmma.f32.tf32.tf32 "
+        "sm89.wmma.f32.f16.f16 sm89.wmma.f16.f16.f16 sm89.wmma.f32.bf16.bf16 sm89.wmma.f32.tf32.tf32 "
+        "sm89.mma.f32.e4m3.e4m3 sm89.mma.f16.e4m3.e4m3 sm89.mma.f32.e5m2.e5m2 sm89.mma.f16.e5m2.e5m2 "
+        "sm90.wmma.f32.f16.f16 sm90.wmma.f16.f16.f16 sm90.wmma.f32.bf16.bf16 sm90.wmma.f32.tf32.tf32 "
+        "sm90.mma.f16.e4m3.e4m3 sm90.mma.f16.e5m2.e5m2 "
+        "sm100.wmma.f32.f16.f16 sm100.wmma.f16.f16.f16 sm100.wmma.f32.bf16.bf16 sm100.wmma.f32.tf32.tf32 "
+        "sm100.mma.f32.e4m3.e4m3 sm100.mma.f16.e4m3.e4m3 sm100.mma.f32.e5m2.e5m2 sm100.mma.f16.e5m2.e5m2"},
+    RecordedUnits{"Khattak and Mikaitis (zero accumulator only)",
+                  "sm90.wgmma.f32.e4m3.e4m3 sm90.wgmma.f32.e5m2.e5m2"},
+    RecordedUnits{
+        "tensor-mirror (rebuilt from digests)",
+        "sm70.mma.f32.f16.f16 sm70.mma.f16.f16.f16 "
+        "sm75.mma.f32.f16.f16 sm75.mma.f16.f16.f16 sm75.mma.m8n8k4.f32.f16.f16 "
+        "sm80.mma.f32.f16.f16 sm80.mma.f16.f16.f16 sm80.mma.f32.bf16.bf16 sm80.mma.f32.tf32.tf32 "
+        "sm80.mma.m8n8k4.f32.f16.f16 "
+        "sm120.mma.f32.f16.f16 sm120.mma.f16.f16.f16 sm120.mma.f32.bf16.bf16 sm120.mma.f32.tf32.tf32 "
+        "sm120.mma.f32.e4m3.e4m3 sm120.mma.f16.e4m3.e4m3 sm120.mma.f32.e5m2.e4m3"},
     RecordedUnits{"PantheonSim (rebuilt from digests)",
                   "sm86.mma.f32.f16.f16 sm86.mma.f16.f16.f16 sm86.mma.f32.bf16.bf16 sm86.mma.f32.tf32.tf32 "
                   "sm90.mma.f32.f16.f16 sm90.mma.f16.f16.f16 sm90.mma.f32.bf16.bf16 sm90.mma.f32.tf32.tf32"},

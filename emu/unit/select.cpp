@@ -34,7 +34,8 @@ int depth_for(const UnitInfo& unit, const std::optional<TileShape>& wanted) {
   int depth = 0;
   for (const std::string& text : unit.shapes) {
     const TileShape shape = parse_tile_shape(text).value_or(TileShape{});
-    if (!wanted || (shape.k == wanted->k && size_fits(shape.m, wanted->m, 32) && size_fits(shape.n, wanted->n, 8))) {
+    if (!wanted ||
+        (shape.k == wanted->k && size_fits(shape.m, wanted->m, 32) && size_fits(shape.n, wanted->n, 8))) {
       depth = std::max(depth, shape.k);
     }
   }
@@ -43,7 +44,8 @@ int depth_for(const UnitInfo& unit, const std::optional<TileShape>& wanted) {
 
 void require_spelled(const std::vector<Format>& allowed, const Format& given, std::string_view operand) {
   if (!allowed.empty() && std::ranges::count(allowed, given) == 0) {
-    fail("the instruction spells {} as {}, but it is {}; correct one of them", operand, allowed[0].name, given.name);
+    fail("the instruction spells {} as {}, but it is {}; correct one of them", operand, allowed[0].name,
+         given.name);
   }
 }
 
@@ -78,7 +80,9 @@ Instruction select_instruction(std::string_view arch_name, std::string_view inst
       });
   narrow_down(
       candidates,
-      [&](const UnitInfo& unit) { return spelling.kind.empty() || split(unit.instruction, '.')[0] == spelling.kind; },
+      [&](const UnitInfo& unit) {
+        return spelling.kind.empty() || split(unit.instruction, '.')[0] == spelling.kind;
+      },
       [](const UnitInfo& unit) { return unit.instruction; },
       [&](const std::string& offers) {
         fail("{} has no {} for {} inputs; it supports {}", arch, spelling.kind, inputs, offers);
@@ -87,8 +91,8 @@ Instruction select_instruction(std::string_view arch_name, std::string_view inst
       candidates, [&](const UnitInfo& unit) { return unit.accumulator == accumulator; },
       [](const UnitInfo& unit) { return unit.accumulator.name; },
       [&](const std::string& offers) {
-        fail("{} cannot accumulate {} inputs in {}; it supports {}. To round the result, use --out-format", arch,
-             inputs, accumulator.name, offers);
+        fail("{} cannot accumulate {} inputs in {}; it supports {}. To round the result, use --out-format",
+             arch, inputs, accumulator.name, offers);
       });
   narrow_down(
       candidates, [&](const UnitInfo& unit) { return depth_for(unit, spelling.shape) != 0; },

@@ -34,7 +34,8 @@ struct Basis {
 
 constexpr Basis two_models{Evidence::Level::published, "the models of Khattak and Mikaitis and of MMA-Sim"};
 constexpr Basis mma_sim{Evidence::Level::published, "MMA-Sim's model"};
-constexpr Basis fp8_models{Evidence::Level::published, "MMA-Sim's model; for f32 results, Khattak and Mikaitis' too"};
+constexpr Basis fp8_models{Evidence::Level::published,
+                           "MMA-Sim's model; for f32 results, Khattak and Mikaitis' too"};
 constexpr Basis like_volta{Evidence::Level::published, "PantheonSim's report of a T4"};
 constexpr Basis like_mma{Evidence::Level::assumed, "it compiles to the instructions of mma.sync"};
 constexpr Basis machine_code{Evidence::Level::assumed, "the machine code that ptxas 12.9 and 13.0 emit"};
@@ -95,7 +96,8 @@ std::vector<Formats> formats_of(const Family& family) {
   using namespace formats;
   std::vector<Formats> all;
   for (const std::string& input : split(family.inputs, ' ')) {
-    const std::vector<Format> choices = input == "fp8" ? std::vector{e4m3, e5m2} : std::vector{parse_format(input)};
+    const std::vector<Format> choices =
+        input == "fp8" ? std::vector{e4m3, e5m2} : std::vector{parse_format(input)};
     for (const Format& a : choices) {
       for (const Format& b : choices) {
         all.push_back({.accumulator = f32, .a = a, .b = b});
@@ -133,11 +135,12 @@ std::string describe(const ViaF16& rule) { return "via f16 " + describe(rule.hal
 std::string describe(const Scalar& /*rule*/) { return "scalar f32"; }
 
 Unit make_unit(const Family& family, const std::string& arch, const Formats& types) {
-  const std::string name =
-      fmt::format("{}.{}.{}.{}.{}", arch, family.instruction, types.accumulator.name, types.a.name, types.b.name);
+  const std::string name = fmt::format("{}.{}.{}.{}.{}", arch, family.instruction, types.accumulator.name,
+                                       types.a.name, types.b.name);
   const Arithmetic arithmetic = arithmetic_of(family, types.accumulator);
   Evidence evidence{.level = Evidence::Level::recorded, .source = recordings_of(name)};
-  if (evidence.source.empty()) evidence = {.level = family.basis.level, .source = std::string(family.basis.source)};
+  if (evidence.source.empty())
+    evidence = {.level = family.basis.level, .source = std::string(family.basis.source)};
   return {.info = {.name = name,
                    .arch = arch,
                    .instruction = std::string(family.instruction),

@@ -18,8 +18,8 @@ struct Fused {
   bool nearest = false;    ///< The result is rounded to nearest even, not toward zero.
 };
 
-/// fp8 `mma.sync` on sm90 and sm100, which ptxas turns into conversions to f16, two f16 instructions from zero
-/// and an ordinary addition of C. To recheck: build it and read `cuobjdump -sass`.
+/// fp8 `mma.sync` on sm90 and sm100, which ptxas turns into conversions to f16, two f16 instructions from
+/// zero and an ordinary addition of C. To recheck: build it and read `cuobjdump -sass`.
 struct ViaF16 {
   Fused half{};
 };

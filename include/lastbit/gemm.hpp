@@ -20,7 +20,8 @@ using Progress = std::function<void(double)>;
 struct GemmOptions {
   /// The GPU or its architecture: `h100`, `sm90`. Required.
   std::string arch{};
-  /// A kind (`mma`), a kind and shape (`mma.m16n8k8`), or the PTX spelling. Default: what libraries use there.
+  /// A kind (`mma`), a kind and shape (`mma.m16n8k8`), or the PTX spelling. Default: what libraries use
+  /// there.
   std::string instruction{};
   /// Default: the one that the instruction spells, else f32.
   std::optional<Format> acc_format{};

@@ -29,7 +29,7 @@ struct Replay {
     std::string not_judged{};  ///< Why the model could not compute it; empty if it did.
     std::int64_t elements = 0;
     std::int64_t mismatches = 0;
-    std::string first_mismatch{};
+    std::string worst_mismatch{};
   };
 
   std::vector<Recording> recordings{};

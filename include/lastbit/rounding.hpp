@@ -23,7 +23,8 @@ enum class Rounding : std::uint8_t {
 
 /// What a value beyond the largest finite one becomes.
 enum class Overflow : std::uint8_t {
-  nonfinite,  ///< Infinity, else NaN, where IEEE 754 directs it for the mode. A format with neither saturates.
+  nonfinite,  ///< Infinity, else NaN, where IEEE 754 directs it for the mode. A format with neither
+              ///< saturates.
   saturate,   ///< The largest finite value, even for an infinite input.
 };
 

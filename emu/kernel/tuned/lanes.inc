@@ -1,4 +1,5 @@
-// Vector types and small helpers. Like every .inc here, kernels.cpp includes it once for each instruction set.
+// Vector types and small helpers. Like every .inc here, kernels.cpp includes it once for each instruction
+// set.
 
 namespace hn = hwy::HWY_NAMESPACE;
 

@@ -1,5 +1,6 @@
 // The fused rule in 32-bit lanes. With operands in the window every product is exact in f32, and so is its
-// scaling to the step's grid; a truncating conversion is then the unit's own chop, and the sum is in integers.
+// scaling to the step's grid; a truncating conversion is then the unit's own chop, and the sum is in
+// integers.
 
 // The accumulators that this kernel takes lie within 2^this of 1, so that every scale factor is a normal f32.
 // A step with no product may align to this floor instead of E0: that is fine enough to leave c as it is.
@@ -15,10 +16,8 @@ struct Trouble {
     flags = hn::Or(flags, hn::Sub(splat(limit), exponent));
   }
 
-  HWY_INLINE Ints add(Ints x, Ints y) {
-    const Ints sum = hn::Add(x, y);
-    flags = hn::Or(flags, hn::BitCast(words, hn::And(hn::Xor(x, sum), hn::Xor(y, sum))));
-    return sum;
+  HWY_INLINE void note_beyond_30_bits(Ints sum) {
+    flags = hn::Or(flags, hn::Add(hn::BitCast(words, sum), splat(1 << 30)));
   }
 };
 
@@ -26,7 +25,8 @@ template <int Products, bool Half, bool Interleaved>
 class NarrowStep {
  public:
   explicit NarrowStep(const Fused& rule)
-      : floor_(hn::Set(bytes, static_cast<std::uint8_t>(127 + std::max(rule.floor_exponent, -accumulator_range)))),
+      : floor_(hn::Set(bytes,
+                       static_cast<std::uint8_t>(127 + std::max(rule.floor_exponent, -accumulator_range)))),
         scale_base_(splat(f32_power(127 + rule.aligned_bits))),
         result_mask_(splat(~std::uint32_t{0} << (23 - rule.result_bits))) {}
 
@@ -45,8 +45,8 @@ class NarrowStep {
 
   // One step for a row of the panel.
   HWY_INLINE void run(const float* a, const float* b, Words largest, float* row, Trouble& trouble) const {
-    const Words products[4] = {hn::ShiftLeft<23>(largest), hn::ShiftLeft<15>(largest), hn::ShiftLeft<7>(largest),
-                               hn::ShiftRight<1>(largest)};
+    const Words products[4] = {hn::ShiftLeft<23>(largest), hn::ShiftLeft<15>(largest),
+                               hn::ShiftLeft<7>(largest), hn::ShiftRight<1>(largest)};
     Floats scale[4];
     Ints total[4];
 #pragma GCC unroll 4
@@ -56,14 +56,12 @@ class NarrowStep {
       scale[q] = floats_of(hn::Sub(scale_base_, top));
       total[q] = truncate(hn::Mul(c, scale[q]));
     }
-    if constexpr (Products < safe_products) {
-      add_products(a, b, 0, Products, scale, total);
-    } else {
-      for (int first = 0; first < Products; first += safe_products) {
-        Ints part[4] = {hn::Zero(ints), hn::Zero(ints), hn::Zero(ints), hn::Zero(ints)};
-        add_products(a, b, first, safe_products, scale, part);
+    for (int first = 0; first < Products; first += run_length) {
+      const int k = Step::product(Interleaved, first);
+      add_products(a + k, b + k * width, scale, total);
+      if constexpr (Products >= 16) {
 #pragma GCC unroll 4
-        for (int q = 0; q < 4; ++q) total[q] = trouble.add(total[q], part[q]);
+        for (const Ints sum : total) trouble.note_beyond_30_bits(sum);
       }
     }
 #pragma GCC unroll 4
@@ -74,8 +72,9 @@ class NarrowStep {
   }
 
  private:
-  // This many products, each below 2^27 units, fit an int32; with c added they may not.
-  static constexpr int safe_products = 16;
+  // A product is below 2^27 units, so 16 of them and c can wrap an int32. But from within 2^30 of zero they
+  // cannot wrap far enough to come back there, so looking after each 16 catches every wrap.
+  static constexpr int run_length = std::min(Products, 16);
 
   HWY_INLINE static Words nominal(Floats c) {
     const Words exponent = exponent_of(c);
@@ -83,16 +82,19 @@ class NarrowStep {
     return hn::IfThenZeroElse(hn::Eq(exponent, hn::Zero(words)), hn::Max(exponent, splat(f32_power(-14))));
   }
 
-  HWY_INLINE static void add_products(const float* a, const float* b, int first, int count, const Floats* scale,
-                                      Ints* sums) {
+  HWY_INLINE static void add_products(const float* a, const float* b, const Floats* scale, Ints* sums) {
+    // Unrolled further, g++ regroups the additions and runs out of registers.
+#pragma GCC unroll 1
+    for (int pair = 0; pair < run_length / 2; ++pair) {
+#pragma GCC unroll 2
+      for (int i = 0; i < 2; ++i) {
+        const int k = pair * Step::product(Interleaved, 2) + i;
+        const Floats factor = hn::Set(floats, a[k]);
 #pragma GCC unroll 4
-    for (int i = first; i < first + count; ++i) {
-      const int k = Step::product(Interleaved, i);
-      const Floats factor = hn::Set(floats, a[k]);
-#pragma GCC unroll 4
-      for (int q = 0; q < 4; ++q) {
-        const Floats product = hn::Mul(factor, hn::Load(floats, b + k * width + q * lanes));
-        sums[q] = hn::Add(sums[q], truncate(hn::Mul(product, scale[q])));
+        for (int q = 0; q < 4; ++q) {
+          const Floats product = hn::Mul(factor, hn::Load(floats, b + k * width + q * lanes));
+          sums[q] = hn::Add(sums[q], truncate(hn::Mul(product, scale[q])));
+        }
       }
     }
   }
@@ -101,7 +103,8 @@ class NarrowStep {
     const Floats chopped = hn::ConvertTo(floats, total);  // Toward zero: the unit's own rounding to 24 bits.
     if constexpr (!Half) return floats_of(hn::And(bits_of(hn::Mul(chopped, grid)), result_mask_));
     // Rounding to odd first makes the second rounding equal to one of the exact sum.
-    const Words sticky = hn::IfThenZeroElse(hn::RebindMask(words, hn::Eq(truncate(chopped), total)), splat(1));
+    const Words sticky =
+        hn::IfThenZeroElse(hn::RebindMask(words, hn::Eq(truncate(chopped), total)), splat(1));
     const Floats result = round_to_half(hn::Mul(floats_of(hn::Or(bits_of(chopped), sticky)), grid));
     trouble.note_above(exponent_of(result), f32_power(15));
     return result;
@@ -124,8 +127,8 @@ HWY_NOINLINE bool run_narrow_steps(const Step& step, const Tile& tile, float* HW
     // All rows first, so that no step has to wait for its exponent.
     HWY_ALIGN std::uint32_t largest[tile_rows * lanes];
     for (int row = 0; row < rows; ++row) {
-      hn::Store(narrow.largest_products(tile.a.slacks + row * row_pitch + k, tile.b.slacks + k * lanes), words,
-                largest + row * lanes);
+      hn::Store(narrow.largest_products(tile.a.slacks + row * row_pitch + k, tile.b.slacks + k * lanes),
+                words, largest + row * lanes);
     }
     for (int row = 0; row < rows; ++row) {
       narrow.run(a + row * row_pitch, b, hn::Load(words, largest + row * lanes), sums + row * width, trouble);
@@ -160,13 +163,15 @@ bool fused_narrow(const Step& step, const Tile& tile) {
   for (int i = 0; i < count; i += lanes) {
     const Floats c = hn::Load(floats, accumulators + i);
     const Floats finite = hn::IfThenElseZero(hn::IsFinite(c), c);
-    const Words exponent = exponent_of(hn::IfThenElse(hn::Eq(finite, hn::Zero(floats)), hn::Set(floats, 1), finite));
+    const Words exponent =
+        exponent_of(hn::IfThenElse(hn::Eq(finite, hn::Zero(floats)), hn::Set(floats, 1), finite));
     trouble.note_above(hn::Sub(splat(f32_power(127)), exponent), f32_power(accumulator_range));
     trouble.note_above(exponent, f32_power(accumulator_range));
     hn::Store(finite, floats, sums + i);
   }
   if (trouble.any()) return false;
-  if (!(step.rule.nearest ? run_narrow_steps<true>(step, tile, sums) : run_narrow_steps<false>(step, tile, sums))) {
+  if (!(step.rule.nearest ? run_narrow_steps<true>(step, tile, sums)
+                          : run_narrow_steps<false>(step, tile, sums))) {
     return false;
   }
   for (int i = 0; i < count; i += lanes) {

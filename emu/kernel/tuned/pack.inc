@@ -6,7 +6,8 @@ HWY_INLINE void gather_words(const Matrix& matrix, std::uint32_t* HWY_RESTRICT c
   const auto [data, format, rows, columns, row_stride, column_stride] = matrix;
   if (column_stride == 1) {
     for (std::int64_t i = 0; i < rows; ++i) {
-      for (std::int64_t j = 0; j < columns; ++j) codes[i * pitch + j] = load_word<Word>(data, i * row_stride + j);
+      for (std::int64_t j = 0; j < columns; ++j)
+        codes[i * pitch + j] = load_word<Word>(data, i * row_stride + j);
     }
     return;
   }
@@ -29,10 +30,12 @@ void gather(const Matrix& matrix, std::uint32_t* codes, int rows, int pitch) {
 class Decoder {
  public:
   Decoder(const Format& format, int min_exponent)
-      : magnitude_mask_(splat(static_cast<std::uint32_t>(detail::low_bits(format.exponent_bits + format.fraction_bits)
-                                                         << (23 - format.fraction_bits)))),
-        largest_(hn::Set(ints, static_cast<int>(detail::max_finite_magnitude(format) << (23 - format.fraction_bits)))),
-        infinity_(hn::Set(ints, format.specials == Specials::ieee ? ((1 << format.exponent_bits) - 1) << 23 : 0)),
+      : magnitude_mask_(splat(static_cast<std::uint32_t>(
+            detail::low_bits(format.exponent_bits + format.fraction_bits) << (23 - format.fraction_bits)))),
+        largest_(hn::Set(
+            ints, static_cast<int>(detail::max_finite_magnitude(format) << (23 - format.fraction_bits)))),
+        infinity_(
+            hn::Set(ints, format.specials == Specials::ieee ? ((1 << format.exponent_bits) - 1) << 23 : 0)),
         rebias_(splat(f32_power(-format.bias))),
         smallest_normal_(splat(f32_power(format.min_exponent()))),
         least_nominal_(splat(f32_power(min_exponent))),
@@ -48,20 +51,26 @@ class Decoder {
     const auto where = [](auto mask) HWY_ATTR { return hn::RebindMask(words, mask); };
 
     // A subnormal's fraction is put behind a hidden bit, which is then subtracted.
-    const Words subnormal = bits_of(hn::Sub(floats_of(hn::Add(placed, smallest_normal_)), floats_of(smallest_normal_)));
-    const Words special = hn::IfThenElse(where(hn::Eq(magnitude, infinity_)), splat(f32_exponent_mask), splat(0x7fffffff));
-    Words value = hn::IfThenElse(where(hn::Lt(magnitude, hn::Set(ints, 1 << 23))), subnormal, hn::Add(placed, rebias_));
+    const Words subnormal =
+        bits_of(hn::Sub(floats_of(hn::Add(placed, smallest_normal_)), floats_of(smallest_normal_)));
+    const Words special =
+        hn::IfThenElse(where(hn::Eq(magnitude, infinity_)), splat(f32_exponent_mask), splat(0x7fffffff));
+    Words value =
+        hn::IfThenElse(where(hn::Lt(magnitude, hn::Set(ints, 1 << 23))), subnormal, hn::Add(placed, rebias_));
     value = hn::IfThenElse(where(hn::Gt(magnitude, largest_)), special, value);
     const Words sign = hn::And(hn::ShiftLeftSame(code, sign_shift_), splat(0x80000000));
     hn::Store(floats_of(hn::Or(value, sign)), floats, values);
 
     const auto zero = hn::Eq(placed, hn::Zero(words));
     const Words slack = hn::Sub(splat(127 + window), hn::ShiftRight<23>(hn::Max(value, least_nominal_)));
-    worst_slack_ = hn::Max(worst_slack_, hn::IfThenZeroElse(zero, slack));  // A negative one wraps to a large one.
+    worst_slack_ =
+        hn::Max(worst_slack_, hn::IfThenZeroElse(zero, slack));  // A negative one wraps to a large one.
     return hn::IfThenElse(zero, splat(255), slack);
   }
 
-  [[nodiscard]] bool all_in_window() const { return hn::GetLane(hn::MaxOfLanes(words, worst_slack_)) <= 2 * window; }
+  [[nodiscard]] bool all_in_window() const {
+    return hn::GetLane(hn::MaxOfLanes(words, worst_slack_)) <= 2 * window;
+  }
 
  private:
   Words magnitude_mask_;

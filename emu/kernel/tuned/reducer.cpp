@@ -43,7 +43,8 @@ class TunedReducer {
 
   void run(const Matrix& a, const Matrix& b, std::span<std::uint32_t> codes) {
     // Lanes run along the columns. Every rule treats A and B alike, so a thin block is done as its transpose.
-    const bool turn = round_up(a.rows, kernels_.width) * b.columns < round_up(b.columns, kernels_.width) * a.rows / 2;
+    const bool turn =
+        round_up(a.rows, kernels_.width) * b.columns < round_up(b.columns, kernels_.width) * a.rows / 2;
     const Matrix left = turn ? b.transposed() : a;
     const Matrix right = turn ? a.transposed() : b;
     const std::int64_t panels = ceil_div(right.columns, kernels_.width);
@@ -72,7 +73,8 @@ class TunedReducer {
 
  private:
   static float to_float(std::uint32_t code, bool half) {
-    if (half && code != 0) code = static_cast<std::uint32_t>(encode(decode(code, formats::f16), formats::f32).code);
+    if (half && code != 0)
+      code = static_cast<std::uint32_t>(encode(decode(code, formats::f16), formats::f32).code);
     return std::bit_cast<float>(code);
   }
 
@@ -83,7 +85,8 @@ class TunedReducer {
   }
 
   [[nodiscard]] int min_exponent(const Format& format) const {
-    return (std::holds_alternative<ViaF16>(instruction_.unit->arithmetic) ? formats::f16 : format).min_exponent();
+    return (std::holds_alternative<ViaF16>(instruction_.unit->arithmetic) ? formats::f16 : format)
+        .min_exponent();
   }
 
   // B's panels stay in the second-level cache while the rows of A pass by.
@@ -160,7 +163,8 @@ class TunedReducer {
 Reducer tuned_reducer(const Instruction& instruction) {
   const tuned::Kernels* kernels = tuned::best_kernels();
   if (kernels == nullptr) return plain_reducer(instruction);
-  return std::bind_front(&tuned::TunedReducer::run, std::make_shared<tuned::TunedReducer>(instruction, *kernels));
+  return std::bind_front(&tuned::TunedReducer::run,
+                         std::make_shared<tuned::TunedReducer>(instruction, *kernels));
 }
 
 }  // namespace lastbit::internal

@@ -11,12 +11,14 @@ HWY_INLINE Doubles power_of_two(int exponent) { return hn::Set(doubles, std::lde
 HWY_INLINE Doubles binade_of(Doubles x) { return hn::And(x, hn::Inf(doubles)); }
 
 HWY_INLINE Doubles reciprocal_of_power(Doubles x) {
-  return hn::BitCast(doubles, hn::Sub(hn::Set(double_words, std::uint64_t{2046} << 52), hn::BitCast(double_words, x)));
+  return hn::BitCast(doubles,
+                     hn::Sub(hn::Set(double_words, std::uint64_t{2046} << 52), hn::BitCast(double_words, x)));
 }
 
 // 2^(nominal exponent), or 0 for a value that has no say in the alignment.
 HWY_INLINE Doubles nominal_power(Doubles x, Doubles least) {
-  return hn::IfThenElseZero(hn::AndNot(hn::Eq(x, hn::Zero(doubles)), hn::IsFinite(x)), hn::Max(binade_of(x), least));
+  return hn::IfThenElseZero(hn::AndNot(hn::Eq(x, hn::Zero(doubles)), hn::IsFinite(x)),
+                            hn::Max(binade_of(x), least));
 }
 
 HWY_INLINE void widen(const float* values, int count, Doubles least, double* wide, double* nominal) {
@@ -43,7 +45,8 @@ class WideStep {
 
   void load_panel(const float* b) {
     for (int i = 0; i < products_; ++i) {
-      widen(b + Step::product(interleaved_, i) * width, width, least_b_, b_ + i * width, b_nominal_ + i * width);
+      widen(b + Step::product(interleaved_, i) * width, width, least_b_, b_ + i * width,
+            b_nominal_ + i * width);
     }
   }
 
@@ -68,7 +71,8 @@ class WideStep {
       const Doubles factor = hn::Set(doubles, a_nominal_[Step::product(interleaved_, i)]);
 #pragma GCC unroll 4
       for (int q = 0; q < 4; ++q) {
-        top[q] = hn::Max(top[q], hn::Mul(factor, hn::Load(doubles, b_nominal_ + i * width + column + q * wide_lanes)));
+        top[q] = hn::Max(
+            top[q], hn::Mul(factor, hn::Load(doubles, b_nominal_ + i * width + column + q * wide_lanes)));
       }
     }
 #pragma GCC unroll 4
@@ -122,6 +126,7 @@ void fused_wide(const Step& step, const Tile& tile) {
   for (int index = tile.first / products; index < tile.last / products; ++index) {
     const int k = step.start(index);
     wide.load_panel(tile.b.values + k * width);
-    for (int row = 0; row < tile.rows; ++row) wide.run(tile.a.values + row * row_pitch + k, tile.accumulators + row * width);
+    for (int row = 0; row < tile.rows; ++row)
+      wide.run(tile.a.values + row * row_pitch + k, tile.accumulators + row * width);
   }
 }

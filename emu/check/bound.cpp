@@ -1,0 +1,129 @@
+#include "check/bound.hpp"
+
+#include <cmath>
+#include <limits>
+
+#include "exact/value.hpp"
+#include "support/integer.hpp"
+
+namespace lastbit::internal {
+namespace {
+
+constexpr double unbounded = std::numeric_limits<double>::infinity();
+
+// The shares that a unit can lose of each term that it aligns, and of each result that it rounds.
+struct Losses {
+  double term;
+  double result;
+};
+
+double half_place(const Format& format) { return two_to(-format.fraction_bits - 1); }
+
+Losses losses_of(const Instruction& instruction) {
+  const Arithmetic& arithmetic = instruction.unit->arithmetic;
+  const auto* via = std::get_if<ViaF16>(&arithmetic);
+  const Fused* fused = via != nullptr ? &via->half : std::get_if<Fused>(&arithmetic);
+  if (fused == nullptr)
+    return {.term = half_place(formats::f32), .result = half_place(instruction.accumulator())};
+  return {.term = two_to(-fused->aligned_bits),
+          .result = two_to(-fused->result_bits - (fused->nearest ? 1 : 0))};
+}
+
+double largest_value(const Format& format) {
+  return to_double(detail::pack(false, detail::max_finite_magnitude(format), format), format);
+}
+
+}  // namespace
+
+double step_loss(const Instruction& instruction) {
+  const Losses losses = losses_of(instruction);
+  return (instruction.step_products() + 1) * losses.term + losses.result;
+}
+
+ProvenBound::ProvenBound(const Problem& problem)
+    : out_(problem.out_format), round_(problem.out_round), overflow_(problem.out_overflow) {
+  const Format& accumulator = problem.instruction.accumulator();
+  const Losses losses = losses_of(problem.instruction);
+  const auto k = static_cast<double>(problem.k);
+  const auto steps = static_cast<double>(2 * ceil_div(problem.k, problem.instruction.step_products()) + 2);
+  const double shares =
+      (k + steps) * losses.term + steps * losses.result + (steps + 1) * half_place(accumulator);
+  const double reference_error = (k + 4) * two_to(-52);
+  growth_ = std::expm1(shares + reference_error) * (1 + reference_error);
+  smallest_normal_ = two_to(accumulator.min_exponent());
+  largest_ = largest_value(accumulator);
+}
+
+ProvenBound::Finding ProvenBound::judge(std::uint64_t got, double truth, double weight) const {
+  // With nothing but zeros to add, every order is exact.
+  const double allowed = weight == 0 ? 0 : growth_ * std::max(weight, smallest_normal_);
+  if (!std::isfinite(truth) && is_written_as(truth, got)) return {.allowed = allowed};
+  if (std::isnan(truth)) return {.error = unbounded, .allowed = allowed, .possible = false};
+
+  // How far the terms of one sign can carry a partial sum, if an overflow there would give this output.
+  double reach = -unbounded;
+  const bool got_nan = is_written_as(std::numeric_limits<double>::quiet_NaN(), got);
+  if (std::isinf(truth)) {
+    if (got_nan) reach = weight;
+  } else if (is_written_as(unbounded, got) || is_written_as(-unbounded, got) || got_nan) {
+    if (is_written_as(unbounded, got)) reach = (weight + truth) / 2;
+    if (is_written_as(-unbounded, got)) reach = std::max(reach, (weight - truth) / 2);
+    if (got_nan) reach = std::max(reach, (weight - std::abs(truth)) / 2);
+  }
+  const bool may_overflow = reach + allowed >= largest_;
+  // Far from the range, only the looseness of the bound permits an overflow; then the trials decide.
+  if (may_overflow && 2 * reach >= largest_) return {.allowed = allowed};
+
+  const double error = std::isinf(truth) ? unbounded : distance_to_preimage(truth, got);
+  return {.error = error,
+          .allowed = allowed,
+          .possible = may_overflow || (error <= allowed && error != unbounded)};
+}
+
+bool ProvenBound::is_written_as(double nonfinite, std::uint64_t got) const {
+  const Number number = decode(got, out_);
+  if (std::isnan(nonfinite)) return number.is_nan();
+  if (number.is_finite() && detail::magnitude_of(got, out_) != detail::max_finite_magnitude(out_))
+    return false;
+  const std::uint64_t code = from_double(nonfinite, out_, round_, overflow_).code;
+  return code == got || (number.is_nan() && decode(code, out_).is_nan());
+}
+
+// From the true value to the nearest finite accumulator that the output cast turns into `got`.
+double ProvenBound::distance_to_preimage(double truth, std::uint64_t got) const {
+  const Number number = decode(got, out_);
+  const double along = number.negative ? -truth : truth;  // Positive in the direction of `got`.
+  if (!number.is_finite()) {
+    if (!is_written_as(number.negative ? -unbounded : unbounded, got)) return unbounded;
+    return std::max(0.0, largest_value(out_) - (number.is_nan() ? std::abs(truth) : along));
+  }
+  const double magnitude = std::abs(to_double(got, out_));
+  const double gap_above = std::ldexp(1.0, number.exponent);
+  const bool at_binade_start =
+      std::has_single_bit(number.significand) && magnitude > two_to(out_.min_exponent());
+  const double gap_below = at_binade_start ? gap_above / 2 : gap_above;
+
+  // The share of each neighbouring gap that rounds to it.
+  const auto share = [&](bool from_below) {
+    constexpr std::uint64_t almost_one = ~std::uint64_t{0};
+    const bool odd = (detail::magnitude_of(got, out_) % 2 != 0) != from_below;
+    const auto arrives = [&](std::uint64_t lost) {
+      return detail::rounds_up(lost, odd, number.negative, round_) == from_below;
+    };
+    return (arrives(1) ? 0.5 : 0) + (arrives(almost_one) ? 0.5 : 0);
+  };
+  const bool takes_overflow =
+      detail::magnitude_of(got, out_) == detail::max_finite_magnitude(out_) &&
+      from_double(std::copysign(std::numeric_limits<double>::max(), number.negative ? -1 : 1), out_, round_,
+                  overflow_)
+              .code == got;
+  const double high = takes_overflow ? unbounded : magnitude + share(false) * gap_above;
+  // Either zero stands for both, and for whatever rounds to them.
+  if (number.is_zero()) {
+    const bool directed = round_ == Rounding::up || round_ == Rounding::down;
+    return std::max(0.0, std::abs(truth) - (directed ? gap_above : high));
+  }
+  return std::max({0.0, magnitude - share(true) * gap_below - along, along - high});
+}
+
+}  // namespace lastbit::internal

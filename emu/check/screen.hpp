@@ -1,0 +1,27 @@
+#pragma once
+
+#include <tuple>
+#include <vector>
+
+#include "check/bound.hpp"
+
+namespace lastbit::internal {
+
+struct Suspect {
+  std::int64_t index = 0;
+  ProvenBound::Finding finding{};
+  double relative_error = 0;  ///< Over the weight of the element's terms.
+
+  [[nodiscard]] auto rank() const { return std::tuple(!finding.possible, relative_error, -index); }
+};
+
+struct Screening {
+  std::int64_t impossible = 0;
+  std::vector<Suspect> suspects{};  ///< The furthest from the truth come first.
+};
+
+/// Holds every element that differs from the golden output against the proven bound.
+[[nodiscard]] Screening screen(const Problem& problem, const Tensor& got, const Tensor& golden,
+                               const GemmOptions& options);
+
+}  // namespace lastbit::internal

@@ -1,0 +1,133 @@
+// Reports for other programs. docs/verdicts.md lists the fields.
+#include "io/json.hpp"
+
+#include "lastbit/replay.hpp"
+#include "lastbit/report.hpp"
+#include "tensor/codes.hpp"
+
+namespace lastbit {
+namespace {
+
+using internal::OrderedJson;
+
+template <typename T, typename Convert>
+OrderedJson or_null(const std::optional<T>& value, const Convert& convert) {
+  return value ? OrderedJson(convert(*value)) : OrderedJson();
+}
+
+template <typename T>
+OrderedJson or_null(const std::optional<T>& value) {
+  return or_null(value, std::identity{});
+}
+
+OrderedJson unit_json(const UnitInfo& unit) {
+  return {{"name", unit.name},
+          {"arch", unit.arch},
+          {"instruction", unit.instruction},
+          {"a_format", unit.a.name},
+          {"b_format", unit.b.name},
+          {"acc_format", unit.accumulator.name},
+          {"shapes", unit.shapes},
+          {"arithmetic", unit.arithmetic},
+          {"evidence", {{"level", to_string(unit.evidence.level)}, {"source", unit.evidence.source}}}};
+}
+
+OrderedJson special_json(const Report::Special& special) {
+  return {{"got", special.got}, {"golden", special.golden}, {"mismatches", special.mismatches}};
+}
+
+// JSON has no NaN or infinity: such a value comes out as null, and its bits tell which it is.
+OrderedJson element_json(const Report::Element& element, const Format& format) {
+  return {{"index", element.index},
+          {"got", "0x" + internal::hex_code(element.got, format)},
+          {"golden", "0x" + internal::hex_code(element.golden, format)},
+          {"got_value", to_double(element.got, format)},
+          {"golden_value", to_double(element.golden, format)},
+          {"ulp", or_null(element.ulp)},
+          {"exact", or_null(element.exact)},
+          {"exact_hex", element.exact ? OrderedJson(element.exact_hex) : OrderedJson()},
+          {"wrong", element.wrong},
+          {"allowed", or_null(element.allowed)}};
+}
+
+OrderedJson accuracy_json(const Report::Accuracy& accuracy) {
+  const auto error_json = [&](const Report::Error& error) -> OrderedJson {
+    if (accuracy.measured == 0) return nullptr;
+    return {{"max_abs", error.max_abs},
+            {"relative_rms", error.relative_rms},
+            {"median_ulp", error.median_ulp},
+            {"max_ulp", error.max_ulp}};
+  };
+  return {{"sampled", accuracy.sampled},
+          {"measured", accuracy.measured},
+          {"got", error_json(accuracy.got)},
+          {"golden", error_json(accuracy.golden)}};
+}
+
+OrderedJson schedule_json(const Report::Schedule& schedule) {
+  return {{"instruction_k", schedule.instruction_k},
+          {"split_k", schedule.split_k},
+          {"promote_every", schedule.promote_every}};
+}
+
+OrderedJson bounds_json(const Report::Bounds& bounds) {
+  return {{"beyond_proven", bounds.beyond_proven},
+          {"tried", bounds.tried},
+          {"beyond_trials", bounds.beyond_trials}};
+}
+
+}  // namespace
+
+std::string to_json(const Report& report) {
+  OrderedJson histogram = OrderedJson::array();
+  for (const Report::Bin& bin : report.histogram) {
+    histogram.push_back({{"low", bin.low}, {"high", bin.high}, {"count", bin.count}});
+  }
+  OrderedJson worst = OrderedJson::array();
+  for (const Report::Element& element : report.worst) worst.push_back(element_json(element, report.format));
+  return internal::json_text({
+      {"schema", "lastbit.report/1"},
+      {"verdict", to_string(report.verdict)},
+      {"reason", report.reason},
+      {"op", report.op},
+      {"format", report.format.name},
+      {"shape", report.shape},
+      {"elements", report.elements},
+      {"mismatches", report.mismatches},
+      {"mismatch_share", static_cast<double>(report.mismatches) / static_cast<double>(report.elements)},
+      {"max_ulp", or_null(report.max_ulp)},
+      {"max_finite_ulp", report.max_finite_ulp},
+      {"histogram", histogram},
+      {"nan", special_json(report.nan)},
+      {"infinity", special_json(report.infinity)},
+      {"negative_zero", special_json(report.negative_zero)},
+      {"nan_payload_mismatches", report.nan_payload_mismatches},
+      {"worst", worst},
+      {"unit", or_null(report.unit, unit_json)},
+      {"schedule", or_null(report.schedule, schedule_json)},
+      {"causes", OrderedJson::array()},
+      {"accuracy", or_null(report.accuracy, accuracy_json)},
+      {"bounds", or_null(report.bounds, bounds_json)},
+  });
+}
+
+std::string to_json(const Replay& replay) {
+  OrderedJson recordings = OrderedJson::array();
+  for (const Replay::Recording& one : replay.recordings) {
+    const bool judged = one.not_judged.empty();
+    recordings.push_back({{"file", one.file},
+                          {"op", one.op},
+                          {"origin", one.origin},
+                          {"device", one.device},
+                          {"source", one.source},
+                          {"method", one.method},
+                          {"unit", or_null(one.unit, unit_json)},
+                          {"elements", one.elements},
+                          {"mismatches", judged ? OrderedJson(one.mismatches) : OrderedJson()},
+                          {"not_judged", judged ? OrderedJson() : OrderedJson(one.not_judged)}});
+  }
+  return internal::json_text(
+      {{"schema", "lastbit.replay/1"}, {"passed", replay.passed()}, {"recordings", recordings}});
+}
+
+}  // namespace lastbit
