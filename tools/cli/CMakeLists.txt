@@ -1,0 +1,18 @@
+find_package(CLI11 2.1 REQUIRED)
+
+add_executable(lastbit_cli
+  cast.cpp
+  check.cpp
+  command.cpp
+  demo.cpp
+  gemm.cpp
+  inputs.cpp
+  main.cpp
+  replay.cpp
+  terminal.cpp
+  units.cpp
+)
+set_target_properties(lastbit_cli PROPERTIES OUTPUT_NAME lastbit)
+target_compile_definitions(lastbit_cli PRIVATE LASTBIT_VERSION="${PROJECT_VERSION}")
+target_link_libraries(lastbit_cli PRIVATE lastbit_internal CLI11::CLI11)
+install(TARGETS lastbit_cli)

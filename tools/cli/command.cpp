@@ -1,0 +1,95 @@
+#include "command.hpp"
+
+#include <CLI/CLI.hpp>
+#include <sstream>
+
+#include "support/fail.hpp"
+#include "support/text.hpp"
+#include "terminal.hpp"
+
+namespace lastbit::cli {
+namespace {
+
+const CLI::App& deepest_chosen(const CLI::App& root, std::string& path) {
+  const CLI::App* app = &root;
+  path = root.get_name();
+  while (!app->get_subcommands().empty()) {
+    app = app->get_subcommands().front();
+    path += ' ' + app->get_name();
+  }
+  return *app;
+}
+
+[[noreturn]] void refuse_usage(const CLI::App& root, std::string message) {
+  std::string path;
+  const CLI::App& chosen = deepest_chosen(root, path);
+  std::vector<std::string> choices;
+  for (const CLI::App* command : chosen.get_subcommands({})) choices.push_back(command->get_name());
+  const std::vector<std::string> unknown = chosen.remaining();
+  // A mistyped name is the cause, though CLI11 would first complain of what is missing as a result.
+  if (!unknown.empty()) message = fmt::format("unknown argument '{}'", internal::printable(unknown.front()));
+  if (!choices.empty()) {
+    internal::fail("{}; choose from {}, or see `{} --help`",
+                   unknown.empty() ? "no command is given" : message, internal::join(choices), path);
+  }
+  internal::fail("{}; see `{} --help`", message, path);
+}
+
+}  // namespace
+
+Command Command::subcommand(const std::string& name, const std::string& help) const {
+  app_->require_subcommand(1);
+  CLI::App* app = app_->add_subcommand(name, help);
+  app->require_subcommand(0, 0);
+  return {*app, *status_};
+}
+
+void Command::required(const std::string& name, const std::string& type, const std::string& help,
+                       std::string& target) const {
+  app_->add_option(name, target, help)->type_name(type)->required();
+}
+
+void Command::required(const std::string& name, const std::string& type, const std::string& help,
+                       std::vector<std::string>& target) const {
+  app_->add_option(name, target, help)->type_name(type)->required();
+}
+
+void Command::option(const std::string& name, const std::string& type, const std::string& help,
+                     std::string& target) const {
+  app_->add_option(name, target, help)->type_name(type)->capture_default_str();
+}
+
+void Command::option(const std::string& name, const std::string& type, const std::string& help,
+                     std::optional<std::string>& target) const {
+  app_->add_option_function<std::string>(
+          name, [&target](const std::string& value) { target = value; }, help)
+      ->type_name(type);
+}
+
+void Command::flag(const std::string& name, const std::string& help, bool& target) const {
+  app_->add_flag(name, target, help);
+}
+
+void Command::action(const std::function<Exit()>& run) const {
+  app_->callback([run, status = status_] { *status = run(); });
+}
+
+Exit run_program(int argc, const char* const* argv, const std::function<void(const Command&)>& declare) {
+  CLI::App app("The exact bits that a GPU gives, on any CPU.", "lastbit");
+  app.set_version_flag("--version", "lastbit " LASTBIT_VERSION);
+  app.footer("Exit status: 0 success, 1 the output was not accepted, 2 bad usage or input.");
+  Exit status = Exit::success;
+  declare(Command(app, status));
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& request) {
+    std::ostringstream text;
+    app.exit(request, text);
+    print(text.str());
+  } catch (const CLI::ParseError& error) {
+    refuse_usage(app, error.what());
+  }
+  return status;
+}
+
+}  // namespace lastbit::cli

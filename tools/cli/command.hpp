@@ -1,0 +1,47 @@
+// Declaring commands and their arguments. CLI11 is slow to compile, so it stays in command.cpp.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace CLI {  // NOLINT(readability-identifier-naming): CLI11's own.
+class App;
+}
+
+namespace lastbit::cli {
+
+enum class Exit : std::uint8_t { success = 0, rejected = 1, bad_input = 2 };
+
+/// A name without dashes is a positional argument. Targets must outlive the parse, so an action owns them.
+class Command {
+ public:
+  Command(CLI::App& app, Exit& status) : app_(&app), status_(&status) {}
+
+  [[nodiscard]] Command subcommand(const std::string& name, const std::string& help) const;
+
+  void required(const std::string& name, const std::string& type, const std::string& help,
+                std::string& target) const;
+  void required(const std::string& name, const std::string& type, const std::string& help,
+                std::vector<std::string>& target) const;
+  /// What the target holds now is the default.
+  void option(const std::string& name, const std::string& type, const std::string& help,
+              std::string& target) const;
+  void option(const std::string& name, const std::string& type, const std::string& help,
+              std::optional<std::string>& target) const;
+  void flag(const std::string& name, const std::string& help, bool& target) const;
+
+  void action(const std::function<Exit()>& run) const;
+
+ private:
+  CLI::App* app_;
+  Exit* status_;
+};
+
+/// Declares the commands, parses the arguments and runs the one chosen. Throws InputError for bad usage.
+[[nodiscard]] Exit run_program(int argc, const char* const* argv,
+                               const std::function<void(const Command&)>& declare);
+
+}  // namespace lastbit::cli

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "command.hpp"
+
+namespace lastbit::cli {
+
+void add_gemm(const Command& program);
+void add_check(const Command& program);
+void add_compare(const Command& program);
+void add_cast(const Command& program);
+void add_replay(const Command& program);
+void add_units(const Command& program);
+void add_demo(const Command& program);
+
+}  // namespace lastbit::cli

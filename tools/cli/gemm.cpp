@@ -1,0 +1,30 @@
+#include <memory>
+
+#include "commands.hpp"
+#include "inputs.hpp"
+#include "io/save.hpp"
+#include "lastbit/io.hpp"
+#include "terminal.hpp"
+
+namespace lastbit::cli {
+
+void add_gemm(const Command& program) {
+  struct Arguments {
+    GemmArguments gemm;
+    std::string output;
+  };
+  const auto arguments = std::make_shared<Arguments>();
+  const Command command = program.subcommand("gemm", "Compute A times B, with the bits that a GPU gives");
+  command.required("-o,--output", "PATH", ".npy, .safetensors or .bin", arguments->output);
+  arguments->gemm.declare(command);
+  command.action([arguments] {
+    auto [a, b, options] = arguments->gemm.load();
+    internal::require_savable(arguments->output);
+    ProgressLine progress;
+    options.progress = progress.callback();
+    save(arguments->output, gemm(a, b, options));
+    return Exit::success;
+  });
+}
+
+}  // namespace lastbit::cli

@@ -1,0 +1,28 @@
+#include <csignal>
+#include <cstdio>
+#include <exception>
+#include <new>
+
+#include "commands.hpp"
+
+int main(int argc, char** argv) {
+  using namespace lastbit::cli;
+  // A file size limit then fails the write, which is reported and cleaned up, instead of killing us.
+  std::signal(SIGXFSZ, SIG_IGN);
+  try {
+    return static_cast<int>(run_program(argc, argv, [](const Command& program) {
+      add_check(program);
+      add_gemm(program);
+      add_compare(program);
+      add_cast(program);
+      add_replay(program);
+      add_units(program);
+      add_demo(program);
+    }));
+  } catch (const std::bad_alloc&) {
+    std::fputs("lastbit: out of memory; raise the limit, or work on a part at a time\n", stderr);
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "lastbit: %s\n", error.what());
+  }
+  return static_cast<int>(Exit::bad_input);
+}
