@@ -1,0 +1,56 @@
+#!/usr/bin/env python3
+"""Converts published GPU results into recordings that `lastbit replay` reads."""
+
+import argparse
+import sys
+from pathlib import Path
+
+import khattak_mikaitis
+import observations
+import pantheonsim
+import tensor_mirror
+from lbrec import DataError, Recording
+
+IMPORTERS = {
+    "khattak-mikaitis": (khattak_mikaitis.recognises, khattak_mikaitis.read),
+    "tensor-mirror": (tensor_mirror.recognises, tensor_mirror.read),
+    "observations": (observations.recognises, observations.read),
+    "pantheonsim": (pantheonsim.recognises, pantheonsim.read),
+}
+
+
+def read_sets(source: Path) -> dict[str, list[Recording]]:
+    """Of the folder itself, or else of the folders in it."""
+    for folders in ([source], sorted(path for path in source.iterdir() if path.is_dir())):
+        sets = {
+            name: list(read(folder))
+            for folder in folders
+            for name, (recognises, read) in IMPORTERS.items()
+            if recognises(folder)
+        }
+        if sets:
+            return sets
+    raise DataError(f"{source} holds none of the known sets: {', '.join(IMPORTERS)}; see docs/recordings.md")
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("source", type=Path, help="a published set, or a folder of them")
+    parser.add_argument("-o", "--output", type=Path, required=True, help="the folder to write to")
+    arguments = parser.parse_args()
+    try:
+        for name, recordings in read_sets(arguments.source).items():
+            for recording in recordings:
+                recording.write(arguments.output / name)
+            print(f"{name}: {len(recordings)} recordings in {arguments.output / name}")
+    except (DataError, OSError) as error:
+        print(f"{parser.prog}: {error}", file=sys.stderr)
+        return 2
+    except (ValueError, KeyError, IndexError, TypeError, OverflowError) as error:
+        print(f"{parser.prog}: {arguments.source} is damaged ({error!r}); fetch it again", file=sys.stderr)
+        return 2
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,64 @@
+"""PantheonSim's m16n8 `mma.sync` calls, from per-lane registers to matrices: warp_registers.jsonl."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from lbrec import WORD_BYTES, Provenance, Recording, Tensor, from_codes, product_case
+
+
+def recognises(folder: Path) -> bool:
+    return (folder / "warp_registers.jsonl").is_file() and (folder / "digests.csv").is_file()
+
+
+def place(operand: str, lane: int, element: int, per_register: int) -> tuple[int, int]:
+    """The PTX ISA's fragment layouts. B comes out as [n, k]."""
+    group, member = divmod(lane, 4)
+    if operand in "cd":
+        return group + 8 * (element // 2), 2 * member + element % 2
+    register, within = divmod(element, per_register)
+    k_block, row_block = divmod(register, 2) if operand == "a" else (register, 0)
+    return group + 8 * row_block, (4 * k_block + member) * per_register + within
+
+
+def matrices(calls: list[dict[str, Any]], operand: str, format_name: str, rows: int, columns: int) -> Tensor:
+    bits = 8 * WORD_BYTES[format_name]
+    per_register = 32 // bits
+    codes = [0] * (len(calls) * rows * columns)
+    for index, call in enumerate(calls):
+        for lane, registers in enumerate(call[operand]):
+            for element in range(len(registers) * per_register):
+                word = int(registers[element // per_register], 16) >> (bits * (element % per_register))
+                row, column = place(operand, lane, element, per_register)
+                codes[(index * rows + row) * columns + column] = word % (1 << bits)
+    return from_codes(format_name, (len(calls), rows, columns), codes)
+
+
+def read(folder: Path) -> Iterator[Recording]:
+    groups: dict[tuple[str, str], list[dict[str, Any]]] = defaultdict(list)
+    for line in (folder / "warp_registers.jsonl").read_text(encoding="utf-8").splitlines():
+        call = json.loads(line)
+        groups[call["device"], call["instruction"]].append(call)
+
+    for (device, instruction), calls in groups.items():
+        _, shape, *_, d_type, a_type, b_type, c_type = instruction.split(".")
+        depth = int(shape.rsplit("k", 1)[1])
+        yield Recording(
+            name=f"{device}-{instruction}",
+            case=product_case("mma", device, instruction, a_type, b_type, d_type) | {"transpose_b": True},
+            tensors={
+                "a": matrices(calls, "a", a_type, 16, depth),
+                "b": matrices(calls, "b", b_type, 8, depth),
+                "acc_init": matrices(calls, "c", c_type, 16, 8),
+                "d": matrices(calls, "d", d_type, 16, 8),
+            },
+            provenance=Provenance(
+                device=device,
+                source="PantheonSim, github.com/pantheongpu/pantheonsim",
+                method="rebuilt from the published recipe, with the published digests",
+                licence="Apache-2.0",
+                files="warp_registers.jsonl",
+            ),
+        )
