@@ -1,0 +1,128 @@
+#include "support/hard_inputs.hpp"
+
+#include "case/generate.hpp"
+#include "support/random.hpp"
+#include "support/testing.hpp"
+
+namespace lastbit::test {
+namespace {
+
+using internal::Random;
+
+class CodeSource {
+ public:
+  // Values are drawn around 2^centre, as far as the format reaches.
+  CodeSource(const Format& format, Style style, int centre, std::uint64_t seed)
+      : format_(format),
+        style_(style),
+        random_(seed),
+        centre_(centre),
+        spread_(static_cast<int>(random_.below(60))) {}
+
+  std::uint64_t next() {
+    const std::uint64_t bits = random_.next() & detail::low_bits(format_.bits());
+    const std::uint64_t full = detail::low_bits(format_.fraction_bits);
+    switch (style_) {
+      case Style::any_bits: return bits;
+      case Style::any_finite: return decode(bits, format_).is_finite() ? bits : 0;
+      case Style::wide: return around(spread_, bits);
+      case Style::tiny: return one_in(3) ? 0 : around(6, bits >> random_.below(format_.fraction_bits));
+      case Style::largest_sums: return make(false, centre_, one_in(20) ? full - 1 : full);
+      case Style::few_bits:
+        return around(13, one_in(2) ? 0 : std::uint64_t{1} << random_.below(format_.fraction_bits));
+      case Style::sparse: return one_in(8) ? around(spread_, bits) : detail::pack(one_in(2), 0, format_);
+      case Style::rare_specials: return one_in(150) ? special() : around(3, bits);
+      case Style::positive: return make(false, centre_ - static_cast<int>(random_.below(3)), bits);
+      default: return around(3, bits);
+    }
+  }
+
+ private:
+  bool one_in(int count) { return random_.below(count) == 0; }
+
+  std::uint64_t special() {
+    if (one_in(4)) return nan_code(format_);
+    return encode({.kind = Number::Kind::infinite, .negative = one_in(2)}, format_).code;
+  }
+
+  std::uint64_t around(int spread, std::uint64_t fraction) {
+    const bool negative = one_in(2);
+    return make(negative, centre_ - spread + static_cast<int>(random_.below(2 * spread + 1)), fraction);
+  }
+
+  [[nodiscard]] std::uint64_t make(bool negative, int exponent, std::uint64_t fraction) const {
+    const std::uint64_t largest = detail::max_finite_magnitude(format_);
+    const auto field =
+        std::min<std::uint64_t>(std::max(exponent + format_.bias, 0), largest >> format_.fraction_bits);
+    const std::uint64_t magnitude =
+        (field << format_.fraction_bits) | (fraction & detail::low_bits(format_.fraction_bits));
+    return detail::pack(negative, std::min(magnitude, largest), format_);
+  }
+
+  Format format_;
+  Style style_;
+  Random random_;
+  int centre_;
+  int spread_;
+};
+
+Tensor styled_tensor(const Format& format, const Shape& shape, Style style, int centre, std::uint64_t seed) {
+  if (style == Style::normal) return internal::normal_tensor(format, shape, seed);
+  CodeSource source(format, style, centre, seed);
+  Tensor tensor(format, shape);
+  for (std::int64_t i = 0; i < tensor.size(); ++i) tensor.set_bits(i, source.next());
+  return tensor;
+}
+
+// The exponent of an operand, such that products land where the style wants them.
+int operand_centre(Style style, const Format& accumulator, Random& random) {
+  const int jitter = static_cast<int>(random.below(7)) - 3;
+  if (style == Style::tiny) return (accumulator.min_exponent() - accumulator.fraction_bits) / 2 + jitter;
+  if (style == Style::huge) return accumulator.bias / 2 - 3 + jitter / 2;
+  if (accumulator == f32 && random.below(4) == 0) return static_cast<int>(random.below(111)) - 55;
+  return jitter;
+}
+
+void make_products_cancel(Tensor& a, Tensor& b, Random& random) {
+  const std::int64_t k = a.shape()[1];
+  const std::int64_t n = b.shape()[1];
+  const std::uint64_t sign = std::uint64_t{1} << (a.format().bits() - 1);
+  for (std::int64_t odd = 1; odd < k; odd += 2) {
+    if (random.below(10) == 0) continue;
+    for (std::int64_t i = odd; i < a.size(); i += k) a.set_bits(i, a.bits(i - 1) ^ sign);
+    for (std::int64_t j = odd * n; j < (odd + 1) * n; ++j) b.set_bits(j, b.bits(j - n));
+  }
+}
+
+}  // namespace
+
+HardCase hard_case(const UnitInfo& unit, const std::string& shape, Style style, std::int64_t m,
+                   std::int64_t n, std::int64_t k, std::uint64_t seed) {
+  Random random(seed);
+  const int centre = operand_centre(style, unit.accumulator, random);
+  const std::string kind = unit.instruction.substr(0, unit.instruction.find('.'));
+  HardCase made{
+      .unit = unit,
+      .instruction_k = std::stoi(shape.substr(shape.find('k') + 1)),
+      .a = styled_tensor(unit.a, {m, k}, style, centre, random.next()),
+      .b = styled_tensor(unit.b, {k, n}, style, centre, random.next()),
+      .options = {.arch = unit.arch, .instruction = kind + "." + shape, .acc_format = unit.accumulator}};
+  if (style == Style::cancelling) make_products_cancel(made.a, made.b, random);
+  if (random.below(4) != 0) {
+    const Style of_c = random.below(4) == 0 ? static_cast<Style>(random.below(style_count)) : style;
+    made.options.acc_init = styled_tensor(unit.accumulator, {m, n}, of_c, 2 * centre, random.next());
+  }
+  return made;
+}
+
+HardCase draw_hard_case(std::int64_t max_m, std::int64_t max_n, std::int64_t max_k) {
+  static const std::vector<UnitInfo> all = units();
+  const UnitInfo unit = draw_from(all);
+  const std::string shape = draw_from(unit.shapes);
+  const auto style = static_cast<Style>(draw(0, style_count - 1));
+  const Shape extents{draw(1, max_m), draw(1, max_n), draw(1, max_k)};
+  RC_LOG() << unit.name << ' ' << shape << ", style " << static_cast<int>(style) << '\n';
+  return hard_case(unit, shape, style, extents[0], extents[1], extents[2], draw_seed());
+}
+
+}  // namespace lastbit::test

@@ -1,0 +1,42 @@
+// Inputs that reach the corners of a unit. Random bits or normal values alone miss most of them.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "lastbit/lastbit.hpp"
+
+namespace lastbit::test {
+
+enum class Style : std::uint8_t {
+  normal,
+  any_bits,
+  any_finite,
+  wide,          // Exponents over a random range.
+  cancelling,    // Each product is followed by its negative, or nearly.
+  tiny,          // Subnormal operands and results, and the floor E0.
+  huge,          // Overflow, also between steps.
+  largest_sums,  // One sign, one exponent, full significands.
+  few_bits,      // Ties.
+  sparse,
+  rare_specials,
+  positive,
+};
+inline constexpr int style_count = 12;
+
+struct HardCase {
+  UnitInfo unit{};
+  int instruction_k = 0;
+  Tensor a;
+  Tensor b;
+  GemmOptions options;
+};
+
+/// `shape` is one of the unit's own.
+[[nodiscard]] HardCase hard_case(const UnitInfo& unit, const std::string& shape, Style style, std::int64_t m,
+                                 std::int64_t n, std::int64_t k, std::uint64_t seed);
+
+/// Inside a property: any unit, shape and style, with extents from 1 up to these.
+[[nodiscard]] HardCase draw_hard_case(std::int64_t max_m, std::int64_t max_n, std::int64_t max_k);
+
+}  // namespace lastbit::test

@@ -1,0 +1,97 @@
+// Small inputs that each decide one rule. docs/arithmetic.md says which of them a card has confirmed.
+#include <sstream>
+
+#include "support/testing.hpp"
+#include "support/text.hpp"
+
+namespace lastbit::test {
+namespace {
+
+struct Probe {
+  const char* rule;
+  const char* archs;
+  const char* instruction;
+  Format input;
+  Format accumulator;
+  const char* products;  // `k:a*b` in hexadecimal, but for k; all others are +0.
+  std::uint64_t c;
+  std::uint64_t d;
+};
+
+void expect_probe(const Probe& probe) {
+  std::vector<std::uint64_t> a(1);
+  std::vector<std::uint64_t> b(1);
+  std::istringstream text(probe.products);
+  char mark = 0;
+  for (std::size_t k = 0; text >> std::dec >> k >> mark;) {
+    a.resize(k + 1);
+    b.resize(k + 1);
+    text >> std::hex >> a[k] >> mark >> b[k];
+  }
+  for (const std::string& arch : internal::split(probe.archs, ' ')) {
+    for (const Path path : {Path::plain, Path::tuned}) {
+      const Tensor d = gemm(Tensor::from_bits(probe.input, {1, std::ssize(a)}, a),
+                            Tensor::from_bits(probe.input, {std::ssize(b), 1}, b),
+                            {.arch = arch,
+                             .instruction = probe.instruction,
+                             .acc_format = probe.accumulator,
+                             .acc_init = Tensor::from_bits(probe.accumulator, {1, 1}, {probe.c}),
+                             .path = path});
+      EXPECT_EQ(d.bits(0), probe.d) << probe.rule << " on " << arch;
+    }
+  }
+}
+
+// clang-format off
+TEST(Probes, ResultsReportedFromCards) {
+  for (const Probe& probe : std::vector<Probe>{
+    {"E0, f16 (PantheonSim)",       "t4 rtx3060",  "mma",   f16,  f16, "0:1000*0400 1:0001*0004", 0, 0x0000},
+    {"E0, f16 (PantheonSim)",       "rtxpro6000",  "mma",   f16,  f16, "0:1000*0400 1:0001*0004", 0, 0x0001},
+    {"E0, f32 (PantheonSim)",       "rtx3060",     "mma",   bf16, f32, "0:1C81*1B01 1:1A7F*1A00", 0, 0x00000041},
+    {"E0, f32 (PantheonSim)",       "rtxpro6000",  "mma",   bf16, f32, "0:1C81*1B01 1:1A7F*1A00", 0, 0x00000042},
+    {"E0, f16 (MMA-Sim)",           "h200",        "wgmma", f16,  f16, "0:0C00*0800 1:0002*0002", 0, 0x0001},
+    {"E0, f16 (MMA-Sim)",           "h200",        "wgmma", f16,  f16, "0:0C00*0800 1:0002*0001", 0, 0x0000},
+    {"underflow is +0 (MMA-Sim)",   "h200",        "",      bf16, f32, "0:9A00*1A00", 0, 0x00000000},
+    {"underflow is +0 (MMA-Sim)",   "h200 b200",   "",      f16,  f16, "0:2801*27FE", 0x9400, 0x0000},
+    // Reported for e2m1 0.5 * 0.5, a subnormal of nominal exponent 0. These e4m3 products have that exponent too.
+    {"c is chopped (MMA-Sim)",      "b200",        "",      e4m3, f32, "0:3A*38 1:B8*38", 0xBE7FFFFF, 0x33000000},
+    {"mma keeps c (a bug report)",  "h100",        "mma",   e4m3, f32, "", 0x40403017, 0x40403017},
+    {"wgmma chops c (the same)",    "h100",        "wgmma", e4m3, f32, "", 0x40403017, 0x40403000},
+  }) expect_probe(probe);
+}
+
+TEST(Probes, WhereTheSourcesDisagree) {
+  for (const Probe& probe : std::vector<Probe>{
+    {"a zero product does not set E", "sm90",       "",    bf16, f32, "0:0000*7F00", 0x30800000, 0x30800000},
+    {"E0, f32",                       "sm90",       "",    bf16, f32, "0:1A80*1A80 1:9800*1800", 0, 1},
+    {"E0, f32",                       "sm90",       "",    bf16, f32, "0:1A80*1A80 1:9800*1780", 0, 2},
+    {"E0, f16",                       "sm70",       "",    f16,  f16, "0:0C00*0800 1:0002*0010", 0, 0},
+    {"E0, f16",                       "sm80",       "",    f16,  f16, "0:0C00*0800 1:0002*0004", 0, 0},
+    {"E0, f16",                       "sm120",      "",    f16,  f16, "0:0C00*0800 1:0002*0001", 0, 0},
+    {"overflow between steps",        "sm80",       "",    bf16, f32, "0:6000*5F80 8:E000*5F80", 0, 0x7F800000},
+    {"overflow, then its opposite",   "sm80",       "",    f16,  f16, "0:5C00*5C00 8:FC00*3C00", 0, 0x7FFF},
+    {"fp8 mma goes through f16",      "sm90 sm100", "mma", e4m3, f32, "0:08*08", 0x45800001, 0x45800002},
+    {"m8n8k4 on Turing is Volta's",   "sm75", "mma.m8n8k4", f16, f32, "0:3C00*3C00 1:0C00*0C00 2:0C00*0C00", 0, 0x3F800000},
+    {"Ada fp8, f16 result",           "sm89",       "",    e4m3, f16, "0:39*39", 0, 0x3D10},
+    {"sm120 fp8 is chopped",          "sm120",      "",    e4m3, f32, "0:78*78 1:F8*78 2:08*08", 0, 0},
+    {"tf32 drops a low NaN payload",  "sm80 sm90",  "",    tf32, f32, "0:7F800001*3F800000", 0, 0x7F800000},
+  }) expect_probe(probe);
+}
+
+TEST(Probes, RulesThatStandAlone) {
+  const char* const far_apart = "0:3F800000*3F800000 1:39800000*39800000 4:39800000*39800000";
+  for (const Probe& probe : std::vector<Probe>{
+    {"subnormals are not normalised", "sm90", "",      f16,  f32, "0:0001*7400 1:0800*0800", 0, 0x3A800000},
+    {"wgmma fp8 chops c",             "sm90", "",      e4m3, f32, "", 0x3F800200, 0x3F800000},
+    {"tf32 mma has L = 8",            "sm90", "mma",   tf32, f32, far_apart, 0, 0x3F800001},
+    {"tf32 wmma has L = 4",           "sm90", "wmma",  tf32, f32, far_apart, 0, 0x3F800000},
+    {"the scalar order", "sm80", "mma.m8n8k4", f16, f16, "0:3C00*3C00 1:2800*2400 2:0E00*0800 3:0E00*0800", 0, 0x3C01},
+    {"infinity times zero",           "sm80", "",      f16,  f32, "0:7C00*0000", 0, 0x7FFFFFFF},
+    {"a NaN loses its payload",       "sm90", "",      f16,  f32, "", 0xFFC00123, 0x7FFFFFFF},
+    {"a zero has no sign",            "sm90", "",      f16,  f32, "0:8000*3C00", 0x80000000, 0},
+  }) expect_probe(probe);
+}
+// clang-format on
+
+}  // namespace
+}  // namespace lastbit::test
