@@ -48,6 +48,7 @@ add_library(lastbit STATIC
   check/trials.cpp
 
   report/json.cpp
+  report/replay.cpp
   report/table.cpp
   report/text.cpp
 )

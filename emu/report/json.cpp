@@ -1,36 +1,17 @@
 // Reports for other programs. docs/verdicts.md lists the fields.
 #include "io/json.hpp"
 
-#include "lastbit/replay.hpp"
 #include "lastbit/report.hpp"
+#include "lastbit/rounding.hpp"
+#include "report/json_parts.hpp"
 #include "tensor/codes.hpp"
 
 namespace lastbit {
 namespace {
 
+using internal::or_null;
 using internal::OrderedJson;
-
-template <typename T, typename Convert>
-OrderedJson or_null(const std::optional<T>& value, const Convert& convert) {
-  return value ? OrderedJson(convert(*value)) : OrderedJson();
-}
-
-template <typename T>
-OrderedJson or_null(const std::optional<T>& value) {
-  return or_null(value, std::identity{});
-}
-
-OrderedJson unit_json(const UnitInfo& unit) {
-  return {{"name", unit.name},
-          {"arch", unit.arch},
-          {"instruction", unit.instruction},
-          {"a_format", unit.a.name},
-          {"b_format", unit.b.name},
-          {"acc_format", unit.accumulator.name},
-          {"shapes", unit.shapes},
-          {"arithmetic", unit.arithmetic},
-          {"evidence", {{"level", to_string(unit.evidence.level)}, {"source", unit.evidence.source}}}};
-}
+using internal::unit_json;
 
 OrderedJson special_json(const Report::Special& special) {
   return {{"got", special.got}, {"golden", special.golden}, {"mismatches", special.mismatches}};
@@ -109,25 +90,6 @@ std::string to_json(const Report& report) {
       {"accuracy", or_null(report.accuracy, accuracy_json)},
       {"bounds", or_null(report.bounds, bounds_json)},
   });
-}
-
-std::string to_json(const Replay& replay) {
-  OrderedJson recordings = OrderedJson::array();
-  for (const Replay::Recording& one : replay.recordings) {
-    const bool judged = one.not_judged.empty();
-    recordings.push_back({{"file", one.file},
-                          {"op", one.op},
-                          {"origin", one.origin},
-                          {"device", one.device},
-                          {"source", one.source},
-                          {"method", one.method},
-                          {"unit", or_null(one.unit, unit_json)},
-                          {"elements", one.elements},
-                          {"mismatches", judged ? OrderedJson(one.mismatches) : OrderedJson()},
-                          {"not_judged", judged ? OrderedJson() : OrderedJson(one.not_judged)}});
-  }
-  return internal::json_text(
-      {{"schema", "lastbit.replay/1"}, {"passed", replay.passed()}, {"recordings", recordings}});
 }
 
 }  // namespace lastbit

@@ -3,8 +3,8 @@
 
 #include <array>
 
-#include "lastbit/replay.hpp"
 #include "lastbit/report.hpp"
+#include "lastbit/rounding.hpp"
 #include "report/table.hpp"
 #include "support/text.hpp"
 #include "tensor/codes.hpp"
@@ -105,39 +105,6 @@ std::string to_text(const Report& report) {
   return fmt::format("{}: {}\n", to_string(report.verdict), report.reason) + overview(report) +
          histogram_section(report) + specials_section(report) + worst_section(report) +
          accuracy_section(report);
-}
-
-std::string to_text(const Replay& replay) {
-  std::vector<Row> rows{{"origin", "device", "op", "unit", "elements", "mismatches", "file"}};
-  std::string notes;
-  std::vector<std::string> credits;
-  std::int64_t judged = 0;
-  std::int64_t elements = 0;
-  std::int64_t from_model = 0;
-  std::int64_t mismatches = 0;
-  for (const Replay::Recording& one : replay.recordings) {
-    const bool was_judged = one.not_judged.empty();
-    const std::string file = printable(one.file, 4096);
-    rows.push_back({one.origin, printable(one.device), printable(one.op), one.unit ? one.unit->name : "",
-                    grouped(one.elements), was_judged ? grouped(one.mismatches) : "not judged", file});
-    add_once(credits, fmt::format("  {}: {}\n", printable(one.source, 200), printable(one.method, 200)));
-    if (!was_judged || one.mismatches > 0)
-      notes += fmt::format("{}: {}{}\n", file, one.not_judged, one.worst_mismatch);
-    if (!was_judged) continue;
-    ++judged;
-    elements += one.elements;
-    from_model += one.origin == "model" ? one.elements : 0;
-    mismatches += one.mismatches;
-  }
-  std::string summary = fmt::format("{} mismatches in {} elements of {} recordings", grouped(mismatches),
-                                    grouped(elements), grouped(judged));
-  if (from_model > 0)
-    summary += fmt::format("; {} of the elements come from a model, not a GPU", grouped(from_model));
-  if (judged < std::ssize(replay.recordings)) {
-    summary += fmt::format("; {} more not judged", grouped(std::ssize(replay.recordings) - judged));
-  }
-  return fmt::format("{}\nSources\n{}\n{}{}\n", table_text(rows, "llllrr"), join(credits, ""), notes,
-                     summary);
 }
 
 }  // namespace lastbit
