@@ -4,6 +4,7 @@ add_library(lastbit STATIC
   support/text.cpp
 
   format/names.cpp
+  format/spelled.cpp
 
   tensor/codes.cpp
   tensor/interpret.cpp
@@ -21,6 +22,10 @@ add_library(lastbit STATIC
   exact/reference.cpp
 
   ops/cast.cpp
+  ops/cast_profiles.cpp
+  ops/cast_rule.cpp
+  ops/profile.cpp
+  ops/stochastic.cpp
 
   unit/arch.cpp
   unit/dot.cpp

@@ -34,9 +34,8 @@ Source split_source(const std::string& source) {
 Tensor read_raw(const InputFile& file, const Shape& shape, const LoadOptions& options) {
   if (!options.format) fail("a raw file does not say its format; name it, for example --format bf16");
   const Format word = unsigned_format(options.format->bytes());
-  const Format& stored = options.format->is_float() ? word : *options.format;
   if (!options.leading_dimension || shape.size() < 2 || element_count(shape) == 0) {
-    return file.tensor(0, file.bytes.size(), stored, shape);
+    return file.tensor(0, file.bytes.size(), word, shape);
   }
   Shape padded = shape;
   padded.back() = *options.leading_dimension;
@@ -51,7 +50,7 @@ Tensor read_raw(const InputFile& file, const Shape& shape, const LoadOptions& op
     fail("shape {} with leading dimension {} needs {} bytes, but there are {}; check both, and the format",
          bracketed(shape), padded.back(), whole, file.bytes.size());
   }
-  return Tensor::view(file.bytes.data(), stored, shape, row_major_strides(padded), file.owner);
+  return Tensor::view(file.bytes.data(), word, shape, row_major_strides(padded), file.owner);
 }
 
 Tensor read_stored(const Source& source, const LoadOptions& options) {

@@ -61,6 +61,18 @@ Problem make_problem(const Tensor& a, const Tensor& b, const GemmOptions& option
   if (!problem.out_format.is_float()) {
     fail("cannot write the result as {}; choose a float format", problem.out_format.name);
   }
+  if (!problem.out_format.is_signed() || !problem.out_format.has_zero ||
+      !holds(formats::f64, problem.out_format)) {
+    fail(
+        "cannot write the result as {}; choose a format with a sign and a zero within the range of f64, or "
+        "round the result with lastbit cast",
+        problem.out_format.name);
+  }
+  if (options.out_round == Rounding::stochastic || options.out_overflow == Overflow::wrap) {
+    fail(
+        "the output cast can neither round stochastically nor wrap; write f32, and round that with lastbit "
+        "cast");
+  }
   problem.m = rows_of(problem.a);
   problem.k = columns_of(problem.a);
   problem.n = columns_of(problem.b);

@@ -12,7 +12,7 @@ Tensor convert_exactly(const Tensor& tensor, const Format& to) {
   const Format from = tensor.format();
   return map_codes(tensor, to, [&](std::int64_t index, std::uint64_t code) {
     const Number number = decode(code, from);
-    if (!number.is_nan() || to.specials != Specials::none) {
+    if (!number.is_nan() || to.has_nan()) {
       if (const Encoded encoded = encode(number, to); !encoded.inexact) return encoded.code;
     }
     fail("element {} is {}, which {} cannot hold; round the values first: lastbit cast IN -o OUT --to {}",
@@ -25,13 +25,14 @@ Tensor convert_exactly(const Tensor& tensor, const Format& to) {
 Tensor interpret(const Tensor& tensor, const Format& format) {
   const Format& from = tensor.format();
   if (from == format) return tensor;
-  if (!format.is_float())
-    fail("holds {}, which cannot be read as {}; name a float format", from.name, format.name);
+  if (!format.is_float()) {
+    const bool bits = from.kind == Format::Kind::unsigned_integer && from.bytes() == format.bytes();
+    return bits ? tensor.reinterpreted(format) : convert_exactly(tensor, format);
+  }
   if (from.kind == Format::Kind::signed_integer) {
     fail(
         "holds signed integers ({}), which could be values or the bits of {}; save values as floats, or bits "
-        "as "
-        "unsigned integers",
+        "as unsigned integers",
         from.name, format.name);
   }
   if (from.kind == Format::Kind::unsigned_integer) return tensor.reinterpreted(format);

@@ -8,7 +8,7 @@
 namespace lastbit::internal {
 
 /// Unsigned integers are bit patterns. Floats are values, and must be exact in `format`, except that tf32
-/// takes any f32 word. Never rounds.
+/// takes any f32 word. For an integer format, all is values but unsigned words of its own size. Never rounds.
 [[nodiscard]] Tensor interpret(const Tensor& tensor, const Format& format);
 
 /// Throws InputError if an element has bits above the width of `format`.

@@ -88,10 +88,7 @@ std::uint64_t Tensor::bits(std::int64_t index) const {
   return code;
 }
 
-double Tensor::value(std::int64_t index) const {
-  internal::require_float(format_, "the tensor");
-  return to_double(bits(index), format_);
-}
+double Tensor::value(std::int64_t index) const { return to_double(bits(index), format_); }
 
 void Tensor::set_bits(std::int64_t index, std::uint64_t code) {
   if (code > detail::low_bits(format_.bits())) fail("{:#x} has more bits than {} has", code, format_.name);

@@ -6,13 +6,11 @@
 #include <optional>
 #include <string>
 
+#include "lastbit/path.hpp"
 #include "lastbit/rounding.hpp"
 #include "lastbit/tensor.hpp"
 
 namespace lastbit {
-
-/// Both paths give the same bits. The plain one is the specification: integers only, and slow.
-enum class Path : std::uint8_t { tuned, plain };
 
 /// Called on the caller's thread with the share of the work that is done. Throw from it to cancel.
 using Progress = std::function<void(double)>;

@@ -7,6 +7,8 @@
 #include "lastbit/format.hpp"
 #include "lastbit/gemm.hpp"
 #include "lastbit/io.hpp"
+#include "lastbit/path.hpp"
+#include "lastbit/profile.hpp"
 #include "lastbit/replay.hpp"
 #include "lastbit/report.hpp"
 #include "lastbit/rounding.hpp"

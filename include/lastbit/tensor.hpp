@@ -49,7 +49,7 @@ class Tensor {
   [[nodiscard]] std::byte* mutable_data();
 
   [[nodiscard]] std::uint64_t bits(std::int64_t index) const;
-  /// For float formats.
+  /// The nearest double.
   [[nodiscard]] double value(std::int64_t index) const;
   void set_bits(std::int64_t index, std::uint64_t code);
 

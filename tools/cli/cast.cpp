@@ -5,6 +5,7 @@
 #include "commands.hpp"
 #include "inputs.hpp"
 #include "lastbit/io.hpp"
+#include "tensor/interpret.hpp"
 
 namespace lastbit::cli {
 
@@ -30,7 +31,9 @@ void add_cast(const Command& program) {
     const Format to = parse_format(arguments->to);
     const CastOptions options{.round = parse_rounding(arguments->round),
                               .overflow = parse_overflow(arguments->overflow)};
-    save(arguments->output, cast(arguments->input.load(optional_format(arguments->format)), to, options));
+    const Tensor input = arguments->input.load(optional_format(arguments->format));
+    if (!arguments->format) internal::require_float(input.format(), "the input");
+    save(arguments->output, cast(input, to, options));
     return Exit::success;
   });
 }
