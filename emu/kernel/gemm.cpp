@@ -22,7 +22,7 @@ BlockGrid plan_blocks(const Problem& problem, Path path, int threads) {
                  .n = problem.n,
                  .block_rows = largest,
                  .block_columns = largest};
-  while (threads > 1 && grid.count() < std::int64_t{8} * threads && grid.block_rows > smallest) {
+  while (threads > 1 && grid.count() < std::int64_t{16} * threads && grid.block_rows > smallest) {
     (grid.block_columns >= grid.block_rows ? grid.block_columns : grid.block_rows) /= 2;
   }
   return grid;

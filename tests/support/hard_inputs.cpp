@@ -79,7 +79,7 @@ int operand_centre(Style style, const Format& accumulator, Random& random) {
   const int jitter = static_cast<int>(random.below(7)) - 3;
   if (style == Style::tiny) return (accumulator.min_exponent() - accumulator.fraction_bits) / 2 + jitter;
   if (style == Style::huge) return accumulator.bias / 2 - 3 + jitter / 2;
-  if (accumulator == f32 && random.below(4) == 0) return static_cast<int>(random.below(111)) - 55;
+  if (accumulator == f32 && random.below(4) == 0) return static_cast<int>(random.below(141)) - 85;
   return jitter;
 }
 

@@ -100,7 +100,11 @@ void add_gemm_benchmarks() {
   add("sm90 bf16, 16 NaNs in each",
       {.replaced = 16, .replacement = std::numeric_limits<double>::quiet_NaN()});
   add("sm90 bf16, 1% near 1e-30", {.replaced = side * side / 100, .replacement = 1e-30});
-  add_ratio("gemm/sgemm: sm90 bf16, ours without AVX-512", without_avx512(emulated({})), sgemm({}));
+  add("sm90 bf16, 1% near 1e+30", {.replaced = side * side / 100, .replacement = 1e30});
+  for (const Format& format : {bf16, e4m3}) {
+    add_ratio("gemm/sgemm: sm90 " + std::string(format.name) + ", ours without AVX-512",
+              without_avx512(emulated({.format = format})), sgemm({}));
+  }
 
   add_ratio("one thread/two threads", emulated({}), emulated({.options = {.arch = "sm90", .threads = 2}}));
   add_ratio(

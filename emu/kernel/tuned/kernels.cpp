@@ -25,6 +25,9 @@ const Kernels* target_kernels() { return nullptr; }
 // clang-format off
 #include "kernel/tuned/lanes.inc"
 #include "kernel/tuned/pack.inc"
+#include "kernel/tuned/align.inc"
+#include "kernel/tuned/scaled.inc"
+#include "kernel/tuned/biased.inc"
 #include "kernel/tuned/narrow.inc"
 #include "kernel/tuned/wide.inc"
 #include "kernel/tuned/ieee.inc"

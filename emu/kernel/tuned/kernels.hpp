@@ -17,16 +17,17 @@ inline constexpr int max_width = 64;
 /// Not a power of two, so that the rows of a tile do not share cache sets.
 inline constexpr int row_pitch = tile_depth + 16;
 
-/// The narrow kernel takes operands whose nominal exponent e lies within this of 0. It sees e as the *slack*
-/// `window - e`, and a zero as slack 255, so that a saturating byte addition gives a product's slack.
-inline constexpr int window = 48;
+/// The narrow kernels take finite operands whose nominal exponent e is at most this. They see e as the
+/// *slack* that it leaves, and a zero as slack 255, so that a saturating byte addition gives a product's
+/// slack.
+inline constexpr int max_operand_exponent = 48;
 
 /// An operand, decoded to f32, which holds every input format exactly.
 struct Packed {
   float* values = nullptr;
   std::uint32_t* slacks = nullptr;
   int min_exponent = 0;  ///< The nominal exponent of its subnormals.
-  bool in_window = false;
+  bool in_range = false;
 };
 
 struct Tile {
@@ -45,6 +46,11 @@ struct Step {
   /// Steps come in twos: the products with k mod 4 below 2, then the others.
   bool interleaved = false;
 
+  /// Its sums fit an f32, with room for a bias above them.
+  [[nodiscard]] constexpr bool biased() const {
+    return rule.aligned_bits <= 14 && (rule.step_products == 16 || rule.step_products == 32) && !interleaved;
+  }
+
   /// The k of a step's product `i`, from the step's first.
   static constexpr int product(bool interleaved, int i) { return interleaved ? i / 2 * 4 + i % 2 : i; }
 
@@ -57,14 +63,14 @@ struct Step {
 struct Kernels {
   int width = 0;  ///< The columns in a panel.
 
-  /// Both pad with zeros up to `depth`, and set `in_window`.
+  /// Both pad with zeros up to `depth`, and set `in_range`.
   void (*pack_rows)(const Matrix& a, int depth, Packed& packed) = nullptr;
   void (*pack_panel)(const Matrix& b, int depth, Packed& packed) = nullptr;
 
-  // These two need the rounding mode toward zero.
   /// In 32-bit lanes. Returns false, having changed nothing, if the tile needs more range than those have.
+  /// Needs the rounding mode down for a biased step, else toward zero.
   bool (*fused_narrow)(const Step& step, const Tile& tile) = nullptr;
-  /// In 64-bit lanes, for any input.
+  /// In 64-bit lanes, for any input. Needs the rounding mode toward zero.
   void (*fused_wide)(const Step& step, const Tile& tile) = nullptr;
 
   // These two need the rounding mode to nearest. `half` says that the accumulator is f16.

@@ -29,6 +29,14 @@ HWY_INLINE Words splat(std::uint32_t word) { return hn::Set(words, word); }
 HWY_INLINE Words exponent_of(Floats x) { return hn::And(bits_of(x), splat(f32_exponent_mask)); }
 HWY_INLINE bool any_bit(Words x) { return !hn::AllTrue(words, hn::Eq(x, hn::Zero(words))); }
 
+// Stops g++ from loading a vector again for each use, or from copying it around between uses.
+HWY_INLINE Floats in_register(Floats x) {
+#if HWY_ARCH_X86
+  asm("" : "+v"(x.raw));
+#endif
+  return x;
+}
+
 // For values that are known to fit. Highway's ConvertTo spends three more instructions on saturation.
 HWY_INLINE Ints truncate(Floats x) {
   using Native [[gnu::vector_size(sizeof(Floats))]] = std::int32_t;

@@ -50,9 +50,10 @@ class Decoder {
     const Ints magnitude = hn::BitCast(ints, placed);
     const auto where = [](auto mask) HWY_ATTR { return hn::RebindMask(words, mask); };
 
-    // A subnormal's fraction is put behind a hidden bit, which is then subtracted.
+    // A subnormal's fraction is put behind a hidden bit, which is then subtracted. Rounding down, a zero
+    // comes out of that as -0.
     const Words subnormal =
-        bits_of(hn::Sub(floats_of(hn::Add(placed, smallest_normal_)), floats_of(smallest_normal_)));
+        bits_of(hn::Abs(hn::Sub(floats_of(hn::Add(placed, smallest_normal_)), floats_of(smallest_normal_))));
     const Words special =
         hn::IfThenElse(where(hn::Eq(magnitude, infinity_)), splat(f32_exponent_mask), splat(0x7fffffff));
     Words value =
@@ -62,15 +63,13 @@ class Decoder {
     hn::Store(floats_of(hn::Or(value, sign)), floats, values);
 
     const auto zero = hn::Eq(placed, hn::Zero(words));
-    const Words slack = hn::Sub(splat(127 + window), hn::ShiftRight<23>(hn::Max(value, least_nominal_)));
-    worst_slack_ =
-        hn::Max(worst_slack_, hn::IfThenZeroElse(zero, slack));  // A negative one wraps to a large one.
+    const Words slack =
+        hn::Sub(splat(127 + max_operand_exponent), hn::ShiftRight<23>(hn::Max(value, least_nominal_)));
+    worst_slack_ = hn::Max(worst_slack_, slack);  // A negative one wraps to a large one.
     return hn::IfThenElse(zero, splat(255), slack);
   }
 
-  [[nodiscard]] bool all_in_window() const {
-    return hn::GetLane(hn::MaxOfLanes(words, worst_slack_)) <= 2 * window;
-  }
+  [[nodiscard]] bool all_in_range() const { return hn::GetLane(hn::MaxOfLanes(words, worst_slack_)) < 255; }
 
  private:
   Words magnitude_mask_;
@@ -96,7 +95,7 @@ void pack_rows(const Matrix& a, int depth, Packed& packed) {
       hn::Store(hn::Mul(slack, splat(0x01010101)), words, packed.slacks + row * row_pitch + k);
     }
   }
-  packed.in_window = decoder.all_in_window();
+  packed.in_range = decoder.all_in_range();
 }
 
 void pack_panel(const Matrix& b, int depth, Packed& packed) {
@@ -111,5 +110,5 @@ void pack_panel(const Matrix& b, int depth, Packed& packed) {
     }
     hn::Store(slacks, words, packed.slacks + k * lanes);
   }
-  packed.in_window = decoder.all_in_window();
+  packed.in_range = decoder.all_in_range();
 }

@@ -124,8 +124,10 @@ class TunedReducer {
   void run_steps(Fused rule, bool interleaved, const Tile& tile) const {
     rule.step_products = instruction_.step_products();
     const Step step{.rule = rule, .interleaved = interleaved};
+    std::fesetround(step.biased() ? FE_DOWNWARD : FE_TOWARDZERO);
+    if (kernels_.fused_narrow(step, tile)) return;
     std::fesetround(FE_TOWARDZERO);
-    if (!kernels_.fused_narrow(step, tile)) kernels_.fused_wide(step, tile);
+    kernels_.fused_wide(step, tile);
   }
 
   void run_tile(const Fused& rule, const Tile& tile) const { run_steps(rule, false, tile); }
