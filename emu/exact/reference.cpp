@@ -26,8 +26,7 @@ void multiply_add(const double* a, const double* b, double* c, std::int64_t rows
   for (std::int64_t j = 0; j < columns; j += 2 * lanes) {
     for (std::int64_t i = 0; i < rows; i += 4) {
       const auto place = [&](int v) { return c + (i + v / 2) * pitch + j + v % 2 * lanes; };
-      hn::Vec<decltype(tag)>
-          sums[8];  // NOLINT(modernize-avoid-c-arrays): std::array lacks the target's attributes.
+      hn::Vec<decltype(tag)> sums[8];
 #pragma GCC unroll 8
       for (int v = 0; v < 8; ++v) sums[v] = hn::LoadU(tag, place(v));
       for (std::int64_t k = 0; k < depth; ++k) {

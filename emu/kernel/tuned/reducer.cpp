@@ -32,7 +32,7 @@ class Scratch {
   }
 
  private:
-  hwy::AlignedFreeUniquePtr<T[]> memory_;  // NOLINT(modernize-avoid-c-arrays): Highway's own type.
+  hwy::AlignedFreeUniquePtr<T[]> memory_;
   std::int64_t size_ = 0;
 };
 
