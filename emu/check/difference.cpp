@@ -8,7 +8,6 @@
 #include "support/fail.hpp"
 #include "support/text.hpp"
 #include "tensor/codes.hpp"
-#include "tensor/interpret.hpp"
 
 namespace lastbit {
 namespace internal {
@@ -22,6 +21,15 @@ struct Distant {
 
   [[nodiscard]] auto rank() const { return std::pair(distance, -index); }
 };
+
+std::int64_t integer_distance(std::uint64_t got, std::uint64_t want, const Format& format) {
+  // With the sign bit flipped, signed codes count up in the order of their values.
+  const std::uint64_t flip = std::uint64_t{format.kind == Format::Kind::signed_integer}
+                             << (format.bits() - 1);
+  const auto [low, high] = std::minmax({got ^ flip, want ^ flip});
+  const auto steps = static_cast<std::int64_t>(std::min<std::uint64_t>(high - low, farthest));
+  return (got ^ flip) == high ? steps : -steps;
+}
 
 // Bin n holds the distances of n bits, and bin -n their negatives.
 class Histogram {
@@ -52,6 +60,10 @@ class DifferenceCounter {
   explicit DifferenceCounter(Report& report) : report_(report), format_(report.format) {}
 
   void add(std::int64_t first, std::span<const std::uint64_t> got, std::span<const std::uint64_t> want) {
+    if (!format_.is_float()) {
+      for (std::int64_t i = 0; i < std::ssize(got); ++i) add_integers(first + i, got[i], want[i]);
+      return;
+    }
     const Format format = format_;
     const std::uint64_t largest = detail::max_finite_magnitude(format);
     std::int64_t ordinary = 0;
@@ -70,6 +82,15 @@ class DifferenceCounter {
   [[nodiscard]] const std::vector<Distant>& worst() const { return worst_.items(); }
 
  private:
+  void add_integers(std::int64_t index, std::uint64_t got, std::uint64_t want) {
+    const std::int64_t distance = integer_distance(got, want, format_);
+    histogram_.add(distance);
+    if (distance == 0) return;
+    ++report_.mismatches;
+    report_.max_finite_ulp = std::max(report_.max_finite_ulp, std::abs(distance));
+    worst_.offer({.distance = std::abs(distance), .index = index});
+  }
+
   void add_pair(std::int64_t index, std::uint64_t got_code, std::uint64_t want_code) {
     const Number got = decode(got_code, format_);
     const Number want = decode(want_code, format_);
@@ -112,6 +133,7 @@ class DifferenceCounter {
 }  // namespace
 
 std::optional<std::int64_t> ulp_distance(std::uint64_t got, std::uint64_t want, const Format& format) {
+  if (!format.is_float()) return integer_distance(got, want, format);
   const auto ordinal = [&](std::uint64_t code) -> std::optional<std::int64_t> {
     const Number number = decode(code, format);
     if (!number.is_finite()) return std::nullopt;
@@ -161,16 +183,17 @@ void require_comparable(const Tensor& got, const Shape& shape) {
 
 Report compare(const Tensor& got, const Tensor& want) {
   // Bare bit patterns are read in the other side's format.
-  const Format format = got.format().is_float() ? got.format() : want.format();
-  internal::require_float(format, "each side");
-  if (want.format().is_float() && want.format() != format) {
+  const auto is_bare = [](const Format& format) {
+    return format == internal::unsigned_format(format.bytes());
+  };
+  const Format format = is_bare(got.format()) ? want.format() : got.format();
+  if (!is_bare(want.format()) && want.format() != format) {
     internal::fail(
         "cannot compare {} with {}; name the format of both with --format, or round one with lastbit cast",
         format.name, want.format().name);
   }
   internal::require_comparable(got, want.shape());
-  Report report =
-      internal::measure_difference(internal::interpret(got, format), internal::interpret(want, format));
+  Report report = internal::measure_difference(got.reinterpreted(format), want.reinterpreted(format));
   report.op = "compare";
   report.verdict = report.mismatches == 0 ? Verdict::exact : Verdict::wrong;
   report.reason =

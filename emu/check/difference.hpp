@@ -11,7 +11,7 @@ namespace lastbit::internal {
 inline constexpr std::size_t worst_shown = 10;
 
 /// The steps from `want` up to `got`, with both zeros at one place. Nothing unless both are finite.
-/// Only f64 can exceed the range of the result, which then saturates.
+/// Only 64-bit formats can exceed the range of the result, which then saturates.
 [[nodiscard]] std::optional<std::int64_t> ulp_distance(std::uint64_t got, std::uint64_t want,
                                                        const Format& format);
 

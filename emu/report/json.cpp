@@ -4,6 +4,7 @@
 #include "lastbit/report.hpp"
 #include "lastbit/rounding.hpp"
 #include "report/json_parts.hpp"
+#include "support/integer.hpp"
 #include "tensor/codes.hpp"
 
 namespace lastbit {
@@ -17,13 +18,19 @@ OrderedJson special_json(const Report::Special& special) {
   return {{"got", special.got}, {"golden", special.golden}, {"mismatches", special.mismatches}};
 }
 
+OrderedJson value_json(std::uint64_t code, const Format& format) {
+  if (format.is_float()) return to_double(code, format);
+  if (format.kind == Format::Kind::signed_integer) return internal::sign_extended(code, format.bits());
+  return code;
+}
+
 // JSON has no NaN or infinity: such a value comes out as null, and its bits tell which it is.
 OrderedJson element_json(const Report::Element& element, const Format& format) {
   return {{"index", element.index},
           {"got", "0x" + internal::hex_code(element.got, format)},
           {"golden", "0x" + internal::hex_code(element.golden, format)},
-          {"got_value", to_double(element.got, format)},
-          {"golden_value", to_double(element.golden, format)},
+          {"got_value", value_json(element.got, format)},
+          {"golden_value", value_json(element.golden, format)},
           {"ulp", or_null(element.ulp)},
           {"exact", or_null(element.exact)},
           {"exact_hex", element.exact ? OrderedJson(element.exact_hex) : OrderedJson()},
@@ -55,6 +62,23 @@ OrderedJson bounds_json(const Report::Bounds& bounds) {
   return {{"beyond_proven", bounds.beyond_proven},
           {"tried", bounds.tried},
           {"beyond_trials", bounds.beyond_trials}};
+}
+
+OrderedJson evidence_json(const Evidence& evidence) {
+  return {{"level", to_string(evidence.level)}, {"source", evidence.source}};
+}
+
+OrderedJson profile_json(const Report::Profile& profile) {
+  return {{"name", profile.name}, {"evidence", evidence_json(profile.evidence)}};
+}
+
+OrderedJson tolerance_json(const Report::Tolerance& tolerance) {
+  return {{"name", tolerance.name},
+          {"rule", tolerance.rule},
+          {"evidence", evidence_json(tolerance.evidence)},
+          {"beyond", tolerance.beyond},
+          {"unpromised", tolerance.unpromised},
+          {"largest_share", tolerance.largest_share}};
 }
 
 }  // namespace
@@ -89,6 +113,8 @@ std::string to_json(const Report& report) {
       {"causes", OrderedJson::array()},
       {"accuracy", or_null(report.accuracy, accuracy_json)},
       {"bounds", or_null(report.bounds, bounds_json)},
+      {"profile", or_null(report.profile, profile_json)},
+      {"tolerance", or_null(report.tolerance, tolerance_json)},
   });
 }
 

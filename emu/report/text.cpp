@@ -6,6 +6,7 @@
 #include "lastbit/report.hpp"
 #include "lastbit/rounding.hpp"
 #include "report/table.hpp"
+#include "support/integer.hpp"
 #include "support/text.hpp"
 #include "tensor/codes.hpp"
 
@@ -22,14 +23,25 @@ std::string mismatch_line(const Report& report) {
                      grouped(report.max_finite_ulp), report.max_ulp ? "" : " where both are finite");
 }
 
+Row evidence_row(const Evidence& evidence) {
+  return {"evidence", fmt::format("{}: {}", to_string(evidence.level), evidence.source)};
+}
+
 std::string overview(const Report& report) {
   std::vector<Row> rows{{"output", fmt::format("{} {}", bracketed(report.shape), report.format.name)},
                         {"differing", mismatch_line(report)}};
   if (report.unit && report.schedule) {
     rows.push_back(
         {"model", fmt::format("{}, one chain of K = {}", report.unit->name, report.schedule->instruction_k)});
-    rows.push_back({"evidence", fmt::format("{}: {}", to_string(report.unit->evidence.level),
-                                            report.unit->evidence.source)});
+    rows.push_back(evidence_row(report.unit->evidence));
+  }
+  if (report.profile) {
+    rows.push_back({"profile", report.profile->name});
+    rows.push_back(evidence_row(report.profile->evidence));
+  }
+  if (report.tolerance) {
+    rows.push_back({"bound", fmt::format("{}: {}", report.tolerance->name, report.tolerance->rule)});
+    rows.push_back(evidence_row(report.tolerance->evidence));
   }
   return table_text(rows, "", "  ");
 }
@@ -49,6 +61,7 @@ std::string histogram_section(const Report& report) {
 }
 
 std::string specials_section(const Report& report) {
+  if (!report.format.is_float()) return "";
   std::vector<Row> rows{{"", "got", "golden", "disagree"}};
   bool any = false;
   for (const auto& [name, special] : {std::pair("NaN", report.nan), std::pair("infinity", report.infinity),
@@ -62,10 +75,16 @@ std::string specials_section(const Report& report) {
   return "\nSpecial values\n" + table_text(rows, "lrrr", "  ");
 }
 
+std::string value_text(std::uint64_t code, const Format& format) {
+  if (format.is_float()) return fmt::format("{:.9g}", to_double(code, format));
+  return format.kind == Format::Kind::signed_integer ? std::to_string(sign_extended(code, format.bits()))
+                                                     : std::to_string(code);
+}
+
 std::string worst_section(const Report& report) {
   if (report.worst.empty()) return "";
   const auto code_and_value = [&](std::uint64_t code) {
-    return fmt::format("{} = {:.9g}", hex_code(code, report.format), to_double(code, report.format));
+    return hex_code(code, report.format) + " = " + value_text(code, report.format);
   };
   std::vector<Row> rows{{"index", "got", "golden", "ULP", report.worst.front().exact ? "exact" : ""}};
   for (const Report::Element& element : report.worst) {

@@ -17,7 +17,8 @@ struct CheckOptions {
 [[nodiscard]] Report check_gemm(const Tensor& a, const Tensor& b, const Tensor& got,
                                 const GemmOptions& options, const CheckOptions& check = {});
 
-/// Compares two tensors of one shape and format. With no inputs to explain a difference, any is `wrong`.
+/// Compares two tensors of one shape and format, float or integer. Unsigned integers that face another
+/// format are its bit patterns. With no inputs to explain a difference, any is `wrong`.
 [[nodiscard]] Report compare(const Tensor& got, const Tensor& want);
 
 }  // namespace lastbit

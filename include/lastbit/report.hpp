@@ -14,12 +14,13 @@ namespace lastbit {
 
 enum class Verdict : std::uint8_t {
   exact,      ///< Every bit equals the golden output.
-  plausible,  ///< Not identical, but no further off than another order of summation explains.
+  plausible,  ///< Not identical, but explained by another order of summation or within a stated bound.
   wrong,
 };
 
 struct Report {
-  /// Finite pairs whose signed distance, got minus golden, lies from `low` to `high` ULP.
+  /// Finite pairs whose signed distance, got minus golden, lies from `low` to `high` ULP. The ULP of an
+  /// integer format is 1.
   struct Bin {
     std::int64_t low = 0;
     std::int64_t high = 0;
@@ -72,9 +73,25 @@ struct Report {
     std::int64_t promote_every = 0;  ///< 0: never.
   };
 
+  /// Whose conversions or operations the golden output follows, and how we know them.
+  struct Profile {
+    std::string name{};
+    Evidence evidence{};
+  };
+
+  /// The error that a vendor allows an approximate function.
+  struct Tolerance {
+    std::string name{};
+    std::string rule{};  ///< In words, with the vendor's own measure.
+    Evidence evidence{};
+    std::int64_t beyond = 0;      ///< Elements that break it.
+    std::int64_t unpromised = 0;  ///< Elements outside its domain, which are not judged.
+    double largest_share = 0;     ///< The largest error, over what is allowed there.
+  };
+
   Verdict verdict = Verdict::wrong;
   std::string reason{};  ///< One sentence.
-  std::string op{};      ///< `gemm` or `compare`.
+  std::string op{};      ///< `gemm`, `op`, `cast` or `compare`.
   Format format{};
   Shape shape{};
   std::int64_t elements = 0;
@@ -92,6 +109,8 @@ struct Report {
   std::optional<Schedule> schedule{};
   std::optional<Accuracy> accuracy{};
   std::optional<Bounds> bounds{};
+  std::optional<Profile> profile{};
+  std::optional<Tolerance> tolerance{};
 };
 
 [[nodiscard]] std::string_view to_string(Verdict verdict);

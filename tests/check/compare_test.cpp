@@ -65,10 +65,25 @@ TEST(Compare, SortsEachKindOfDifference) {
   EXPECT_THAT(order, testing::ElementsAre(4, 5, 1, 0, 2, 3));
 }
 
+TEST(Compare, IntegersDifferByTheirValues) {
+  Report report =
+      compare(Tensor::from_bits(s8, {3}, {0x80, 0xff, 5}), Tensor::from_bits(s8, {3}, {0x7f, 0, 5}));
+  EXPECT_EQ(report.mismatches, 2);
+  EXPECT_EQ(report.max_ulp, 255);
+  EXPECT_EQ(report.worst.at(1).ulp, -1);
+  report.profile = {.name = "vendor", .evidence = {.source = "a guess"}};
+  EXPECT_THAT(to_text(report), testing::AllOf(testing::HasSubstr("80 = -128"), testing::HasSubstr("vendor"),
+                                              testing::HasSubstr("assumed: a guess")));
+  EXPECT_THAT(to_json(report),
+              testing::AllOf(testing::HasSubstr("\"got_value\": -128"), testing::HasSubstr("a guess")));
+  EXPECT_EQ(internal::ulp_distance(0x80, 0x7f, u8), 1);
+  EXPECT_EQ(internal::ulp_distance(0, UINT64_MAX, u64), -INT64_MAX);
+}
+
 TEST(Compare, RefusesWhatCannotBeCompared) {
   EXPECT_REFUSED(compare(Tensor(f16, {2}), Tensor(bf16, {2})), "cannot compare f16 with bf16");
   EXPECT_REFUSED(compare(Tensor(f16, {2, 1}), Tensor(f16, {1, 2})), "mismatched shapes");
-  EXPECT_REFUSED(compare(Tensor(u8, {2}), Tensor(u8, {2})), "--format");
+  EXPECT_REFUSED(compare(Tensor(s16, {2}), Tensor(f16, {2})), "cannot compare s16 with f16");
   EXPECT_REFUSED(compare(Tensor(f16, {0}), Tensor(f16, {0})), "nothing to judge");
 }
 

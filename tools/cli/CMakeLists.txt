@@ -11,6 +11,7 @@ add_executable(lastbit_cli
   replay.cpp
   terminal.cpp
   units.cpp
+  verdict.cpp
 )
 set_target_properties(lastbit_cli PROPERTIES OUTPUT_NAME lastbit)
 target_compile_definitions(lastbit_cli PRIVATE LASTBIT_VERSION="${PROJECT_VERSION}")

@@ -1,37 +1,14 @@
-// The commands that end in a verdict.
+// `check gemm` and `compare`.
 #include "lastbit/check.hpp"
 
 #include <memory>
 
 #include "commands.hpp"
 #include "inputs.hpp"
-#include "support/fail.hpp"
-#include "support/text.hpp"
 #include "terminal.hpp"
+#include "verdict.hpp"
 
 namespace lastbit::cli {
-namespace {
-
-struct VerdictArguments {
-  std::string accept = "exact";
-  Text json{};
-
-  void declare(const Command& command) {
-    command.option("--accept", "exact|plausible", "The weakest verdict that exits with 0", accept);
-    command.option("--json", "PATH", "Write the report as JSON too; - prints it in place of the text", json);
-  }
-
-  [[nodiscard]] Exit judge(const std::function<Report()>& make_report) const {
-    if (accept != "exact" && accept != "plausible") {
-      internal::fail("cannot --accept '{}'; choose exact or plausible", internal::printable(accept));
-    }
-    require_publishable(json);
-    const Report report = make_report();
-    publish(to_text(report), to_json(report), json);
-    return report.verdict == Verdict::exact || to_string(report.verdict) == accept ? Exit::success
-                                                                                   : Exit::rejected;
-  }
-};
 
 void add_check_gemm(const Command& check) {
   struct Arguments {
@@ -57,12 +34,6 @@ void add_check_gemm(const Command& check) {
       return check_gemm(a, b, got, options, arguments->check);
     });
   });
-}
-
-}  // namespace
-
-void add_check(const Command& program) {
-  add_check_gemm(program.subcommand("check", "Judge a kernel's output: exact, plausible or wrong"));
 }
 
 void add_compare(const Command& program) {

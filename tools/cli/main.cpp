@@ -11,7 +11,8 @@ int main(int argc, char** argv) {
   std::signal(SIGXFSZ, SIG_IGN);
   try {
     return static_cast<int>(run_program(argc, argv, [](const Command& program) {
-      add_check(program);
+      const Command check = program.subcommand("check", "Judge a kernel's output: exact, plausible or wrong");
+      add_check_gemm(check);
       add_gemm(program);
       add_compare(program);
       add_cast(program);
