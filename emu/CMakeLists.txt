@@ -19,6 +19,7 @@ add_library(lastbit STATIC
   io/save.cpp
 
   exact/dot.cpp
+  exact/function.cpp
   exact/reference.cpp
 
   ops/cast.cpp
@@ -26,6 +27,14 @@ add_library(lastbit STATIC
   ops/cast_rule.cpp
   ops/profile.cpp
   ops/stochastic.cpp
+  ops/float_element.cpp
+  ops/integer_element.cpp
+  ops/op.cpp
+  ops/op_kernels.cpp
+  ops/op_plan.cpp
+  ops/op_profiles.cpp
+  ops/operation.cpp
+  ops/promote.cpp
 
   unit/arch.cpp
   unit/dot.cpp
@@ -46,10 +55,12 @@ add_library(lastbit STATIC
   check/accuracy.cpp
   check/bound.cpp
   check/check_gemm.cpp
+  check/check_op.cpp
   check/difference.cpp
   check/replay.cpp
   check/screen.cpp
   check/terms.cpp
+  check/tolerance.cpp
   check/trials.cpp
 
   report/json.cpp
@@ -72,6 +83,15 @@ target_compile_definitions(lastbit PRIVATE
 
 # These include themselves once for each instruction set.
 set_source_files_properties(exact/reference.cpp kernel/tuned/kernels.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(ops/op_kernels.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
+include(find_mpfr.cmake)
+find_path(LASTBIT_MPFR_INCLUDE_DIR mpfr.h)
+if(NOT TARGET lastbit::mpfr OR NOT LASTBIT_MPFR_INCLUDE_DIR)
+  message(FATAL_ERROR "MPFR was not found; on Debian, install libmpfr-dev")
+endif()
+target_include_directories(lastbit SYSTEM PRIVATE ${LASTBIT_MPFR_INCLUDE_DIR})
+target_link_libraries(lastbit PRIVATE lastbit::mpfr)
 
 include(CMakePackageConfigHelpers)
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/lastbit)
@@ -79,5 +99,5 @@ write_basic_package_version_file(lastbit-config-version.cmake COMPATIBILITY AnyN
 install(TARGETS lastbit EXPORT lastbit-targets)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/lastbit TYPE INCLUDE)
 install(EXPORT lastbit-targets NAMESPACE lastbit:: DESTINATION ${package_dir})
-install(FILES lastbit-config.cmake ${CMAKE_CURRENT_BINARY_DIR}/lastbit-config-version.cmake
+install(FILES lastbit-config.cmake find_mpfr.cmake ${CMAKE_CURRENT_BINARY_DIR}/lastbit-config-version.cmake
   DESTINATION ${package_dir})

@@ -27,6 +27,36 @@ target_compile_options(lastbit_tests PRIVATE -O1)
 set_target_properties(lastbit_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 7)
 gtest_discover_tests(lastbit_tests DISCOVERY_MODE PRE_TEST)
 
+add_executable(lastbit_op_tests
+  support/main.cpp
+  support/op_judge.cpp
+  ops/op_judged_test.cpp
+  ops/op_test.cpp
+  check/check_op_test.cpp
+)
+# The value types have the names of the formats, which the other tests use unqualified.
+add_executable(lastbit_value_tests
+  values/cuda_host_test.cpp
+  values/eigen_test.cpp
+  values/values_test.cpp
+)
+find_package(Eigen3 3.4 REQUIRED NO_MODULE)
+target_link_libraries(lastbit_op_tests PRIVATE lastbit_internal GTest::gmock rapidcheck Boost::headers hwy::hwy)
+target_link_libraries(lastbit_value_tests PRIVATE lastbit_internal GTest::gtest_main Eigen3::Eigen)
+foreach(target lastbit_op_tests lastbit_value_tests)
+  target_include_directories(${target} PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+  target_compile_options(${target} PRIVATE -O1)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON)
+  gtest_discover_tests(${target} DISCOVERY_MODE PRE_TEST)
+endforeach()
+find_path(LASTBIT_CUDA_INCLUDE_DIR cuda_fp16.h HINTS ENV CUDA_PATH PATHS /usr/local/cuda PATH_SUFFIXES include)
+if(LASTBIT_CUDA_INCLUDE_DIR)
+  target_include_directories(lastbit_value_tests SYSTEM PRIVATE ${LASTBIT_CUDA_INCLUDE_DIR})
+endif()
+# Every pair of operands of 8 bits or fewer, where the tests take a sample. Too slow for CI.
+add_custom_target(sweep_ops USES_TERMINAL
+  COMMAND ${CMAKE_COMMAND} -E env LASTBIT_SWEEP=1 $<TARGET_FILE:lastbit_op_tests> --gtest_filter=OpJudged.*)
+
 # Each file of end-to-end tests is one CTest test. conftest.py exits with 77 if all of it was skipped.
 file(GLOB_RECURSE scripts CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} test_*.py)
 string(FIND "${CMAKE_CXX_FLAGS}" "-fsanitize" sanitize_at)

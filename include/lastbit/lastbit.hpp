@@ -7,6 +7,7 @@
 #include "lastbit/format.hpp"
 #include "lastbit/gemm.hpp"
 #include "lastbit/io.hpp"
+#include "lastbit/op.hpp"
 #include "lastbit/path.hpp"
 #include "lastbit/profile.hpp"
 #include "lastbit/replay.hpp"

@@ -1,5 +1,6 @@
 #include <iostream>
 #include <lastbit/lastbit.hpp>
+#include <lastbit/values.hpp>
 
 int main() try {
   using lastbit::Tensor;
@@ -7,7 +8,8 @@ int main() try {
   const Tensor b = Tensor::from_values(lastbit::formats::e4m3, {2, 1}, {448, 1});
   const Tensor d = lastbit::gemm(a, b, {.arch = "h100"});
   const lastbit::Report report = lastbit::check_gemm(a, b, d, {.arch = "h100"});
-  std::cout << d.value(0) << ' ' << lastbit::to_string(report.verdict) << '\n';
+  std::cout << d.value(0) << ' ' << lastbit::to_string(report.verdict) << ' ' << log2(lastbit::bf16(1024))
+            << '\n';
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';
   return 2;

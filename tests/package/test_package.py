@@ -10,7 +10,7 @@ def test_an_outside_project_finds_the_installed_package(release_build, tmp_path)
         ["cmake", "-G", "Ninja", "-S", source, "-B", build, f"-DCMAKE_PREFIX_PATH={prefix}"], check=True
     )
     subprocess.run(["cmake", "--build", build], check=True)
-    assert subprocess.check_output([build / "consumer"], text=True) == "200704 exact\n"
+    assert subprocess.check_output([build / "consumer"], text=True) == "200704 exact 10\n"
     assert subprocess.check_output([prefix / "bin" / "lastbit", "--version"], text=True).startswith(
         "lastbit "
     )

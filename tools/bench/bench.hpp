@@ -15,5 +15,6 @@ using Setup = std::function<Work()>;
 void add_ratio(const std::string& name, const Setup& subject, const Setup& baseline);
 
 void add_gemm_benchmarks();
+void add_op_benchmarks();
 
 }  // namespace lastbit::bench

@@ -54,6 +54,7 @@ int main(int argc, char** argv) {
   benchmark::AddCustomContext("OpenBLAS", openblas_get_config());
   benchmark::AddCustomContext("Best vectors", hwy::TargetName(hwy::SupportedAndGeneratedTargets().front()));
   lastbit::bench::add_gemm_benchmarks();
+  lastbit::bench::add_op_benchmarks();
   benchmark::RunSpecifiedBenchmarks();
   benchmark::Shutdown();
 }

@@ -8,6 +8,7 @@ add_executable(lastbit_cli
   gemm.cpp
   inputs.cpp
   main.cpp
+  op.cpp
   replay.cpp
   terminal.cpp
   units.cpp

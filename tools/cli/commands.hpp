@@ -7,11 +7,13 @@ namespace lastbit::cli {
 void add_gemm(const Command& program);
 void add_compare(const Command& program);
 void add_cast(const Command& program);
+void add_op(const Command& program);
 void add_replay(const Command& program);
 void add_units(const Command& program);
 void add_demo(const Command& program);
 
 // The subcommands of `check`.
 void add_check_gemm(const Command& check);
+void add_check_op(const Command& check);
 
 }  // namespace lastbit::cli

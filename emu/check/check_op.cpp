@@ -1,0 +1,269 @@
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <mutex>
+
+#include "check/best.hpp"
+#include "check/difference.hpp"
+#include "check/tolerance.hpp"
+#include "lastbit/detail/arithmetic.hpp"
+#include "lastbit/op.hpp"
+#include "ops/op_plan.hpp"
+#include "support/fail.hpp"
+#include "support/float_environment.hpp"
+#include "support/integer.hpp"
+#include "support/parallel.hpp"
+#include "support/text.hpp"
+#include "tensor/codes.hpp"
+#include "tensor/interpret.hpp"
+
+namespace lastbit {
+namespace internal {
+namespace {
+
+constexpr double unbounded_share = std::numeric_limits<double>::infinity();
+
+// |x| in units of 2^exponent.
+double size_in(const Number& x, int exponent) {
+  return std::ldexp(static_cast<double>(x.significand), x.exponent - exponent);
+}
+
+// The exponent of the gap between the format's values around x; at a power of two, of the smaller gap.
+int gap_exponent(const Number& x, const Format& format) {
+  const int lead = x.exponent + static_cast<int>(std::bit_width(x.significand - 1)) - 1;
+  return (x.is_zero() ? format.min_exponent() : std::max(lead, format.min_exponent())) - format.fraction_bits;
+}
+
+struct ElementError {
+  double share = 0;    // Of what is allowed.
+  double allowed = 0;  // As an absolute error.
+  std::int64_t index = 0;
+
+  [[nodiscard]] auto rank() const { return std::pair(share, -index); }
+};
+
+// For bits that differ from the golden ones.
+ElementError error_against(const Allowance& allowance, std::uint64_t got_code, const Number& truth,
+                           const ElementRule& rule) {
+  namespace math = detail::arithmetic;
+  const Format& format = rule.format;
+  const std::uint64_t nearest_code = encode(truth, format).code;
+  const Number nearest = decode(nearest_code, format);
+  Number got = decode(got_code, format);
+  if (!got.is_finite() || !nearest.is_finite()) {
+    return {.share = got.is_nan() && nearest.is_nan() ? 0 : unbounded_share};
+  }
+  if (got.is_zero() && nearest.is_zero() && allowance.measure != Measure::absolute) {
+    return {.share = got.negative == nearest.negative ? 0 : unbounded_share};
+  }
+  if (rule.ftz && got.is_zero() && !nearest.is_zero() && got.negative == nearest.negative) {
+    // Any subnormal may have been flushed to it; the largest is the nearest to a normal result.
+    got_code = detail::pack(got.negative, detail::low_bits(format.fraction_bits), format);
+    got = decode(got_code, format);
+  }
+
+  const Number error = math::sum(truth, math::negated(got), Rounding::nearest_even);
+  const int gap = gap_exponent(truth, format);
+  double amount = size_in(error, gap);  // In the measure's own unit,
+  double unit = std::ldexp(1, gap);     // which is this large.
+  if (allowance.measure == Measure::steps) {
+    amount = std::abs(static_cast<double>(*ulp_distance(got_code, nearest_code, format)));
+  } else if (allowance.measure != Measure::ulp) {
+    // A subnormal has too few bits for a relative bound, and gets that of the smallest normal value.
+    unit = allowance.measure == Measure::absolute
+               ? 1
+               : std::max(size_in(truth, 0), std::ldexp(1, format.min_exponent()));
+    amount = size_in(error, 0) / unit;
+  }
+  return {.share = amount == 0 ? 0 : amount / allowance.limit, .allowed = allowance.limit * unit};
+}
+
+Operands operands_at(const OpPlan& plan, std::int64_t index) {
+  Operands codes{};
+  for (std::size_t i = 0; i < plan.operands.size(); ++i) codes[i] = plan.operands[i].bits(index);
+  return codes;
+}
+
+struct ErrorTally {
+  std::int64_t beyond = 0;
+  std::int64_t unpromised = 0;
+  Best<ElementError> worst{worst_shown};
+
+  void merge(const ErrorTally& other) {
+    beyond += other.beyond;
+    unpromised += other.unpromised;
+    for (const ElementError& error : other.worst.items()) worst.offer(error);
+  }
+};
+
+ErrorTally tally_chunk(const OpPlan& plan, const VendorBound& bound, const Tensor& got, const Tensor& golden,
+                       std::int64_t first) {
+  ErrorTally tally;
+  for (std::int64_t index = first; index < std::min(first + chunk_size, got.size()); ++index) {
+    const std::uint64_t code = got.bits(index);
+    if (code == golden.bits(index)) continue;
+    const Operands codes = operands_at(plan, index);
+    const auto allowance = bound.allowance_at(to_double(codes[bound.operand], plan.format));
+    if (!allowance) {
+      ++tally.unpromised;
+      continue;
+    }
+    ElementError error = error_against(*allowance, code, true_value(plan.rule, codes), plan.rule);
+    error.index = index;
+    tally.beyond += error.share > 1 ? 1 : 0;
+    tally.worst.offer(error);
+  }
+  return tally;
+}
+
+void judge_by_bound(Report& report, const OpPlan& plan, const VendorBound& bound, const Tensor& got,
+                    const Tensor& golden, int threads) {
+  ErrorTally tally;
+  std::mutex mutex;
+  parallel_for(ceil_div(got.size(), chunk_size), threads, [&]() -> Task {
+    return [&](std::int64_t chunk) {
+      const ErrorTally part = tally_chunk(plan, bound, got, golden, chunk * chunk_size);
+      const std::scoped_lock lock(mutex);
+      tally.merge(part);
+    };
+  });
+  const std::vector<ElementError>& worst = tally.worst.items();
+  const double largest = worst.empty() ? 0 : worst.front().share;
+  report.tolerance = {.name = bound.name,
+                      .rule = bound.text(),
+                      .evidence = bound.evidence,
+                      .beyond = tally.beyond,
+                      .unpromised = tally.unpromised,
+                      .largest_share = largest};
+  if (report.mismatches == 0) return;
+
+  if (!worst.empty()) report.worst.clear();
+  for (const ElementError& error : worst) {
+    Report::Element element = element_at(got, golden, error.index);
+    element.allowed = error.allowed;
+    element.wrong = error.share > 1;
+    report.worst.push_back(element);
+  }
+  report.verdict = tally.beyond == 0 ? Verdict::plausible : Verdict::wrong;
+  report.reason = tally.beyond == 0
+                      ? fmt::format("the largest error is {:.3g}% of the {} bound", 100 * largest, bound.name)
+                      : fmt::format("the {} bound is broken in {} of {} elements", bound.name,
+                                    grouped(tally.beyond), grouped(report.elements));
+  if (tally.unpromised > 0) {
+    report.reason +=
+        fmt::format("; {} that differ lie outside its domain and were not judged", grouped(tally.unpromised));
+  }
+}
+
+struct OpVariant {
+  std::string description;
+  ElementRule rule;
+};
+
+// The usual ways in which a kernel departs from the operation that was asked for.
+std::vector<OpVariant> op_variants(const ElementRule& rule) {
+  std::vector<OpVariant> list;
+  const auto with = [&](std::string description) -> ElementRule& {
+    list.push_back({std::move(description), rule});
+    return list.back().rule;
+  };
+  const Opcode code = rule.operation.code;
+  if (!rule.format.is_float()) {
+    if (rule.operation.is_shift()) {
+      with("clamped shift counts (--like cuda)").long_shift = LongShift::clamped;
+      with("masked shift counts (--like intel)").long_shift = LongShift::masked;
+    }
+    return list;
+  }
+  if (code == Opcode::function) return list;
+  with(rule.ftz ? "subnormals kept" : "subnormals flushed (--ftz)").ftz = !rule.ftz;
+  if (code == Opcode::fma) with("a rounded product (muladd)").operation.code = Opcode::muladd;
+  if (code == Opcode::muladd) with("a fused product (fma)").operation.code = Opcode::fma;
+  if (code == Opcode::div) with("a multiplication by the rounded reciprocal").divide_by_reciprocal = true;
+  if (code == Opcode::min) with("NaNs passed on (min_nan)").operation.code = Opcode::min_nan;
+  if (code == Opcode::max) with("NaNs passed on (max_nan)").operation.code = Opcode::max_nan;
+  with("--overflow saturate").overflow = Overflow::saturate;
+  for (const Rounding mode : {Rounding::nearest_even, Rounding::toward_zero, Rounding::up, Rounding::down,
+                              Rounding::nearest_away}) {
+    with(fmt::format("--round {}", to_string(mode))).round = mode;
+  }
+  return list;
+}
+
+std::string explain_op_mismatch(const Report& report, const OpPlan& plan, const Tensor& got,
+                                const OpOptions& options) {
+  Tensor trial(plan.format, plan.shape);
+  for (const OpVariant& variant : op_variants(plan.rule)) {
+    OpPlan other = plan;
+    other.rule = variant.rule;
+    try {
+      run_op(other, trial, options);
+    } catch (const InputError&) {
+      continue;  // The variant has no result for these operands, so it did not make the output.
+    }
+    const Report rest = measure_difference(got, trial);
+    if (rest.mismatches == rest.nan_payload_mismatches && rest.mismatches < report.mismatches) {
+      return "the output is what the operation gives with " + variant.description;
+    }
+  }
+  return plan.rule.operation.code == Opcode::function
+             ? "the bits differ from the correctly rounded ones; judge an approximation with --bound"
+             : "the bits differ, and the operation has only one right result";
+}
+
+VendorBound bound_for(OpPlan& plan, const std::string& family) {
+  VendorBound bound = find_bound(family, plan.rule.operation.name, plan.format);
+  const ElementRule& rule = plan.rule;
+  if (rule.round != Rounding::nearest_even || rule.overflow != Overflow::nonfinite || rule.sat || rule.relu) {
+    fail("a bound concerns the plain function; leave out --round, --overflow, --sat and --relu");
+  }
+  if (plan.narrowing || rule.divide_by_reciprocal) {
+    fail("a bound is measured from the true value, but this profile or promotion rounds twice; leave it out");
+  }
+  plan.rule.ftz = rule.ftz || bound.always_flushes;
+  return bound;
+}
+
+Tensor output_under_test(const Tensor& got, const OpPlan& plan) {
+  require_comparable(got, plan.shape);
+  const bool bare =
+      got.format().kind == Format::Kind::unsigned_integer && got.format().bytes() == plan.format.bytes();
+  return bare ? got.reinterpreted(plan.format)
+              : about(fmt::format("the result is {}, and the output under test", plan.format.name),
+                      [&] { return interpret(got, plan.format); });
+}
+
+}  // namespace
+}  // namespace internal
+
+Report check_op(std::string_view name, const std::vector<Tensor>& operands, const Tensor& got,
+                const OpOptions& options, const CheckOpOptions& check) {
+  using namespace internal;
+  const DefaultFloatEnvironment environment;
+  OpPlan plan = plan_op(name, operands, options);
+  const auto bound = check.bound.empty() ? std::nullopt : std::optional(bound_for(plan, check.bound));
+  const Tensor output = output_under_test(got, plan);
+  Tensor golden(plan.format, plan.shape);
+  run_op(plan, golden, options);
+
+  Report report = measure_difference(output, golden);
+  report.op = "op";
+  report.profile = plan.profile;
+  if (report.mismatches == 0) {
+    report.verdict = Verdict::exact;
+    report.reason = "every bit equals the golden output";
+  }
+  if (bound) {
+    judge_by_bound(report, plan, *bound, output, golden, options.threads);
+  } else if (report.mismatches > report.nan_payload_mismatches) {
+    report.reason = explain_op_mismatch(report, plan, output, options);
+  } else if (report.mismatches > 0) {
+    const bool fixed = options.like.vendor == Vendor::cuda;
+    report.verdict = fixed ? Verdict::wrong : Verdict::plausible;
+    report.reason = fixed ? "only the bits of NaNs differ, but the cuda profile fixes those"
+                          : "only the bits of NaNs differ, and IEEE 754 leaves those open";
+  }
+  return report;
+}
+
+}  // namespace lastbit
