@@ -80,6 +80,35 @@ RC_GTEST_PROP(Verdict, TheProvenBoundCoversOrdersChosenToLoseTheMost, ()) {
   RC_ASSERT(report.verdict != Verdict::wrong);
 }
 
+TEST(Verdict, TheWorstOfManyLegalElementsIsStillPlausible) {
+  std::vector<std::int64_t> order(512);
+  std::iota(order.begin(), order.end(), 0);
+  internal::Random(1).shuffle(std::span(order));
+  for (const UnitInfo& unit : units("sm90")) {
+    if (unit.instruction != "wgmma" || unit.a != unit.b) continue;
+    const HardCase one = hard_case(unit, unit.shapes.back(), Style::normal, 96, 96, std::ssize(order), 1);
+    EXPECT_EQ(check_gemm(one.a, one.b, legal_kernel(one, order, 1), one.options).verdict, Verdict::plausible)
+        << unit.name;
+  }
+}
+
+TEST(Verdict, TheProvenBoundIsCloseToWhatAnOrderCanLose) {
+  // Each small product is just under the grid that the last one sets, so a kernel that starts there loses
+  // all.
+  constexpr std::int64_t k = 1024;
+  std::vector<double> values(k, 0x1.6ap-13);
+  values.back() = 1;
+  const Tensor a = Tensor::from_values(bf16, {1, k}, values);
+  const auto judge = [&](double got, bool proven_only) {
+    return check_gemm(a, a, Tensor::from_values(f32, {1, 1}, {got}), {.arch = "h100", .transpose_b = true},
+                      {.proven_only = proven_only})
+        .verdict;
+  };
+  EXPECT_EQ(judge(1, true), Verdict::plausible);
+  EXPECT_EQ(judge(1, false), Verdict::plausible);
+  EXPECT_EQ(judge(1 - k * 0x1p-25, true), Verdict::wrong);
+}
+
 struct Planted {
   Tensor a;
   Tensor b;

@@ -1,5 +1,7 @@
 #include "support/hard_inputs.hpp"
 
+#include <array>
+
 #include "case/generate.hpp"
 #include "support/random.hpp"
 #include "support/testing.hpp"
@@ -94,6 +96,17 @@ void make_products_cancel(Tensor& a, Tensor& b, Random& random) {
   }
 }
 
+// One factor of each of the two products; `line` is a row of A or a column of B.
+void aim_at_the_floor(Tensor line, const Format& accumulator, bool is_a, Random& random) {
+  const bool half = accumulator == f16;
+  const int faint = (half ? -24 : -81) + static_cast<int>(random.below(4));
+  const std::array<Number, 2> factors{
+      Number{.exponent = half ? -12 - static_cast<int>(is_a) : -74, .significand = 1},
+      Number{.negative = random.below(2) == 0, .exponent = faint, .significand = 1}};
+  for (std::int64_t k = 0; k < line.size(); ++k)
+    line.set_bits(k, k < 2 ? encode(factors.at(k), line.format()).code : 0);
+}
+
 }  // namespace
 
 HardCase hard_case(const UnitInfo& unit, const std::string& shape, Style style, std::int64_t m,
@@ -108,7 +121,12 @@ HardCase hard_case(const UnitInfo& unit, const std::string& shape, Style style, 
       .b = styled_tensor(unit.b, {k, n}, style, centre, random.next()),
       .options = {.arch = unit.arch, .instruction = kind + "." + shape, .acc_format = unit.accumulator}};
   if (style == Style::cancelling) make_products_cancel(made.a, made.b, random);
-  if (random.below(4) != 0) {
+  if (style == Style::at_the_floor) {
+    for (std::int64_t i = 0; i < m; ++i)
+      aim_at_the_floor(made.a.slice(0, i, 1), unit.accumulator, true, random);
+    for (std::int64_t j = 0; j < n; ++j)
+      aim_at_the_floor(made.b.slice(1, j, 1), unit.accumulator, false, random);
+  } else if (random.below(4) != 0) {
     const Style of_c = random.below(4) == 0 ? static_cast<Style>(random.below(style_count)) : style;
     made.options.acc_init = styled_tensor(unit.accumulator, {m, n}, of_c, 2 * centre, random.next());
   }

@@ -14,7 +14,8 @@ enum class Style : std::uint8_t {
   any_finite,
   wide,          // Exponents over a random range.
   cancelling,    // Each product is followed by its negative, or nearly.
-  tiny,          // Subnormal operands and results, and the floor E0.
+  tiny,          // Subnormal operands and results.
+  at_the_floor,  // A result on a rounding boundary, and one product near the grid that E0 sets.
   huge,          // Overflow, also between steps.
   largest_sums,  // One sign, one exponent, full significands.
   few_bits,      // Ties.
@@ -22,7 +23,7 @@ enum class Style : std::uint8_t {
   rare_specials,
   positive,
 };
-inline constexpr int style_count = 12;
+inline constexpr int style_count = 13;
 
 struct HardCase {
   UnitInfo unit{};
