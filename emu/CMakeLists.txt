@@ -49,8 +49,16 @@ add_library(lastbit STATIC
   kernel/tuned/kernels.cpp
   kernel/tuned/reducer.cpp
 
+  case/case.cpp
+  case/fill.cpp
   case/generate.cpp
+  case/model.cpp
+  case/ptx_form.cpp
   case/recording.cpp
+  case/suite.cpp
+  case/suite_elementwise.cpp
+  case/suite_kernels.cpp
+  case/suite_matrix.cpp
 
   check/accuracy.cpp
   check/bound.cpp

@@ -16,6 +16,7 @@ add_executable(lastbit_tests
   unit/select_test.cpp
   kernel/gemm_test.cpp
   kernel/tuned_test.cpp
+  case/fill_test.cpp
   check/compare_test.cpp
   check/verdict_test.cpp
 )

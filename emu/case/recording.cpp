@@ -1,13 +1,11 @@
 #include "case/recording.hpp"
 
 #include <algorithm>
+#include <filesystem>
 
 #include "io/json.hpp"
-#include "io/safetensors.hpp"
 #include "support/fail.hpp"
 #include "support/text.hpp"
-#include "tensor/interpret.hpp"
-#include "unit/select.hpp"
 
 namespace lastbit::internal {
 namespace {
@@ -22,6 +20,19 @@ const std::string& metadata_field(const Safetensors& file, const std::string& ke
   return found->second;
 }
 
+Safetensors open_recording(const std::string& path) {
+  const InputFile input = InputFile::map(path);
+  if (path.ends_with(".tar.xz")) fail("is an archive; unpack it with `tar xf`, and name the folder");
+  if (!is_safetensors(input.bytes)) fail("is not a recording; tools/import converts published data into one");
+  Safetensors file(input);
+  const std::string& version = metadata_field(file, "lastbit_recording");
+  if (version != recording_version) {
+    fail("is a recording of version {}, and this lastbit reads version {}; upgrade lastbit",
+         printable(version), recording_version);
+  }
+  return file;
+}
+
 Recording::Provenance read_provenance(const Json& json) {
   Recording::Provenance provenance{.origin = string_field(json, "origin"),
                                    .device = string_field(json, "device"),
@@ -33,67 +44,85 @@ Recording::Provenance read_provenance(const Json& json) {
   return provenance;
 }
 
-// Ignoring a field or a tensor would replay some other computation.
-void require_understood(const Json& description, const Safetensors& file) {
-  const std::vector<std::string> known = split(
-      "op arch instruction a_format b_format acc_format out_format transpose_a transpose_b a b acc_init d",
-      ' ');
-  std::vector<std::string> present = file.keys();
-  for (const auto& item : description.items()) present.push_back(item.key());
-  for (const std::string& name : present) {
-    if (std::ranges::count(known, name) == 0) fail("'{}' is not modelled", printable(name));
+std::vector<std::string> recordings_under(const std::string& path) {
+  namespace fs = std::filesystem;
+  std::error_code error;
+  if (!fs::is_directory(path, error)) return {path};
+  std::vector<std::string> found;
+  for (fs::recursive_directory_iterator entry(path, error), end; !error && entry != end;
+       entry.increment(error)) {
+    if (entry->path().extension() == recording_extension) found.push_back(entry->path().string());
   }
-}
-
-void read_gemm(const Json& description, const Safetensors& file, Recording& recording) {
-  const auto flag = [&](const std::string& key) {
-    return description.contains(key) && bool_field(description, key);
-  };
-  GemmOptions options{.arch = string_field(description, "arch"),
-                      .instruction = string_field(description, "instruction"),
-                      .transpose_a = flag("transpose_a"),
-                      .transpose_b = flag("transpose_b")};
-  const std::string a_name = string_field(description, "a_format");
-  const std::string b_name = string_field(description, "b_format");
-  const std::string acc_name = string_field(description, "acc_format");
-  const std::string out_name = string_field(description, "out_format");
-  try {
-    require_understood(description, file);
-    options.acc_format = parse_format(acc_name);
-    options.out_format = parse_format(out_name);
-    (void)select_instruction(options.arch, options.instruction, parse_format(a_name), parse_format(b_name),
-                             options.acc_format);
-  } catch (const InputError& error) {
-    recording.not_modelled = error.what();
-    return;
+  if (error) fail("{}: cannot search it: {}", path, error.message());
+  if (found.empty()) {
+    fail("{}: holds no {} recording; convert published data first, with tools/import/import_recordings.py",
+         path, recording_extension);
   }
-  if (file.contains("acc_init")) options.acc_init = file.tensor("acc_init");
-  recording.gemm = {.a = interpret(file.tensor("a"), parse_format(a_name)),
-                    .b = interpret(file.tensor("b"), parse_format(b_name)),
-                    .options = options};
+  std::ranges::sort(found);
+  return found;
 }
 
 }  // namespace
 
-Recording read_recording(const std::string& path) {
-  const InputFile input = InputFile::map(path);
-  if (!is_safetensors(input.bytes)) fail("is not a recording; tools/import converts published data into one");
-  const Safetensors file(input);
-  const std::string& version = metadata_field(file, "lastbit_recording");
-  if (version != recording_version) {
-    fail("is a recording of version {}, and this lastbit reads version {}; upgrade lastbit",
-         printable(version), recording_version);
+Recording::Recording(const std::string& path)
+    : file_(open_recording(path)),
+      description_(parse_case(metadata_field(file_, "case"))),
+      provenance_(read_provenance(parse_json_object(metadata_field(file_, "provenance")))) {
+  if (!file_.contains("d") && description_.output.crc32.empty()) {
+    fail("has neither an output 'd' nor its digest; record it again");
   }
-  const Json description = parse_json_object(metadata_field(file, "case"));
-  Recording recording{.op = string_field(description, "op"),
-                      .provenance = read_provenance(parse_json_object(metadata_field(file, "provenance"))),
-                      .output = file.tensor("d")};
-  if (recording.op == "mma" || recording.op == "gemm") {
-    read_gemm(description, file, recording);
-  } else {
-    recording.not_modelled = fmt::format("the operation '{}' is not modelled", printable(recording.op));
+}
+
+std::vector<std::string> Recording::input_names() const {
+  std::vector<std::string> names = file_.keys();
+  std::erase(names, "d");
+  for (const auto& entry : description_.inputs) add_once(names, entry.first);
+  std::ranges::sort(names);
+  return names;
+}
+
+Tensor Recording::input(const std::string& name) const {
+  const auto found = description_.inputs.find(name);
+  if (found == description_.inputs.end()) return file_.tensor(name);
+  const Operand& operand = found->second;
+  return about(fmt::format("input '{}'", printable(name)), [&] {
+    Tensor tensor = operand.fill.empty() ? file_.tensor(name) : filled(operand);
+    require_digest(tensor, operand);
+    return tensor;
+  });
+}
+
+std::optional<Tensor> Recording::output() const {
+  if (!file_.contains("d")) return std::nullopt;
+  return file_.tensor("d");
+}
+
+Shape Recording::output_shape() const {
+  return file_.contains("d") ? file_.tensor("d").shape() : description_.output.shape;
+}
+
+void Recording::write_digest_only(const std::string& path, const Tensor& output) const {
+  Json description = parse_json_object(file_.metadata().at("case"));
+  description["output"] = {
+      {"format", description_.output.format}, {"shape", output.shape()}, {"crc32", crc32_of(output)}};
+  std::map<std::string, std::string> metadata = file_.metadata();
+  metadata["case"] = description.dump();
+  std::map<std::string, Tensor> stored;
+  for (const std::string& key : file_.keys()) {
+    if (key != "d") stored[key] = file_.tensor(key);
   }
-  return recording;
+  OutputFile file(path);
+  write_safetensors(file, stored, metadata);
+  file.commit();
+}
+
+std::vector<std::string> find_recordings(const std::vector<std::string>& paths) {
+  std::vector<std::string> files;
+  for (const std::string& path : paths) {
+    const std::vector<std::string> found = recordings_under(path);
+    files.insert(files.end(), found.begin(), found.end());
+  }
+  return files;
 }
 
 }  // namespace lastbit::internal

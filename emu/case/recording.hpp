@@ -1,17 +1,21 @@
-// The recording format. docs/recordings.md describes it.
+// A case with what it gave. docs/recordings.md describes the file.
 #pragma once
 
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
-#include "lastbit/gemm.hpp"
+#include "case/case.hpp"
+#include "io/safetensors.hpp"
 
 namespace lastbit::internal {
 
 inline constexpr std::string_view recording_extension = ".lbrec";
 
-struct Recording {
+/// Errors leave the path for the caller to add.
+class Recording {
+ public:
   struct Provenance {
     std::string origin{};
     std::string device{};
@@ -19,20 +23,30 @@ struct Recording {
     std::string method{};
   };
 
-  struct Gemm {
-    Tensor a{};
-    Tensor b{};
-    GemmOptions options{};
-  };
+  /// Throws InputError for a damaged file or a newer version.
+  explicit Recording(const std::string& path);
 
-  std::string op{};
-  Provenance provenance{};
-  std::optional<Gemm> gemm{};  ///< Absent if the model cannot compute the recording,
-  std::string not_modelled{};  ///< for this reason.
-  Tensor output{};
+  [[nodiscard]] const Case& description() const { return description_; }
+  [[nodiscard]] const Provenance& provenance() const { return provenance_; }
+
+  /// Those that are stored, and those that the case describes.
+  [[nodiscard]] std::vector<std::string> input_names() const;
+  /// As it is stored, or made again from its seed. Throws InputError if it has the wrong digest.
+  [[nodiscard]] Tensor input(const std::string& name) const;
+  /// Nothing if only its digest was kept.
+  [[nodiscard]] std::optional<Tensor> output() const;
+  [[nodiscard]] Shape output_shape() const;
+
+  /// Writes the recording with a digest in place of `output`, which is the output in its own format.
+  void write_digest_only(const std::string& path, const Tensor& output) const;
+
+ private:
+  Safetensors file_;
+  Case description_;
+  Provenance provenance_;
 };
 
-/// Throws InputError for a damaged file or a newer version. Errors leave the path for the caller to add.
-[[nodiscard]] Recording read_recording(const std::string& path);
+/// Each path is a recording, or a folder that is searched for them.
+[[nodiscard]] std::vector<std::string> find_recordings(const std::vector<std::string>& paths);
 
 }  // namespace lastbit::internal

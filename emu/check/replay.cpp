@@ -1,10 +1,7 @@
 #include "lastbit/replay.hpp"
 
-#include <filesystem>
-
-#include "case/recording.hpp"
+#include "case/model.hpp"
 #include "check/difference.hpp"
-#include "kernel/problem.hpp"
 #include "support/fail.hpp"
 #include "support/text.hpp"
 #include "tensor/codes.hpp"
@@ -15,52 +12,72 @@ namespace {
 
 using namespace internal;
 
-std::vector<std::string> find_recordings(const std::string& path) {
-  namespace fs = std::filesystem;
-  std::error_code error;
-  if (!fs::is_directory(path, error)) return {path};
-  std::vector<std::string> found;
-  for (fs::recursive_directory_iterator entry(path, error), end; !error && entry != end;
-       entry.increment(error)) {
-    if (entry->path().extension() == recording_extension) found.push_back(entry->path().string());
+// For an elementwise operation, they tell more than the index.
+std::string recorded_operands(const Recording& recording, std::int64_t index) {
+  const std::string& op = recording.description().op;
+  if (op != "op" && op != "cast") return "";
+  std::vector<std::string> codes;
+  for (const std::string& name : recording.input_names()) {
+    const Tensor input = recording.input(name);
+    if (input.shape() != recording.output_shape()) return "";
+    codes.push_back(hex_code(input.bits(index), input.format()));
   }
-  if (error) fail("{}: cannot search it: {}", path, error.message());
-  if (found.empty()) {
-    fail("{}: holds no {} recording; convert published data first, with tools/import/import_recordings.py",
-         path, recording_extension);
+  return ", from " + join(codes);
+}
+
+void count_mismatches(const Recording& recording, const Tensor& got, const Tensor& golden,
+                      Replay::Recording& result) {
+  std::array<std::uint64_t, chunk_size> wanted{};
+  for_each_chunk(got, [&](std::int64_t first, std::span<const std::uint64_t> codes) {
+    read_codes(golden, first, std::span(wanted).first(codes.size()));
+    for (std::int64_t i = 0; i < std::ssize(codes); ++i) {
+      if (codes[i] == wanted[i] || ++result.mismatches > 1) continue;
+      result.first_mismatch =
+          fmt::format("at {} the recording has {} and the model {}{}",
+                      bracketed(unflatten(first + i, got.shape())), hex_code(codes[i], got.format()),
+                      hex_code(wanted[i], got.format()), recorded_operands(recording, first + i));
+    }
+  });
+}
+
+void judge_recording(const Recording& recording, const Tensor& golden, Replay::Recording& result) {
+  const Operand& stated = recording.description().output;
+  if (const std::optional<Tensor> output = recording.output()) {
+    require_comparable(*output, golden.shape());
+    count_mismatches(recording, interpret(*output, golden.format()), golden, result);
+    return;
   }
-  std::ranges::sort(found);
-  return found;
+  require_comparable(golden, stated.shape);
+  if (const std::string digest = crc32_of(golden); digest != stated.crc32) {
+    result.mismatches = 1;
+    result.first_mismatch = fmt::format(
+        "at least one element differs: the recording keeps only the digest {}, and the model's is {}",
+        printable(stated.crc32), digest);
+  }
 }
 
 Replay::Recording replay_file(const std::string& file, const ReplayOptions& options) {
-  const Recording recording = read_recording(file);
+  const Recording recording(file);
+  const Recording::Provenance& provenance = recording.provenance();
   Replay::Recording result{.file = file,
-                           .op = recording.op,
-                           .origin = recording.provenance.origin,
-                           .device = recording.provenance.device,
-                           .source = recording.provenance.source,
-                           .method = recording.provenance.method,
-                           .not_judged = recording.not_modelled,
-                           .elements = recording.output.size()};
-  if (!recording.gemm) return result;
-
-  GemmOptions gemm_options = recording.gemm->options;
-  gemm_options.threads = options.threads;
-  gemm_options.path = options.path;
-  const Problem problem = make_problem(recording.gemm->a, recording.gemm->b, gemm_options);
-  require_comparable(recording.output, problem.shape);
-  Tensor golden(problem.out_format, problem.shape);
-  solve(problem, gemm_options, golden);
-
-  const Report report = measure_difference(interpret(recording.output, problem.out_format), golden);
-  result.unit = problem.instruction.unit->info;
-  result.mismatches = report.mismatches;
-  if (!report.worst.empty()) {
-    const Report::Element& worst = report.worst.front();
-    result.worst_mismatch =
-        fmt::format("at {} the recording has {} and the model {}", bracketed(worst.index),
-                    hex_code(worst.got, report.format), hex_code(worst.golden, report.format));
+                           .op = recording.description().op,
+                           .origin = provenance.origin,
+                           .device = provenance.device,
+                           .source = provenance.source,
+                           .method = provenance.method,
+                           .elements = element_count(recording.output_shape())};
+  CaseModel model;
+  try {
+    model = model_of(recording, options.threads, options.path);
+  } catch (const InputError& error) {
+    result.not_judged = error.what();
+  }
+  if (model.compute) {
+    result.unit = model.unit;
+    judge_recording(recording, model.compute(), result);
+  } else if (const std::optional<Tensor> output = recording.output()) {
+    // With no model, only the digest can show that a bit has flipped since.
+    about("its output", [&] { require_digest(*output, recording.description().output); });
   }
   return result;
 }
@@ -73,11 +90,7 @@ bool Replay::passed() const {
 }
 
 Replay replay(const std::vector<std::string>& paths, const ReplayOptions& options) {
-  std::vector<std::string> files;
-  for (const std::string& path : paths) {
-    const std::vector<std::string> found = find_recordings(path);
-    files.insert(files.end(), found.begin(), found.end());
-  }
+  const std::vector<std::string> files = find_recordings(paths);
   Replay result;
   for (const std::string& file : files) {
     result.recordings.push_back(about(file, [&] { return replay_file(file, options); }));

@@ -26,7 +26,7 @@ std::string to_text(const Replay& replay) {
                     grouped(one.elements), was_judged ? grouped(one.mismatches) : "not judged", file});
     add_once(credits, fmt::format("  {}: {}\n", printable(one.source, 200), printable(one.method, 200)));
     if (!was_judged || one.mismatches > 0)
-      notes += fmt::format("{}: {}{}\n", file, one.not_judged, one.worst_mismatch);
+      notes += fmt::format("{}: {}{}\n", file, one.not_judged, one.first_mismatch);
     if (!was_judged) continue;
     ++judged;
     elements += one.elements;
@@ -48,16 +48,18 @@ std::string to_json(const Replay& replay) {
   OrderedJson recordings = OrderedJson::array();
   for (const Replay::Recording& one : replay.recordings) {
     const bool judged = one.not_judged.empty();
-    recordings.push_back({{"file", one.file},
-                          {"op", one.op},
-                          {"origin", one.origin},
-                          {"device", one.device},
-                          {"source", one.source},
-                          {"method", one.method},
-                          {"unit", or_null(one.unit, unit_json)},
-                          {"elements", one.elements},
-                          {"mismatches", judged ? OrderedJson(one.mismatches) : OrderedJson()},
-                          {"not_judged", judged ? OrderedJson() : OrderedJson(one.not_judged)}});
+    recordings.push_back(
+        {{"file", one.file},
+         {"op", one.op},
+         {"origin", one.origin},
+         {"device", one.device},
+         {"source", one.source},
+         {"method", one.method},
+         {"unit", or_null(one.unit, unit_json)},
+         {"elements", one.elements},
+         {"mismatches", judged ? OrderedJson(one.mismatches) : OrderedJson()},
+         {"first_mismatch", one.mismatches > 0 ? OrderedJson(one.first_mismatch) : OrderedJson()},
+         {"not_judged", judged ? OrderedJson() : OrderedJson(one.not_judged)}});
   }
   return json_text({{"schema", "lastbit.replay/1"}, {"passed", replay.passed()}, {"recordings", recordings}});
 }

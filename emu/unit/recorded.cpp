@@ -1,4 +1,5 @@
-// Which units have been held against real GPUs. A test keeps this list equal to what it replays.
+// Which units have been held against real GPUs. Tests keep this list equal to what they replay, and
+// docs/evidence.md equal to it. For golden/gpu, a source starts with "this project".
 #include "unit/recorded.hpp"
 
 #include <algorithm>

@@ -28,8 +28,8 @@ struct Replay {
     std::optional<UnitInfo> unit{};
     std::string not_judged{};  ///< Why the model could not compute it; empty if it did.
     std::int64_t elements = 0;
-    std::int64_t mismatches = 0;
-    std::string worst_mismatch{};
+    std::int64_t mismatches = 0;  ///< 0 or 1 if the recording keeps only a digest of its output.
+    std::string first_mismatch{};
   };
 
   std::vector<Recording> recordings{};

@@ -1,12 +1,16 @@
 """The model against what real GPUs returned to other people."""
 
+import csv
+import json
 import re
 import subprocess
 import sys
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
 
+import numpy as np
 import pytest
+from safetensors.numpy import save_file
 
 
 @pytest.fixture(scope="module")
@@ -36,5 +40,31 @@ def test_no_mismatch(lastbit, imported, path):
 def test_exactly_the_replayed_units_claim_to_be_recorded(lastbit, imported):
     recordings = lastbit.json(["replay", imported])["recordings"]
     replayed = {recording["unit"]["name"] for recording in recordings if recording["unit"]}
-    claimed = {line.split()[0] for line in lastbit.run("units").stdout.splitlines() if "recorded: " in line}
+    lines = lastbit.run("units").stdout.splitlines()
+    claimed = {line.split()[0] for line in lines if re.search("recorded: (.*; )?(?!this project)", line)}
     assert claimed == replayed
+
+
+def test_ptx_spellings_of_casts_and_operations_mean_what_cards_did(lastbit, published):
+    """PantheonSim's results, stored as the capture runner would. Of a pair, it keeps the low half."""
+    forms = defaultdict(list)
+    with (published / "pantheonsim/elementwise.csv").open() as lines:
+        for row in csv.DictReader(lines):
+            forms[row["instruction"]].append(row)
+    for instruction, rows in forms.items():
+        cast = instruction.startswith("cvt")
+        result, source = (instruction.split(".")[i] for i in (-2 if cast else -1, -1))
+        columns = {key: key for key in "abc" if rows[0][key]}
+        if cast:
+            columns = {"a": "b" if result.endswith("x2") else "a"}
+        tensors = {}
+        for key, column in (columns | {"d": "d"}).items():
+            size = int(re.search(r"\d+", result if key == "d" else source)[0]) // 8
+            tensors[key] = np.array([int(row[column], 16) for row in rows], "u8").astype(f"u{size}")
+        case = {"op": "cast" if cast else "op", "instruction": instruction}
+        provenance = {"origin": "gpu", "device": "H100", "source": "PantheonSim", "method": "rebuilt"}
+        metadata = {"lastbit_recording": "1", "case": json.dumps(case), "provenance": json.dumps(provenance)}
+        save_file(tensors, f"{instruction}.lbrec", metadata)
+    recordings = lastbit.json("replay .")["recordings"]
+    assert {recording["mismatches"] for recording in recordings} == {0}
+    assert sum(recording["elements"] for recording in recordings) == 8766

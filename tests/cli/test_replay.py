@@ -40,7 +40,17 @@ def test_one_flipped_bit_fails(lastbit):
 
 @pytest.mark.parametrize(
     "changes",
-    [{"op": "fft"}, {"arch": "sm999"}, {"order": "spiral"}, {"extra_tensors": {"mask": np.ones(1, "f4")}}],
+    [
+        {"op": "conv"},
+        {"arch": "sm999"},
+        {"order": "spiral"},
+        {"runner": "cublaslt"},
+        {"extra_tensors": {"mask": np.ones(1, "f4")}},
+        {"instruction": "mma.sp::ordered_metadata.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32"},
+        {"op": "op", "instruction": "div.approx.f32"},
+        {"op": "op", "instruction": "min.xorsign.abs.f16"},
+        {"op": "op", "runner": "torch", "function": "pow"},
+    ],
 )
 def test_what_is_not_modelled_is_not_judged_and_never_passes(lastbit, changes):
     write_recording("one.lbrec", **changes)
@@ -56,6 +66,21 @@ def test_what_is_not_modelled_is_not_judged_and_never_passes(lastbit, changes):
         ({"version": "99"}, "upgrade lastbit"),
         ({"origin": "guess"}, "gpu or model"),
         ({"arch": 90}, "field 'arch'"),
+        ({"lastbit_case": 2}, "upgrade lastbit"),
+        ({"inputs": {"a": {"format": "f16", "shape": [1, 2], "crc32": "0"}}}, "input 'a': has the digest"),
+        (
+            {"inputs": {"a": {"format": "f16", "shape": [1, 2], "fill": "normal", "crc32": "0"}}},
+            "has the digest",
+        ),
+        ({"inputs": {"a": {"format": "f16", "shape": [1, 2], "fill": "spiral"}}}, "a fill is unknown"),
+        (
+            {"inputs": {"a": {"format": "f16", "shape": [1 << 20, 1 << 20], "fill": "bits"}}},
+            "beyond the limit",
+        ),
+        (
+            {"op": "conv", "output": {"format": "f32", "shape": [1, 1], "crc32": "0"}},
+            "its output: has the digest",
+        ),
     ],
 )
 def test_a_damaged_recording_is_refused(lastbit, changes, cause):

@@ -4,12 +4,14 @@ add_executable(lastbit_cli
   cast.cpp
   check.cpp
   command.cpp
+  compact.cpp
   demo.cpp
   gemm.cpp
   inputs.cpp
   main.cpp
   op.cpp
   replay.cpp
+  suite.cpp
   terminal.cpp
   units.cpp
   verdict.cpp

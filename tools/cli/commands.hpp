@@ -9,6 +9,8 @@ void add_compare(const Command& program);
 void add_cast(const Command& program);
 void add_op(const Command& program);
 void add_replay(const Command& program);
+void add_suite(const Command& program);
+void add_compact(const Command& program);
 void add_units(const Command& program);
 void add_demo(const Command& program);
 

@@ -19,6 +19,8 @@ int main(int argc, char** argv) {
       add_cast(program);
       add_op(program);
       add_replay(program);
+      add_suite(program);
+      add_compact(program);
       add_units(program);
       add_demo(program);
     }));

@@ -2,12 +2,25 @@
 
 import json
 import struct
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-WORD_BYTES = {"f32": 4, "tf32": 4, "f16": 2, "bf16": 2}
+FORMATS_BY_BITS = {
+    64: "f64",
+    32: "f32 tf32 s32 u32",
+    16: "f16 bf16",
+    8: "e4m3 e5m2 e8m0 ue4m3 s8 u8",
+    6: "e3m2 e2m3",
+    4: "e2m1 s4 u4",
+    1: "b1",
+}
+FORMAT_BITS = {name: bits for bits, names in FORMATS_BY_BITS.items() for name in names.split()}
 FLOAT_TYPES = {"f32": "F32", "f16": "F16"}
+
+
+def word_bytes(format_name: str) -> int:
+    return (FORMAT_BITS[format_name] + 7) // 8
 
 
 class DataError(Exception):
@@ -22,7 +35,7 @@ class Tensor:
 
     @property
     def word_bytes(self) -> int:
-        return WORD_BYTES.get(self.format, 1)
+        return word_bytes(self.format)
 
     def __post_init__(self) -> None:
         needed = self.word_bytes
@@ -33,8 +46,26 @@ class Tensor:
 
 
 def from_codes(format_name: str, shape: tuple[int, ...], codes: Iterable[int]) -> Tensor:
-    size = WORD_BYTES.get(format_name, 1)
+    size = word_bytes(format_name)
     return Tensor(format_name, shape, b"".join(code.to_bytes(size, "little") for code in codes))
+
+
+def recording_bytes(
+    case: Mapping[str, object], provenance: Mapping[str, object], tensors: dict[str, Tensor]
+) -> bytes:
+    metadata = {"lastbit_recording": "1", "case": json.dumps(case), "provenance": json.dumps(provenance)}
+    header: dict[str, object] = {"__metadata__": metadata}
+    offset = 0
+    for key, tensor in tensors.items():
+        header[key] = {
+            "dtype": FLOAT_TYPES.get(tensor.format, f"U{8 * tensor.word_bytes}"),
+            "shape": tensor.shape,
+            "data_offsets": [offset, offset + len(tensor.data)],
+        }
+        offset += len(tensor.data)
+    text = json.dumps(header).encode()
+    text += b" " * (-len(text) % 8)
+    return struct.pack("<Q", len(text)) + text + b"".join(tensor.data for tensor in tensors.values())
 
 
 @dataclass(frozen=True)
@@ -55,30 +86,11 @@ class Recording:
     provenance: Provenance
 
     def write(self, folder: Path) -> None:
-        header: dict[str, object] = {
-            "__metadata__": {
-                "lastbit_recording": "1",
-                "case": json.dumps(self.case),
-                "provenance": json.dumps(asdict(self.provenance)),
-            }
-        }
-        offset = 0
-        for key, tensor in self.tensors.items():
-            header[key] = {
-                "dtype": FLOAT_TYPES.get(tensor.format, f"U{8 * tensor.word_bytes}"),
-                "shape": tensor.shape,
-                "data_offsets": [offset, offset + len(tensor.data)],
-            }
-            offset += len(tensor.data)
-        text = json.dumps(header).encode()
-        text += b" " * (-len(text) % 8)
-        payload = b"".join(tensor.data for tensor in self.tensors.values())
-
         folder.mkdir(parents=True, exist_ok=True)
         safe_name = "".join(c if c.isalnum() or c in "._" else "-" for c in self.name.lower())
         partial = folder / f"{safe_name}.partial"
         try:
-            partial.write_bytes(struct.pack("<Q", len(text)) + text + payload)
+            partial.write_bytes(recording_bytes(self.case, asdict(self.provenance), self.tensors))
             partial.replace(folder / f"{safe_name}.lbrec")
         finally:
             partial.unlink(missing_ok=True)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from lbrec import WORD_BYTES, Provenance, Recording, Tensor, from_codes, product_case
+from lbrec import Provenance, Recording, Tensor, from_codes, product_case, word_bytes
 
 
 def recognises(folder: Path) -> bool:
@@ -24,7 +24,7 @@ def place(operand: str, lane: int, element: int, per_register: int) -> tuple[int
 
 
 def matrices(calls: list[dict[str, Any]], operand: str, format_name: str, rows: int, columns: int) -> Tensor:
-    bits = 8 * WORD_BYTES[format_name]
+    bits = 8 * word_bytes(format_name)
     per_register = 32 // bits
     codes = [0] * (len(calls) * rows * columns)
     for index, call in enumerate(calls):

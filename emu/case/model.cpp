@@ -1,0 +1,176 @@
+#include "case/model.hpp"
+
+#include <algorithm>
+
+#include "case/ptx_form.hpp"
+#include "lastbit/cast.hpp"
+#include "lastbit/gemm.hpp"
+#include "lastbit/op.hpp"
+#include "support/fail.hpp"
+#include "support/text.hpp"
+#include "tensor/interpret.hpp"
+#include "unit/select.hpp"
+
+namespace lastbit::internal {
+namespace {
+
+bool is_listed(std::string_view word, std::string_view words) {
+  return std::ranges::count(split(words, ' '), word) != 0;
+}
+
+// Ignoring a field or a tensor would replay some other computation.
+void require_understood(const Recording& recording, std::string_view settings, std::string_view inputs) {
+  for (const auto& entry : recording.description().settings) {
+    if (!is_listed(entry.first, settings)) fail("'{}' is not modelled", printable(entry.first));
+  }
+  for (const std::string& name : recording.input_names()) {
+    if (!is_listed(name, inputs)) fail("'{}' is not modelled", printable(name));
+  }
+}
+
+template <typename Value>
+Value setting_or(const Case& description, const std::string& key, const Value& otherwise) {
+  const auto found = description.settings.find(key);
+  if (found == description.settings.end()) return otherwise;
+  if (const Value* value = std::get_if<Value>(&found->second)) return *value;
+  fail("this kind of '{}' is not modelled", key);
+}
+
+Format input_format(const Case& description, const std::string& name) {
+  const auto found = description.inputs.find(name);
+  if (found == description.inputs.end()) fail("the format of '{}' is not stated", name);
+  return parse_format(found->second.format);
+}
+
+CaseModel product_model(const Recording& recording, int threads, Path path) {
+  const Case& description = recording.description();
+  if (!description.runner.empty() && !is_listed(description.runner, "ptx kernel")) {
+    fail("the order in which {} sums is not known", printable(description.runner));
+  }
+  require_understood(recording, "acc_format transpose_a transpose_b", "a b acc_init");
+  GemmOptions options{.arch = description.arch,
+                      .instruction = description.instruction,
+                      .out_format = parse_format(description.output.format),
+                      .transpose_a = setting_or(description, "transpose_a", false),
+                      .transpose_b = setting_or(description, "transpose_b", false),
+                      .threads = threads,
+                      .path = path};
+  if (const auto name = setting_or<std::string>(description, "acc_format", ""); !name.empty()) {
+    options.acc_format = parse_format(name);
+  }
+  const Format a = input_format(description, "a");
+  const Format b = input_format(description, "b");
+  const Instruction instruction =
+      select_instruction(options.arch, options.instruction, a, b, options.acc_format);
+  std::optional<Format> c;
+  if (description.inputs.contains("acc_init")) c = input_format(description, "acc_init");
+  return {.unit = instruction.unit->info, .compute = [&recording, options, a, b, c]() mutable {
+            if (std::ranges::count(recording.input_names(), "acc_init") != 0) {
+              const Tensor init = recording.input("acc_init");
+              options.acc_init = c ? interpret(init, *c) : init;
+            }
+            return gemm(interpret(recording.input("a"), a), interpret(recording.input("b"), b), options);
+          }};
+}
+
+// The modifiers of an instruction. Whichever nobody takes is not modelled.
+class Modifiers {
+ public:
+  explicit Modifiers(const PtxForm& form) : left_(form.modifiers) {}
+
+  bool take(const std::string& name) { return std::erase(left_, name) != 0; }
+
+  /// `suffix` is `i` for rounding to an integer.
+  std::optional<Rounding> take_rounding(const std::string& suffix = "") {
+    using enum Rounding;
+    for (const auto& [name, mode] :
+         {std::pair("rn", nearest_even), std::pair("rna", nearest_away), std::pair("rz", toward_zero),
+          std::pair("rm", down), std::pair("rp", up)}) {
+      if (take(name + suffix)) return mode;
+    }
+    return std::nullopt;
+  }
+
+  void require_all_taken() const {
+    if (!left_.empty()) fail("'.{}' is not modelled", printable(left_.front()));
+  }
+
+ private:
+  std::vector<std::string> left_;
+};
+
+CaseModel cast_model(const Recording& recording, int threads, Path path) {
+  require_understood(recording, "", "a");
+  const PtxForm form = parse_ptx_form(recording.description().instruction);
+  if (form.opcode != "cvt") fail("'{}' is not modelled as a cast", printable(form.opcode));
+  const Format from = parse_format(form.source);
+  const Format to = parse_format(form.result);
+  if (!from.is_float() && !to.is_float()) fail("a cast between integers is not modelled");
+  Modifiers modifiers(form);
+  const bool saturates = !to.is_float() || modifiers.take("satfinite");
+  CastOptions options{
+      .round = modifiers.take_rounding(to.is_float() ? "" : "i").value_or(Rounding::nearest_even),
+      .overflow = saturates ? Overflow::saturate : Overflow::nonfinite,
+      .flush = Flush::none,
+      .like = {.vendor = Vendor::cuda},
+      .threads = threads,
+      .path = path};
+  if (modifiers.take("relu")) options.clamp = Clamp::relu;
+  if (to.is_float() && modifiers.take("sat")) options.clamp = Clamp::sat;
+  // PTX flushes the f32 side of a conversion alone.
+  if (modifiers.take("ftz")) {
+    options.flush = to != formats::f32 ? Flush::inputs : from == formats::f32 ? Flush::both : Flush::outputs;
+  }
+  modifiers.require_all_taken();
+  return {.compute = [&recording, from, to, options] {
+    return cast(interpret(recording.input("a"), from), to, options);
+  }};
+}
+
+// PyTorch works in f32 and rounds once more, which for these operators gives what PTX does.
+std::string instruction_of(const Case& description) {
+  if (description.runner != "torch") return description.instruction;
+  const auto function = setting_or<std::string>(description, "function", "");
+  if (!is_listed(function, "add sub mul div")) fail("PyTorch's '{}' is not modelled", printable(function));
+  return fmt::format("{}.rn.{}", function, description.output.format);
+}
+
+CaseModel op_model(const Recording& recording, int threads, Path path) {
+  require_understood(recording, recording.description().runner == "torch" ? "function" : "", "a b c");
+  const PtxForm form = parse_ptx_form(instruction_of(recording.description()));
+  Modifiers modifiers(form);
+  if (modifiers.take("approx") || modifiers.take("full"))
+    fail("the bits of an approximate function are not modelled");
+  if (!is_listed(form.opcode, "add sub mul div fma sqrt rcp min max abs neg")) {
+    fail("'{}' is not modelled", printable(form.opcode));
+  }
+  const Format format = parse_format(form.result);
+  const std::string name =
+      form.opcode + (is_listed(form.opcode, "min max") && modifiers.take("NaN") ? "_nan" : "");
+  const OpOptions options{.round = modifiers.take_rounding().value_or(Rounding::nearest_even),
+                          .like = {.vendor = Vendor::cuda},
+                          .ftz = modifiers.take("ftz"),
+                          .sat = modifiers.take("sat"),
+                          .relu = modifiers.take("relu"),
+                          .threads = threads,
+                          .path = path};
+  modifiers.require_all_taken();
+  return {.compute = [&recording, name, format, options] {
+    std::vector<Tensor> operands;
+    for (const std::string& key : recording.input_names())
+      operands.push_back(interpret(recording.input(key), format));
+    return op(name, operands, options);
+  }};
+}
+
+}  // namespace
+
+CaseModel model_of(const Recording& recording, int threads, Path path) {
+  const std::string& kind = recording.description().op;
+  if (kind == "mma" || kind == "gemm") return product_model(recording, threads, path);
+  if (kind == "cast") return cast_model(recording, threads, path);
+  if (kind == "op") return op_model(recording, threads, path);
+  fail("the operation '{}' is not modelled", printable(kind));
+}
+
+}  // namespace lastbit::internal
