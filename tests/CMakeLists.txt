@@ -17,6 +17,7 @@ add_executable(lastbit_tests
   kernel/gemm_test.cpp
   kernel/tuned_test.cpp
   case/fill_test.cpp
+  case/tiles_test.cpp
   check/compare_test.cpp
   check/verdict_test.cpp
 )

@@ -1,0 +1,198 @@
+// Stands in for the calls that need a GPU, as the vendor's headers declare and describe them. Device memory
+// is host memory, and elements are f32. Descriptors and their attributes stay with the real libraries.
+#include <cublasLt.h>
+#include <cuda.h>
+#include <cudnn.h>
+
+#include <array>
+#include <cstdlib>
+#include <cstring>
+
+#include "../../tools/capture/tiles.cuh"
+
+namespace {
+
+template <typename Value, typename Get, typename Object, typename Attribute>
+Value attribute_of(Get get, Object object, Attribute attribute) {
+  Value value{};
+  std::size_t written = 0;
+  if (get(object, attribute, &value, sizeof value, &written) != CUBLAS_STATUS_SUCCESS) std::abort();
+  return value;
+}
+
+struct ColumnMajor {
+  explicit ColumnMajor(cublasLtMatrixLayout_t layout)
+      : rows(attribute_of<std::int64_t>(cublasLtMatrixLayoutGetAttribute, layout,
+                                        CUBLASLT_MATRIX_LAYOUT_ROWS)),
+        columns(attribute_of<std::int64_t>(cublasLtMatrixLayoutGetAttribute, layout,
+                                           CUBLASLT_MATRIX_LAYOUT_COLS)),
+        pitch(attribute_of<std::int64_t>(cublasLtMatrixLayoutGetAttribute, layout,
+                                         CUBLASLT_MATRIX_LAYOUT_LD)) {}
+  float at(const void* data, std::int64_t row, std::int64_t column) const {
+    if (row >= rows || column >= columns) std::abort();
+    return static_cast<const float*>(data)[column * pitch + row];
+  }
+  std::int64_t rows, columns, pitch;
+};
+
+struct Strided {
+  explicit Strided(cudnnTensorDescriptor_t tensor) {
+    cudnnDataType_t type{};
+    cudnnGetTensor4dDescriptor(tensor, &type, &n, &c, &h, &w, &steps[0], &steps[1], &steps[2], &steps[3]);
+  }
+  int at(int image, int channel, int row, int column) const {
+    return image * steps[0] + channel * steps[1] + row * steps[2] + column * steps[3];
+  }
+  int n = 0, c = 0, h = 0, w = 0;
+  std::array<int, 4> steps{};
+};
+
+template <typename Target, typename Value>
+CUresult give(Target* target, Value value) {
+  *target = value;
+  return CUDA_SUCCESS;
+}
+
+CUresult copy(void* to, const void* from, std::size_t size) {
+  std::memcpy(to, from, size);
+  return CUDA_SUCCESS;
+}
+
+void* host(CUdeviceptr pointer) { return reinterpret_cast<void*>(pointer); }
+
+const auto the_context = reinterpret_cast<CUcontext>(0x123456789a);
+
+}  // namespace
+
+CUresult cuInit(unsigned flags) { return flags == 0 ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE; }
+CUresult cuGetErrorName(CUresult, const char** name) { return give(name, "CUDA_ERROR_OF_THE_MOCK"); }
+CUresult cuDriverGetVersion(int* version) { return give(version, 13010); }
+CUresult cuDeviceGet(CUdevice* device, int ordinal) { return give(device, ordinal); }
+CUresult cuDeviceGetName(char* name, int, CUdevice) { return copy(name, "mock", 5); }
+CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice) {
+  if (attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) return give(value, 8);
+  if (attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR) return give(value, 9);
+  return attribute == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT ? give(value, 3) : CUDA_ERROR_INVALID_VALUE;
+}
+CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice) { return give(context, the_context); }
+CUresult cuCtxSetCurrent(CUcontext context) {
+  return context == the_context ? CUDA_SUCCESS : CUDA_ERROR_INVALID_CONTEXT;
+}
+CUresult cuCtxSynchronize() { return CUDA_SUCCESS; }
+CUresult cuMemAlloc(CUdeviceptr* pointer, std::size_t size) {
+  return give(pointer, reinterpret_cast<CUdeviceptr>(std::malloc(size)));
+}
+CUresult cuMemFree(CUdeviceptr pointer) {
+  std::free(host(pointer));
+  return CUDA_SUCCESS;
+}
+CUresult cuMemcpyHtoD(CUdeviceptr to, const void* from, std::size_t size) {
+  return copy(host(to), from, size);
+}
+CUresult cuMemcpyDtoH(void* to, CUdeviceptr from, std::size_t size) { return copy(to, host(from), size); }
+CUresult cuModuleLoadData(CUmodule*, const void*) { return CUDA_SUCCESS; }
+CUresult cuModuleGetFunction(CUfunction*, CUmodule, const char* name) {
+  return std::strcmp(name, "conv_tf32") == 0 ? CUDA_SUCCESS : CUDA_ERROR_NOT_FOUND;
+}
+// The one kernel writes its launch and its struct of sizes into its last parameter, which it clears first.
+CUresult cuLaunchKernel(CUfunction, unsigned x, unsigned y, unsigned z, unsigned threads, unsigned rows,
+                        unsigned layers, unsigned shared, CUstream stream, void** parameters, void** extra) {
+  if (y * z * rows * layers != 1 || shared != 0 || stream != nullptr || extra != nullptr)
+    return CUDA_ERROR_INVALID_VALUE;
+  const auto& sizes = *static_cast<lastbit::capture::ConvSizes*>(parameters[0]);
+  const std::array<int, 17> seen{static_cast<int>(x),
+                                 static_cast<int>(threads),
+                                 sizes.n,
+                                 sizes.h,
+                                 sizes.w,
+                                 sizes.c,
+                                 sizes.k,
+                                 sizes.r,
+                                 sizes.s,
+                                 sizes.p,
+                                 sizes.q,
+                                 sizes.stride_h,
+                                 sizes.stride_w,
+                                 sizes.pad_h,
+                                 sizes.pad_w,
+                                 sizes.dilation_h,
+                                 sizes.dilation_w};
+  void* output = *static_cast<void**>(parameters[3]);
+  std::memset(output, 0, sizeof(float) * sizes.n * sizes.p * sizes.q * sizes.k);
+  return copy(output, seen.data(), sizeof seen);
+}
+
+cublasStatus_t cublasLtCreate(cublasLtHandle_t*) { return CUBLAS_STATUS_SUCCESS; }
+cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t, cublasLtMatmulDesc_t, cublasLtMatrixLayout_t,
+                                              cublasLtMatrixLayout_t, cublasLtMatrixLayout_t,
+                                              cublasLtMatrixLayout_t, cublasLtMatmulPreference_t, int,
+                                              cublasLtMatmulHeuristicResult_t* results, int* count) {
+  results[0] = {};
+  *count = 1;
+  return CUBLAS_STATUS_SUCCESS;
+}
+cublasStatus_t cublasLtMatmulAlgoCheck(cublasLtHandle_t, cublasLtMatmulDesc_t, cublasLtMatrixLayout_t,
+                                       cublasLtMatrixLayout_t, cublasLtMatrixLayout_t, cublasLtMatrixLayout_t,
+                                       const cublasLtMatmulAlgo_t* algorithm,
+                                       cublasLtMatmulHeuristicResult_t*) {
+  const int split =
+      attribute_of<int>(cublasLtMatmulAlgoConfigGetAttribute, algorithm, CUBLASLT_ALGO_CONFIG_SPLITK_NUM);
+  return split == 3 ? CUBLAS_STATUS_NOT_SUPPORTED : CUBLAS_STATUS_SUCCESS;
+}
+cublasStatus_t cublasLtMatmul(cublasLtHandle_t, cublasLtMatmulDesc_t operation, const void* alpha,
+                              const void* a_data, cublasLtMatrixLayout_t a_layout, const void* b_data,
+                              cublasLtMatrixLayout_t b_layout, const void* beta, const void* c_data,
+                              cublasLtMatrixLayout_t c_layout, void* d_data, cublasLtMatrixLayout_t d_layout,
+                              const cublasLtMatmulAlgo_t*, void*, std::size_t, cudaStream_t) {
+  const ColumnMajor a(a_layout), b(b_layout), c(c_layout), d(d_layout);
+  const bool transposed = attribute_of<int>(cublasLtMatmulDescGetAttribute, operation,
+                                            CUBLASLT_MATMUL_DESC_TRANSA) == CUBLAS_OP_T;
+  const bool is_f32 = attribute_of<int>(cublasLtMatrixLayoutGetAttribute, a_layout,
+                                        CUBLASLT_MATRIX_LAYOUT_TYPE) == CUDA_R_32F;
+  if (!is_f32) return CUBLAS_STATUS_NOT_SUPPORTED;
+  for (std::int64_t i = 0; i < d.rows * d.columns; ++i) {
+    const std::int64_t row = i % d.rows, column = i / d.rows;
+    float sum = 0;
+    for (std::int64_t k = 0; k < b.rows; ++k)
+      sum += (transposed ? a.at(a_data, k, row) : a.at(a_data, row, k)) * b.at(b_data, k, column);
+    static_cast<float*>(d_data)[column * d.pitch + row] =
+        *static_cast<const float*>(alpha) * sum +
+        *static_cast<const float*>(beta) * c.at(c_data, row, column);
+  }
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+cudnnStatus_t cudnnCreate(cudnnHandle_t*) { return CUDNN_STATUS_SUCCESS; }
+cudnnStatus_t cudnnGetConvolutionForwardAlgorithm_v7(cudnnHandle_t, cudnnTensorDescriptor_t,
+                                                     cudnnFilterDescriptor_t, cudnnConvolutionDescriptor_t,
+                                                     cudnnTensorDescriptor_t, int, int* count,
+                                                     cudnnConvolutionFwdAlgoPerf_t* results) {
+  results[0].status = CUDNN_STATUS_NOT_SUPPORTED;
+  results[1].algo = CUDNN_CONVOLUTION_FWD_ALGO_GEMM;
+  *count = 2;
+  return CUDNN_STATUS_SUCCESS;
+}
+// The library's own arithmetic says what shape the output must have.
+cudnnStatus_t cudnnGetConvolutionForwardWorkspaceSize(cudnnHandle_t, cudnnTensorDescriptor_t x,
+                                                      cudnnFilterDescriptor_t filter,
+                                                      cudnnConvolutionDescriptor_t convolution,
+                                                      cudnnTensorDescriptor_t y, cudnnConvolutionFwdAlgo_t,
+                                                      std::size_t*) {
+  std::array<int, 4> sizes{};
+  cudnnGetConvolution2dForwardOutputDim(convolution, x, filter, &sizes[0], &sizes[1], &sizes[2], &sizes[3]);
+  const Strided output(y);
+  return sizes == std::array{output.n, output.c, output.h, output.w} ? CUDNN_STATUS_SUCCESS
+                                                                     : CUDNN_STATUS_BAD_PARAM;
+}
+// Each output is channel 1 of pixel (2, 3) of its image, less the first weight.
+cudnnStatus_t cudnnConvolutionForward(cudnnHandle_t, const void*, cudnnTensorDescriptor_t x_layout,
+                                      const void* x, cudnnFilterDescriptor_t, const void* w,
+                                      cudnnConvolutionDescriptor_t, cudnnConvolutionFwdAlgo_t, void*,
+                                      std::size_t, const void*, cudnnTensorDescriptor_t y_layout, void* y) {
+  const Strided input(x_layout), output(y_layout);
+  for (int i = 0; i < output.n * output.steps[0]; ++i) {
+    static_cast<float*>(y)[i] =
+        static_cast<const float*>(x)[input.at(i / output.steps[0], 1, 2, 3)] - *static_cast<const float*>(w);
+  }
+  return CUDNN_STATUS_SUCCESS;
+}

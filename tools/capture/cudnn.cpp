@@ -1,0 +1,113 @@
+// A forward convolution by cuDNN, with channels last and f32 sums. It uses the calls that take an algorithm
+// by name, since a case has to say what ran.
+#include <cudnn.h>
+
+#include <array>
+#include <span>
+
+#include "vendor.hpp"
+
+namespace lastbit::capture {
+namespace {
+
+void check(cudnnStatus_t status, const char* call) {
+  if (status == CUDNN_STATUS_SUCCESS) return;
+  const std::string message = std::string(call) + " gave " + cudnnGetErrorString(status);
+  if (CUDNN_STATUS_CATEGORY(status) == CUDNN_STATUS_NOT_SUPPORTED) throw Unsupported(message);
+  throw std::runtime_error(message);
+}
+
+#define CALL(function, ...) check(function(__VA_ARGS__), #function)
+
+cudnnDataType_t type_of(const Request& request, const std::string& operand) {
+  return request.choice<cudnnDataType_t>(operand + "_format", {{"f32", CUDNN_DATA_FLOAT},
+                                                               {"tf32", CUDNN_DATA_FLOAT},
+                                                               {"f16", CUDNN_DATA_HALF},
+                                                               {"bf16", CUDNN_DATA_BFLOAT16}});
+}
+
+// cuDNN takes sizes as N, C, H, W, whatever the layout.
+auto make_tensor(cudnnDataType_t type, int images, int channels, int height, int width) {
+  cudnnTensorDescriptor_t tensor = nullptr;
+  CALL(cudnnCreateTensorDescriptor, &tensor);
+  auto owner = owned(tensor, cudnnDestroyTensorDescriptor);
+  CALL(cudnnSetTensor4dDescriptor, tensor, CUDNN_TENSOR_NHWC, type, images, channels, height, width);
+  return owner;
+}
+
+auto make_filter(const Request& request) {
+  cudnnFilterDescriptor_t filter = nullptr;
+  CALL(cudnnCreateFilterDescriptor, &filter);
+  auto owner = owned(filter, cudnnDestroyFilterDescriptor);
+  CALL(cudnnSetFilter4dDescriptor, filter, type_of(request, "w"), CUDNN_TENSOR_NHWC, request.integer("k"),
+       request.integer("c"), request.integer("r"), request.integer("s"));
+  return owner;
+}
+
+auto make_convolution(const Request& request) {
+  cudnnConvolutionDescriptor_t convolution = nullptr;
+  CALL(cudnnCreateConvolutionDescriptor, &convolution);
+  auto owner = owned(convolution, cudnnDestroyConvolutionDescriptor);
+  CALL(cudnnSetConvolution2dDescriptor, convolution, request.integer("pad_h"), request.integer("pad_w"),
+       request.integer("stride_h"), request.integer("stride_w"), request.integer("dilation_h"),
+       request.integer("dilation_w"), CUDNN_CROSS_CORRELATION, CUDNN_DATA_FLOAT);
+  return owner;
+}
+
+// Floats go to the tensor cores as tf32 by default, and only CUDNN_FMA_MATH keeps them whole.
+cudnnMathType_t math_of(const Request& request) {
+  const std::string& format = request.text("x_format");
+  return format == "f32" ? CUDNN_FMA_MATH : format == "tf32" ? CUDNN_DEFAULT_MATH : CUDNN_TENSOR_OP_MATH;
+}
+
+std::string run_convolution(const Request& request) {
+  const int images = request.integer("n");
+  const auto x = make_tensor(type_of(request, "x"), images, request.integer("c"), request.integer("h"),
+                             request.integer("w"));
+  const auto y = make_tensor(type_of(request, "d"), images, request.integer("k"), request.integer("p"),
+                             request.integer("q"));
+  const auto filter = make_filter(request);
+  const auto convolution = make_convolution(request);
+  const cudnnMathType_t math = math_of(request);
+  CALL(cudnnSetConvolutionMathType, convolution.get(), math);
+  // Kept for the life of the process, since making one is slow.
+  static cudnnHandle_t library = nullptr;
+  if (library == nullptr) CALL(cudnnCreate, &library);
+
+  const auto limit = static_cast<std::size_t>(request.integer("workspace_bytes"));
+  const auto first_ranked = [&] {
+    std::array<cudnnConvolutionFwdAlgoPerf_t, 2 * CUDNN_CONVOLUTION_FWD_ALGO_COUNT> choices{};
+    int count = 0;
+    CALL(cudnnGetConvolutionForwardAlgorithm_v7, library, x.get(), filter.get(), convolution.get(), y.get(),
+         choices.size(), &count, choices.data());
+    for (const cudnnConvolutionFwdAlgoPerf_t& choice : std::span(choices).first(count)) {
+      if (choice.status == CUDNN_STATUS_SUCCESS && choice.memory <= limit) return choice.algo;
+    }
+    throw Unsupported("cuDNN offers no algorithm for it");
+  };
+  const cudnnConvolutionFwdAlgo_t algorithm =
+      request.text("algorithm") == "heuristic"
+          ? first_ranked()
+          : request.choice<cudnnConvolutionFwdAlgo_t>(
+                "algorithm", {{"implicit_gemm", CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM},
+                              {"implicit_precomp_gemm", CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM}});
+  std::size_t needed = 0;
+  CALL(cudnnGetConvolutionForwardWorkspaceSize, library, x.get(), filter.get(), convolution.get(), y.get(),
+       algorithm, &needed);
+  if (needed > limit) throw Unsupported("cuDNN wants a workspace of " + std::to_string(needed) + " bytes");
+
+  const float alpha = 1;
+  const float beta = 0;
+  CALL(cudnnConvolutionForward, library, &alpha, x.get(), request.address("x_address"), filter.get(),
+       request.address("w_address"), convolution.get(), algorithm, request.address("workspace"), limit, &beta,
+       y.get(), request.address("d_address"));
+  return "cuDNN " + std::to_string(cudnnGetVersion()) + "\nid " + std::to_string(algorithm) + " math_type " +
+         std::to_string(math) + " workspace_bytes " + std::to_string(needed);
+}
+
+}  // namespace
+}  // namespace lastbit::capture
+
+extern "C" const char* lastbit_run(const char* request) {
+  return lastbit::capture::reply_to(request, lastbit::capture::run_convolution);
+}
