@@ -45,9 +45,11 @@ add_executable(lastbit_value_tests
 find_package(Eigen3 3.4 REQUIRED NO_MODULE)
 target_link_libraries(lastbit_op_tests PRIVATE lastbit_internal GTest::gmock rapidcheck Boost::headers hwy::hwy)
 target_link_libraries(lastbit_value_tests PRIVATE lastbit_internal GTest::gtest_main Eigen3::Eigen)
+# With the sanitizers on, g++ 12 warns of a copy inside cpp_int that is sound.
+target_compile_options(lastbit_op_tests PRIVATE -O1 $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
+target_compile_options(lastbit_value_tests PRIVATE -O0)
 foreach(target lastbit_op_tests lastbit_value_tests)
   target_include_directories(${target} PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
-  target_compile_options(${target} PRIVATE -O1)
   set_target_properties(${target} PROPERTIES UNITY_BUILD ON)
   gtest_discover_tests(${target} DISCOVERY_MODE PRE_TEST)
 endforeach()

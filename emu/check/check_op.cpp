@@ -78,8 +78,8 @@ ElementError error_against(const Allowance& allowance, std::uint64_t got_code, c
   return {.share = amount == 0 ? 0 : amount / allowance.limit, .allowed = allowance.limit * unit};
 }
 
-Operands operands_at(const OpPlan& plan, std::int64_t index) {
-  Operands codes{};
+ElementCodes operands_at(const OpPlan& plan, std::int64_t index) {
+  ElementCodes codes{};
   for (std::size_t i = 0; i < plan.operands.size(); ++i) codes[i] = plan.operands[i].bits(index);
   return codes;
 }
@@ -102,7 +102,7 @@ ErrorTally tally_chunk(const OpPlan& plan, const VendorBound& bound, const Tenso
   for (std::int64_t index = first; index < std::min(first + chunk_size, got.size()); ++index) {
     const std::uint64_t code = got.bits(index);
     if (code == golden.bits(index)) continue;
-    const Operands codes = operands_at(plan, index);
+    const ElementCodes codes = operands_at(plan, index);
     const auto allowance = bound.allowance_at(to_double(codes[bound.operand], plan.format));
     if (!allowance) {
       ++tally.unpromised;

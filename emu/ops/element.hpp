@@ -34,17 +34,17 @@ struct ElementRule {
 };
 
 /// The operands of one element; those beyond the arity are 0. A shift count is a u64.
-using Operands = std::array<std::uint64_t, 3>;
+using ElementCodes = std::array<std::uint64_t, 3>;
 
 // These two throw InputError where there is no result.
-[[nodiscard]] std::uint64_t float_element(const ElementRule& rule, const Operands& codes);
-[[nodiscard]] std::uint64_t integer_element(const ElementRule& rule, const Operands& codes);
+[[nodiscard]] std::uint64_t float_element(const ElementRule& rule, const ElementCodes& codes);
+[[nodiscard]] std::uint64_t integer_element(const ElementRule& rule, const ElementCodes& codes);
 
 /// The value of a float operand, flushed if the rule says so.
 [[nodiscard]] Number operand_value(const ElementRule& rule, std::uint64_t code);
 
 /// The result of a float operation before rounding and modifiers, with a sticky last bit. `muladd` counts as
 /// fused. Not for comparisons.
-[[nodiscard]] Number true_value(const ElementRule& rule, const Operands& codes);
+[[nodiscard]] Number true_value(const ElementRule& rule, const ElementCodes& codes);
 
 }  // namespace lastbit::internal

@@ -9,7 +9,7 @@ namespace lastbit::internal {
 namespace {
 
 // The first NaN among the operands at these positions, made quiet. For formats with IEEE 754's NaNs.
-std::optional<std::uint64_t> first_nan(const ElementRule& rule, const Operands& codes,
+std::optional<std::uint64_t> first_nan(const ElementRule& rule, const ElementCodes& codes,
                                        std::array<int, 3> positions) {
   const std::uint64_t quiet = std::uint64_t{1} << (rule.format.fraction_bits - 1 + rule.format.padding_bits);
   for (const int i : positions) {
@@ -23,7 +23,7 @@ std::uint64_t negative_quiet_nan(const Format& format) {
   return detail::pack(true, top, format);
 }
 
-std::uint64_t nan_result(const ElementRule& rule, const Operands& codes) {
+std::uint64_t nan_result(const ElementRule& rule, const ElementCodes& codes) {
   const Format& format = rule.format;
   if (!format.has_nan()) {
     fail("the result is NaN, and {} has no NaN; cast the operands to a format that has one", format.name);
@@ -49,7 +49,7 @@ std::uint64_t nan_result(const ElementRule& rule, const Operands& codes) {
   return nan_code(format);
 }
 
-std::uint64_t rounded_once(const ElementRule& rule, const Operands& codes) {
+std::uint64_t rounded_once(const ElementRule& rule, const ElementCodes& codes) {
   namespace math = detail::arithmetic;
   // Rounding is monotonic and keeps 0 and 1, so clamping may come first.
   Number value = true_value(rule, codes);
@@ -78,7 +78,7 @@ Number operand_value(const ElementRule& rule, std::uint64_t code) {
   return rule.ftz && is_subnormal(code, rule.format) ? Number{.negative = value.negative} : value;
 }
 
-Number true_value(const ElementRule& rule, const Operands& codes) {
+Number true_value(const ElementRule& rule, const ElementCodes& codes) {
   namespace math = detail::arithmetic;
   const Number a = operand_value(rule, codes[0]);
   const Number b = operand_value(rule, codes[1]);
@@ -109,7 +109,7 @@ Number true_value(const ElementRule& rule, const Operands& codes) {
   }
 }
 
-std::uint64_t float_element(const ElementRule& rule, const Operands& codes) {
+std::uint64_t float_element(const ElementRule& rule, const ElementCodes& codes) {
   const Opcode code = rule.operation.code;
   if (code == Opcode::compare) {
     return std::uint64_t{rule.operation.holds_for(

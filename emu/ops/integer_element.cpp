@@ -53,7 +53,7 @@ std::uint64_t reversed_bits(std::uint64_t code, int width) {
 }
 
 // Before it wraps or is clamped.
-Signed128 unbounded_result(const ElementRule& rule, const Operands& codes) {
+Signed128 unbounded_result(const ElementRule& rule, const ElementCodes& codes) {
   const int width = rule.format.bits();
   const Signed128 a = integer_operand(codes[0], rule.format);
   const Signed128 b = integer_operand(codes[1], rule.format);
@@ -91,7 +91,7 @@ Signed128 unbounded_result(const ElementRule& rule, const Operands& codes) {
 
 }  // namespace
 
-std::uint64_t integer_element(const ElementRule& rule, const Operands& codes) {
+std::uint64_t integer_element(const ElementRule& rule, const ElementCodes& codes) {
   Signed128 result = unbounded_result(rule, codes);
   if (rule.sat) {
     const Signed128 largest = detail::max_finite_magnitude(rule.format);

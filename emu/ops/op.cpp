@@ -81,7 +81,7 @@ class OpWorker {
     }
   }
 
-  std::uint64_t element(const Operands& codes) {
+  std::uint64_t element(const ElementCodes& codes) {
     const ElementRule& rule = plan_.rule;
     if (!rule.format.is_float()) return integer_element(rule, codes);
     if (known_.empty()) return float_element(rule, codes);

@@ -205,6 +205,7 @@ class std::numeric_limits<lastbit::Float<Of, Policy>> {
   // The whole part of log10(x), for x of at least 1.
   static constexpr int decades(double x) { return x < 10 ? 0 : 1 + decades(x / 10); }
   static constexpr std::uint64_t largest = lastbit::detail::max_finite_magnitude(Of);
+  static constexpr std::uint64_t nan_bits = Of.has_nan() ? lastbit::nan_code(Of) : 0;
 
  public:
   static constexpr bool is_specialized = true;
@@ -240,8 +241,7 @@ class std::numeric_limits<lastbit::Float<Of, Policy>> {
   // As for an int, what the format lacks has all bits zero.
   static constexpr T infinity() noexcept { return has_infinity ? of_magnitude(largest + 1) : T{}; }
   static constexpr T quiet_NaN() noexcept {  // NOLINT(readability-identifier-naming)
-    constexpr std::uint64_t code = has_quiet_NaN ? lastbit::nan_code(Of) : 0;
-    return T::from_bits(code);
+    return T::from_bits(nan_bits);
   }
   static constexpr T signaling_NaN() noexcept {  // NOLINT(readability-identifier-naming)
     return has_signaling_NaN ? of_magnitude(largest + 2) : T{};

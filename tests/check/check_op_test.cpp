@@ -2,8 +2,7 @@
 
 #include "support/testing.hpp"
 
-namespace lastbit::test {
-namespace op_verdicts {
+namespace lastbit::test::op_verdicts {
 namespace {
 
 using testing::HasSubstr;
@@ -146,5 +145,4 @@ TEST(CheckOp, HasNoneOfEsimdsBlindSpots) {
 }
 
 }  // namespace
-}  // namespace op_verdicts
-}  // namespace lastbit::test
+}  // namespace lastbit::test::op_verdicts

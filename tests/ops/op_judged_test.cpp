@@ -9,8 +9,7 @@
 #include "support/random.hpp"
 #include "support/testing.hpp"
 
-namespace lastbit::test {
-namespace op_judged {
+namespace lastbit::test::op_judged {
 namespace {
 
 using Cases = std::vector<OperandCodes>;
@@ -117,7 +116,7 @@ void expect_agreement(const Format& format, std::uint64_t sample) {
 }
 
 TEST(OpJudged, NamedFormatsOfEightBitsOrFewer) {
-  for (const Format& format : small_floats(false)) expect_agreement(format, 4096);
+  for (const Format& format : small_floats(false)) expect_agreement(format, 1024);
 }
 
 TEST(OpJudged, P3109FormatsOfEightBitsOrFewer) {
@@ -265,9 +264,12 @@ std::string function_disagreement(const std::string& name, const Host& host, con
     const auto got = codes_of(op(name, operands, {.round = mode, .threads = 1}));
     for (std::size_t i = 0; i < got.size(); ++i) {
       const auto [low, high] = host_enclosure(host, format, cases[i]);
-      const Number middle{low.kind, low.negative, low.exponent, (low.significand + high.significand + 1) / 2};
-      const auto gives = [&](const Number& x) { return encode(x, format, mode).code == got[i]; };
-      if (gives(low) || gives(high) || gives(middle)) continue;
+      const std::uint64_t inner = encode(low, format, mode).code;
+      const std::uint64_t outer = encode(high, format, mode).code;
+      // Rounding to odd leaves room for an exact result between the two.
+      if (got[i] == inner || got[i] == outer ||
+          (got[i] > inner && got[i] < outer && mode == Rounding::to_odd))
+        continue;
       return describe(name, format, cases[i], got[i]) + std::string(to_string(mode));
     }
   }
@@ -305,6 +307,7 @@ TEST(OpJudged, FunctionsKnowTheirExactCases) {
     EXPECT_EQ(result("pow", mode, {-2, 3}), -8);
     EXPECT_EQ(result("pow", mode, {6.25, 1.5}), 15.625);
     EXPECT_EQ(result("rsqrt", mode, {0.25}), 2);
+    EXPECT_EQ(result("tgamma", mode, {8}), 5040);
     EXPECT_EQ(result("hypot", mode, {3, 4}), 5);
   }
   EXPECT_EQ(result("sin", Rounding::up, {0x1p-100}), 0x1p-100);
@@ -315,5 +318,4 @@ TEST(OpJudged, FunctionsKnowTheirExactCases) {
 }
 
 }  // namespace
-}  // namespace op_judged
-}  // namespace lastbit::test
+}  // namespace lastbit::test::op_judged

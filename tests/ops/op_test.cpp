@@ -6,8 +6,7 @@
 #include "support/random.hpp"
 #include "support/testing.hpp"
 
-namespace lastbit::test {
-namespace op_rules {
+namespace lastbit::test::op_rules {
 namespace {
 
 constexpr Profile cuda{Vendor::cuda};
@@ -241,5 +240,4 @@ TEST(OpUndefined, RefusesWhatMakesNoSense) {
 }
 
 }  // namespace
-}  // namespace op_rules
-}  // namespace lastbit::test
+}  // namespace lastbit::test::op_rules

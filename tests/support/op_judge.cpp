@@ -39,7 +39,7 @@ struct Codes {
   }
 
   [[nodiscard]] std::uint64_t code_of(bool negative, std::uint64_t magnitude) const {
-    const bool shown = negative && !(magnitude == 0 && nan == sign_bit);
+    const bool shown = negative && (magnitude != 0 || nan != sign_bit);
     return ((shown ? sign_bit : 0) + magnitude) << format.padding_bits;
   }
 
