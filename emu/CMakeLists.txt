@@ -8,6 +8,7 @@ add_library(lastbit STATIC
 
   tensor/codes.cpp
   tensor/interpret.cpp
+  tensor/packing.cpp
   tensor/tensor.cpp
 
   io/input_file.cpp
@@ -23,10 +24,15 @@ add_library(lastbit STATIC
   exact/reference.cpp
 
   ops/cast.cpp
+  ops/cast_kernels.cpp
   ops/cast_profiles.cpp
   ops/cast_rule.cpp
   ops/profile.cpp
+  ops/quantize.cpp
+  ops/quantized_file.cpp
+  ops/scheme.cpp
   ops/stochastic.cpp
+  ops/tuned_cast.cpp
   ops/float_element.cpp
   ops/integer_element.cpp
   ops/op.cpp
@@ -62,6 +68,7 @@ add_library(lastbit STATIC
 
   check/accuracy.cpp
   check/bound.cpp
+  check/check_cast.cpp
   check/check_gemm.cpp
   check/check_op.cpp
   check/difference.cpp
@@ -90,7 +97,7 @@ target_compile_definitions(lastbit PRIVATE
   "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_AVX3_DL|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128|HWY_RVV)")
 
 # These include themselves once for each instruction set.
-set_source_files_properties(exact/reference.cpp kernel/tuned/kernels.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(exact/reference.cpp ops/cast_kernels.cpp kernel/tuned/kernels.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 set_source_files_properties(ops/op_kernels.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 include(find_mpfr.cmake)

@@ -11,6 +11,8 @@ add_executable(lastbit_tests
   format/rounding_test.cpp
   tensor/tensor_test.cpp
   exact/dot_test.cpp
+  ops/cast_test.cpp
+  ops/stochastic_test.cpp
   unit/probes_test.cpp
   unit/rule_test.cpp
   unit/select_test.cpp
@@ -60,6 +62,19 @@ endif()
 # Every pair of operands of 8 bits or fewer, where the tests take a sample. Too slow for CI.
 add_custom_target(sweep_ops USES_TERMINAL
   COMMAND ${CMAKE_COMMAND} -E env LASTBIT_SWEEP=1 $<TARGET_FILE:lastbit_op_tests> --gtest_filter=OpJudged.*)
+
+# The judges of conversions. Where the CUDA toolkit is installed, the host code of its headers is one of them.
+add_library(lastbit_cast_judges STATIC support/cast_judge.cpp support/cuda_casts.cpp)
+target_include_directories(lastbit_cast_judges PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(lastbit_cast_judges PUBLIC lastbit_internal PRIVATE Boost::headers)
+find_path(LASTBIT_CUDA_HEADERS cuda_fp4.h HINTS ENV CUDA_PATH /usr/local/cuda PATH_SUFFIXES include)
+if(LASTBIT_CUDA_HEADERS)
+  target_include_directories(lastbit_cast_judges SYSTEM PRIVATE ${LASTBIT_CUDA_HEADERS})
+endif()
+target_link_libraries(lastbit_tests PRIVATE lastbit_cast_judges)
+
+add_executable(lastbit_sweep EXCLUDE_FROM_ALL ops/cast_sweep.cpp)
+target_link_libraries(lastbit_sweep PRIVATE lastbit_cast_judges)
 
 # Each file of end-to-end tests is one CTest test. conftest.py exits with 77 if all of it was skipped.
 file(GLOB_RECURSE scripts CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} test_*.py)

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "io/json.hpp"
+#include "lastbit/quantize.hpp"
 #include "support/fail.hpp"
 #include "support/text.hpp"
 #include "tensor/codes.hpp"
@@ -19,7 +20,7 @@ struct SafetensorsType {
   Format format;
 };
 
-constexpr std::array<SafetensorsType, 17> safetensors_types{{
+constexpr std::array<SafetensorsType, 20> safetensors_types{{
     {"F64", formats::f64},
     {"F32", formats::f32},
     {"F32", formats::tf32},  // Second, so that reading never finds it.
@@ -29,6 +30,9 @@ constexpr std::array<SafetensorsType, 17> safetensors_types{{
     {"F8_E5M2", formats::e5m2},
     {"F8_E4M3FNUZ", formats::e4m3fnuz},
     {"F8_E5M2FNUZ", formats::e5m2fnuz},
+    {"F8_E8M0", formats::e8m0},
+    {"F8_E4M3", formats::ue4m3},  // Likewise.
+    {"F4", formats::e2m1},
     {"U8", formats::u8},
     {"U16", formats::u16},
     {"U32", formats::u32},
@@ -39,7 +43,14 @@ constexpr std::array<SafetensorsType, 17> safetensors_types{{
     {"I64", formats::s64},
 }};
 
-std::string_view safetensors_type_name(const Format& format) {
+// F4 holds two elements in a byte. PyTorch reads it only if every row ends on a whole one.
+bool is_stored_in_pairs(const Tensor& tensor) {
+  return tensor.format() == formats::e2m1 && tensor.rank() > 0 && tensor.shape().back() % 2 == 0;
+}
+
+std::string_view safetensors_type_name(const Tensor& tensor) {
+  const Format format =
+      tensor.format() == formats::e2m1 && !is_stored_in_pairs(tensor) ? formats::u8 : tensor.format();
   const auto* type = std::ranges::find(safetensors_types, format, &SafetensorsType::format);
   if (type == safetensors_types.end()) {
     type = std::ranges::find(safetensors_types, unsigned_format(format.bytes()), &SafetensorsType::format);
@@ -106,7 +117,13 @@ Tensor Safetensors::tensor(const std::string& key) const {
     fail("tensor '{}' has type {}, which cannot be read; save floats, or bit patterns as unsigned integers",
          printable(key), printable(entry.type));
   }
-  return file_.tensor(entry.offset, entry.length, type->format, entry.shape);
+  if (type->format != formats::e2m1)
+    return file_.tensor(entry.offset, entry.length, type->format, entry.shape);
+  const std::int64_t count = element_count(entry.shape);
+  if (count % 2 != 0) fail("tensor '{}' is F4 and ends inside a byte; write the file again", printable(key));
+  const auto elements = std::make_shared<Tensor>(
+      unpack_nibbles(file_.tensor(entry.offset, entry.length, formats::u8, {count / 2}), formats::e2m1));
+  return Tensor::view(elements->data(), formats::e2m1, entry.shape, {}, elements);
 }
 
 Tensor Safetensors::only_tensor() const {
@@ -123,17 +140,18 @@ void write_safetensors(OutputFile& file, const std::map<std::string, Tensor>& te
   std::int64_t offset = 0;
   for (const auto& [key, tensor] : tensors) {
     if (key == "__metadata__") fail("safetensors reserves the key '__metadata__'; choose another");
-    const std::int64_t end = offset + tensor.size() * tensor.format().bytes();
-    header[key] = {{"dtype", safetensors_type_name(tensor.format())},
-                   {"shape", tensor.shape()},
-                   {"data_offsets", {offset, end}}};
+    const std::int64_t end =
+        offset + tensor.size() * tensor.format().bytes() / (is_stored_in_pairs(tensor) ? 2 : 1);
+    header[key] = {
+        {"dtype", safetensors_type_name(tensor)}, {"shape", tensor.shape()}, {"data_offsets", {offset, end}}};
     offset = end;
   }
   std::string text = header.dump(-1, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace);
   text.append((8 - text.size() % 8) % 8, ' ');
   const auto length = std::bit_cast<std::array<char, length_bytes>>(std::uint64_t{text.size()});
   file.write(std::string(length.begin(), length.end()) + text);
-  for (const auto& entry : tensors) file.write(entry.second);
+  for (const auto& [key, tensor] : tensors)
+    file.write(is_stored_in_pairs(tensor) ? pack_nibbles(tensor) : tensor);
 }
 
 }  // namespace lastbit::internal

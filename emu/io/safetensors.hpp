@@ -37,7 +37,8 @@ class Safetensors {
   std::map<std::string, std::string> metadata_;
 };
 
-/// Formats that safetensors lacks are written as unsigned integers, and tf32 as F32.
+/// Formats that safetensors lacks are written as unsigned integers, tf32 as F32 and ue4m3 as F8_E4M3. e2m1 is
+/// F4 if its last axis is even.
 void write_safetensors(OutputFile& file, const std::map<std::string, Tensor>& tensors,
                        const std::map<std::string, std::string>& metadata = {});
 

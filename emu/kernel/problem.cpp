@@ -62,7 +62,8 @@ Problem make_problem(const Tensor& a, const Tensor& b, const GemmOptions& option
     fail("cannot write the result as {}; choose a float format", problem.out_format.name);
   }
   if (!problem.out_format.is_signed() || !problem.out_format.has_zero ||
-      !holds(formats::f64, problem.out_format)) {
+      !holds(formats::f64, problem.out_format) ||
+      problem.out_format.min_exponent() < formats::f64.min_exponent()) {
     fail(
         "cannot write the result as {}; choose a format with a sign and a zero within the range of f64, or "
         "round the result with lastbit cast",

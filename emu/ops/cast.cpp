@@ -6,6 +6,7 @@
 #include "format/names.hpp"
 #include "ops/cast_rule.hpp"
 #include "ops/stochastic.hpp"
+#include "ops/tuned_cast.hpp"
 #include "support/fail.hpp"
 #include "support/integer.hpp"
 #include "support/parallel.hpp"
@@ -33,6 +34,7 @@ class Caster {
       fail("random bits are given or described, but the rounding is {}; add --round stochastic",
            to_string(rule_.round));
     }
+    if (options.path == Path::tuned && input.is_contiguous()) tuned_.emplace(rule_, input.size());
   }
 
   void run(Tensor& output) const {
@@ -54,6 +56,11 @@ class Caster {
  private:
   // Returns `end`, or the first element without a result.
   std::int64_t convert(Tensor& output, std::int64_t first, std::int64_t end) const {
+    if (tuned_ && output.is_contiguous()) {
+      first += tuned_->convert(input_.data() + first * rule_.from.bytes(),
+                               output.mutable_data() + first * rule_.to.bytes(), end - first);
+      if (first == end) return end;
+    }
     std::array<std::uint64_t, chunk_size> buffer{};
     std::array<std::uint64_t, chunk_size> dithers{};
     for (; first < end; first += chunk_size) {
@@ -74,6 +81,7 @@ class Caster {
   CastRule rule_;
   int threads_;
   std::optional<Dithers> dithers_;
+  std::optional<TunedCast> tuned_;
 };
 
 }  // namespace

@@ -36,12 +36,6 @@ void to_integer_as_in_cpp(CastRule& rule, const CastOptions& options) {
   }
 }
 
-// PyTorch and ml_dtypes round on the bits of an f32, by adding half a binade.
-void to_e8m0_by_f32_bits(CastRule& rule, const CastOptions& options) {
-  rule.round = Rounding::nearest_away;
-  rule.lowest_binade_rounds_up = !options.round;
-}
-
 Evidence cuda_evidence(const CastRule& rule, const CastOptions& options) {
   const Format& from = rule.from;
   const Format& to = rule.to;
@@ -112,6 +106,17 @@ void cast_like_hip(CastRule& rule, const CastOptions& options) {
   }
 }
 
+NanRule torch_nan(const Format& from, const Format& to) {
+  if (from == to || (from == bf16 && to == f32)) return payload_nan(NanRule::Kind::copied, to);
+  if (to.bits() == 8) return fixed_nan(signed_nans(to));
+  // Its vector code and its scalar code disagree, and the first takes f32 and f64 only.
+  if (to == bf16) return fixed_nan(from.bits() >= 32 ? 0xffff : 0x7fc0);
+  if (from.specials == Specials::ieee) return payload_nan(NanRule::Kind::quieted, to);
+  const std::uint64_t widened = from == e4m3 ? 0x7ff00000 : 0x7f800001;
+  const CastRule from_f32{.from = f32, .to = to, .nan = torch_nan(f32, to)};
+  return fixed_nan({from_f32.apply(widened).value(), from_f32.apply(widened | 0x80000000).value()});
+}
+
 void cast_like_torch(CastRule& rule, const CastOptions& options) {
   const Format& to = rule.to;
   if (!to.is_float()) {
@@ -120,43 +125,40 @@ void cast_like_torch(CastRule& rule, const CastOptions& options) {
   }
   rule.through_f32 = to.bits() < 32 && !holds(f32, rule.from);
   rule.overflow_keeps_sign = true;
+  rule.nan = torch_nan(rule.from, to);
   if (to == e4m3 && !options.like.is_before(2, 13)) rule.overflow = Overflow::saturate;
   if (to == e8m0) {
-    to_e8m0_by_f32_bits(rule, options);
+    rule.round = Rounding::nearest_away;
+    rule.lowest_binade_rounds_up = !options.round;
     rule.drops_sign = true;
-  }
-  if (to.bits() == 8) {
-    rule.nan = fixed_nan(signed_nans(to));
-  } else if (to == bf16 && rule.from != bf16) {
-    rule.nan = fixed_nan(rule.from == f32 ? 0xffff : 0x7fc0);
-  } else {
-    const bool shifted = rule.from == to || (rule.from == bf16 && to == f32);
-    rule.nan = payload_nan(shifted ? NanRule::Kind::copied : NanRule::Kind::quieted, to);
   }
 }
 
+NanRule ml_dtypes_nan(const Format& from, const Format& to) {
+  const CodeBySign codes = to.has_nan() ? quiet_nans(to) : CodeBySign{detail::pack(true, 0, to), 0};
+  if (!from.has_nan()) return fixed_nan(codes);
+  if (from == to || (is_among(from, {f64, f32, f16}) && to == f16) ||
+      (is_among(from, {f16, bf16}) && to == f32) || (from == f16 && to == f64)) {
+    return payload_nan(NanRule::Kind::copied, to);  // In software. The processor makes a NaN quiet.
+  }
+  if (from.bits() > 8 && to.bits() >= 32) return payload_nan(NanRule::Kind::quieted, to);
+  return detail::nan_is_negative_zero(from) ? fixed_nan(codes[1]) : fixed_nan(codes);
+}
+
 void cast_like_ml_dtypes(CastRule& rule, const CastOptions& options) {
-  const Format& from = rule.from;
   const Format& to = rule.to;
   if (!to.is_float()) {
     to_integer_as_in_cpp(rule, options);
     return;
   }
-  const bool to_numpy = is_among(to, {f64, f32, f16});
-  rule.through_f32 = !to_numpy && !holds(f32, from);
+  const bool old = options.like.is_before(0, 7);
+  rule.through_f32 = old && !is_among(to, {f64, f32, f16}) && !holds(f32, rule.from);
   rule.overflow_keeps_sign = true;
+  rule.nan = ml_dtypes_nan(rule.from, to);
   if (to == e8m0) {
-    to_e8m0_by_f32_bits(rule, options);
+    rule.round = Rounding::nearest_away;
+    rule.lowest_binade_rounds_up = old && !options.round;
     rule.zero_is_nan = true;
-  }
-  if (is_fp4_or_fp6(to)) {
-    rule.nan = fixed_nan({detail::pack(true, 0, to), 0});
-  } else if (from == to || (to_numpy && from.bits() > 8)) {
-    // NumPy converts f16 in software. The processor, which does the rest, makes a NaN quiet.
-    const bool quiets = from != to && from != f16 && to != f16 && (from == f64 || to == f64);
-    rule.nan = payload_nan(quiets ? NanRule::Kind::quieted : NanRule::Kind::copied, to);
-  } else {
-    rule.nan = fixed_nan(quiet_nans(to));
   }
 }
 
@@ -171,7 +173,8 @@ void cast_like_onnx(CastRule& rule, const CastOptions& options) {
   if (to == e8m0) {
     rule.round = Rounding::up;
     rule.refuses_negative = true;
-    rule.zero_is_nan = rule.overflow != Overflow::saturate;
+    rule.zero_is_nan = rule.underflow_is_nan = rule.overflows_before_rounding =
+        rule.overflow == Overflow::nonfinite;
   } else if (is_fp4_or_fp6(to)) {
     rule.nan = fixed_nan(detail::max_finite_magnitude(to));
   } else if (!to.has_negative_zero() && options.like.is_before(24)) {

@@ -23,11 +23,14 @@ std::optional<std::uint64_t> converted_nan(const CastRule& rule, std::uint64_t c
   return detail::pack(negative, infinity + std::max<std::uint64_t>(payload, 1), rule.to);
 }
 
+// For a finite number that is not zero.
+int binade_of(const Number& number) {
+  return number.exponent + static_cast<int>(std::bit_width(number.significand)) - 1;
+}
+
 Number clamped(const Number& number, Clamp clamp) {
   if (number.negative) return {};
-  const bool from_one =
-      number.is_infinite() ||
-      (!number.is_zero() && number.exponent + static_cast<int>(std::bit_width(number.significand)) > 0);
+  const bool from_one = number.is_infinite() || (!number.is_zero() && binade_of(number) >= 0);
   return clamp == Clamp::sat && from_one ? Number{.significand = 1} : number;
 }
 
@@ -37,7 +40,8 @@ Encoded rounded_by(const CastRule& rule, const Number& number, std::uint64_t dit
         encode(number, rule.to, number.negative ? Rounding::down : Rounding::up, rule.overflow);
     if (away.overflowed) return away;
   }
-  if (rule.lowest_binade_rounds_up && encode(number, rule.to, Rounding::toward_zero).code == 0) {
+  if (rule.lowest_binade_rounds_up && !number.negative &&
+      encode(number, rule.to, Rounding::toward_zero).code == 0) {
     return encode(number, rule.to, Rounding::up, rule.overflow);
   }
   return encode(number, rule.to, rule.round, rule.overflow, dither);
@@ -64,6 +68,7 @@ std::optional<std::uint64_t> CastRule::apply(std::uint64_t code, std::uint64_t d
   if (drops_sign) number.negative = false;
   if (refuses_negative && number.negative) return std::nullopt;
   if (zero_is_nan && number.is_zero()) return nan_code(to);
+  if (underflow_is_nan && number.is_finite() && binade_of(number) < to.min_exponent()) return nan_code(to);
   if (infinity && number.is_infinite()) return (*infinity)[number.negative ? 1 : 0];
 
   const Encoded result = rounded_by(*this, number, dither);
@@ -76,6 +81,11 @@ std::optional<std::uint64_t> CastRule::apply(std::uint64_t code, std::uint64_t d
     return detail::pack(number.negative, 0, to);
   }
   return result.code;
+}
+
+bool CastRule::only_rounds_finite_values() const {
+  return flush == Flush::none && clamp == Clamp::none && !overflows_before_rounding && !refuses_overflow &&
+         !refuses_negative && !drops_sign && !zero_is_nan && !underflow_is_nan && !lowest_binade_rounds_up;
 }
 
 std::string CastRule::refusal(std::uint64_t code) const {

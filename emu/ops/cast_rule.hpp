@@ -43,11 +43,15 @@ struct CastRule {
   bool through_f32 = false;  ///< Rounds twice.
   bool drops_sign = false;
   bool zero_is_nan = false;
+  bool underflow_is_nan = false;         ///< Anything below the smallest value of e8m0.
   bool lowest_binade_rounds_up = false;  ///< In e8m0, whose lowest binade is subnormal in f32.
   Evidence evidence{};
 
   /// Nothing if the element has no defined result. `dither` is as for encode().
   [[nodiscard]] std::optional<std::uint64_t> apply(std::uint64_t code, std::uint64_t dither = 0) const;
+  /// Whether a finite input of f32 or less just goes through encode(), but for the code that an overflow
+  /// gives.
+  [[nodiscard]] bool only_rounds_finite_values() const;
   /// Why apply() gave nothing, and the way out: "is NaN, ...".
   [[nodiscard]] std::string refusal(std::uint64_t code) const;
 };

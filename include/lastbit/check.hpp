@@ -1,6 +1,7 @@
 // Judging a kernel's output. docs/verdicts.md derives the bounds.
 #pragma once
 
+#include "lastbit/cast.hpp"
 #include "lastbit/gemm.hpp"
 #include "lastbit/report.hpp"
 #include "lastbit/tensor.hpp"
@@ -16,6 +17,11 @@ struct CheckOptions {
 /// accumulator is taken to be the accumulator rounded to that format.
 [[nodiscard]] Report check_gemm(const Tensor& a, const Tensor& b, const Tensor& got,
                                 const GemmOptions& options, const CheckOptions& check = {});
+
+/// Judges `got` as the result of `cast(input, to, options)`. If one change of mode, policy or profile gives
+/// its bits, the reason names it. A stochastic cast without its random bits is at best `plausible`.
+[[nodiscard]] Report check_cast(const Tensor& input, const Tensor& got, const Format& to,
+                                const CastOptions& options = {});
 
 /// Compares two tensors of one shape and format, float or integer. Unsigned integers that face another
 /// format are its bit patterns. With no inputs to explain a difference, any is `wrong`.

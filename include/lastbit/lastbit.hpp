@@ -10,6 +10,7 @@
 #include "lastbit/op.hpp"
 #include "lastbit/path.hpp"
 #include "lastbit/profile.hpp"
+#include "lastbit/quantize.hpp"
 #include "lastbit/replay.hpp"
 #include "lastbit/report.hpp"
 #include "lastbit/rounding.hpp"

@@ -67,6 +67,36 @@ TEST(Rounding, OverflowFollowsThePolicy) {
   EXPECT_REFUSED(from_double(std::nan(""), e2m1), "no NaN");
 }
 
+TEST(Rounding, OneFormatHoldsAnotherIfNoCodeOfThatIsRounded) {
+  for (const Format& narrow : all_formats()) {
+    if (narrow.bits() > 8) continue;
+    for (const Format& wide : all_formats()) {
+      bool exact = true;
+      for (std::uint64_t code = 0; code >> narrow.bits() == 0; ++code) {
+        const Number number = decode(code, narrow);
+        exact = exact && (!number.is_finite() || !encode(number, wide).inexact);
+      }
+      EXPECT_EQ(holds(wide, narrow), exact) << wide.name << ' ' << narrow.name;
+    }
+  }
+}
+
+TEST(FormatNames, CanSpellOutAFormat) {
+  EXPECT_EQ(parse_format("E5M10ieee"), f16);
+  EXPECT_EQ(parse_format("e4m3b8fnuz"), e4m3fnuz);
+  EXPECT_EQ(parse_format("ue4m3fn"), ue4m3);
+  EXPECT_EQ(parse_format("e3m2finite"), e3m2);
+  EXPECT_EQ(parse_format("p3109_k8p4se").name, "binary8p4se");
+  EXPECT_EQ(to_double(0x800, parse_format("int12")), -2048);
+  EXPECT_REFUSED(parse_format("e5m3"), "which codes are special");
+  EXPECT_REFUSED(parse_format("binary8p4"), "as binary8p4se");
+  EXPECT_REFUSED(parse_format("binary8p8se"), "P3109 has no");
+  for (const char* name : {"e0m3fn", "e17m3fn", "e5m53fn", "e5m-1fn", "e5m0ieee", "ue4m3fnuz", "e1m0fn",
+                           "e4m3b99999fn", "s65", "u0", "binary40p3se"}) {
+    EXPECT_REFUSED(parse_format(name), "cannot be used") << name;
+  }
+}
+
 TEST(FormatNames, KeepTheirOwnEcosystemsMeaning) {
   EXPECT_EQ(parse_format("torch.Float8_E4M3FN"), e4m3);
   EXPECT_EQ(parse_format("F8_E4M3"), e4m3);

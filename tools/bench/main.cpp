@@ -53,6 +53,7 @@ int main(int argc, char** argv) {
   // An old OpenBLAS falls back to slow kernels on a processor that it does not know, which would flatter us.
   benchmark::AddCustomContext("OpenBLAS", openblas_get_config());
   benchmark::AddCustomContext("Best vectors", hwy::TargetName(hwy::SupportedAndGeneratedTargets().front()));
+  lastbit::bench::add_cast_benchmarks();
   lastbit::bench::add_gemm_benchmarks();
   lastbit::bench::add_op_benchmarks();
   benchmark::RunSpecifiedBenchmarks();

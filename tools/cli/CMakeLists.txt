@@ -6,10 +6,12 @@ add_executable(lastbit_cli
   command.cpp
   compact.cpp
   demo.cpp
+  formats.cpp
   gemm.cpp
   inputs.cpp
   main.cpp
   op.cpp
+  quantize.cpp
   replay.cpp
   suite.cpp
   terminal.cpp

@@ -8,6 +8,9 @@ void add_gemm(const Command& program);
 void add_compare(const Command& program);
 void add_cast(const Command& program);
 void add_op(const Command& program);
+void add_quantize(const Command& program);
+void add_dequantize(const Command& program);
+void add_formats(const Command& program);
 void add_replay(const Command& program);
 void add_suite(const Command& program);
 void add_compact(const Command& program);
@@ -16,6 +19,7 @@ void add_demo(const Command& program);
 
 // The subcommands of `check`.
 void add_check_gemm(const Command& check);
+void add_check_cast(const Command& check);
 void add_check_op(const Command& check);
 
 }  // namespace lastbit::cli

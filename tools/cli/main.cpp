@@ -13,14 +13,18 @@ int main(int argc, char** argv) {
     return static_cast<int>(run_program(argc, argv, [](const Command& program) {
       const Command check = program.subcommand("check", "Judge a kernel's output: exact, plausible or wrong");
       add_check_gemm(check);
+      add_check_cast(check);
       add_check_op(check);
       add_gemm(program);
       add_compare(program);
       add_cast(program);
       add_op(program);
+      add_quantize(program);
+      add_dequantize(program);
       add_replay(program);
       add_suite(program);
       add_compact(program);
+      add_formats(program);
       add_units(program);
       add_demo(program);
     }));
