@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -29,18 +30,16 @@ CASES = {case.name: case for case in read_suite(SUITE)}
 
 
 @pytest.fixture(scope="module")
-def build_folder(tmp_path_factory, release_build):
-    return tmp_path_factory.mktemp("build")
-
-
-@pytest.fixture(scope="module")
-def generator(build_folder):
+def generator(tmp_path_factory, release_build):
     """Built as on a machine without nvcc."""
+    programs = tmp_path_factory.mktemp("bin")
+    for name in ("cmake", "make", "ninja", "c++", "as", "ld", "uname"):
+        if found := shutil.which(name):
+            (programs / name).symlink_to(found)
     with pytest.MonkeyPatch.context() as patch:
-        folders = [folder for folder in os.environ["PATH"].split(":") if not Path(folder, "nvcc").exists()]
-        patch.setenv("PATH", ":".join(folders))
+        patch.setenv("PATH", str(programs))
         patch.setenv("CUDA_HOME", "/nowhere")
-        return toolchain.build_parts(build_folder, ["sm_90a"], ["inputs", "kernels"])
+        return toolchain.build_parts(tmp_path_factory.mktemp("build"), ["sm_90a"], ["inputs", "kernels"])
 
 
 @pytest.fixture
