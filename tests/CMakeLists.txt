@@ -55,10 +55,6 @@ foreach(target lastbit_op_tests lastbit_value_tests)
   set_target_properties(${target} PROPERTIES UNITY_BUILD ON)
   gtest_discover_tests(${target} DISCOVERY_MODE PRE_TEST)
 endforeach()
-find_path(LASTBIT_CUDA_INCLUDE_DIR cuda_fp16.h HINTS ENV CUDA_PATH PATHS /usr/local/cuda PATH_SUFFIXES include)
-if(LASTBIT_CUDA_INCLUDE_DIR)
-  target_include_directories(lastbit_value_tests SYSTEM PRIVATE ${LASTBIT_CUDA_INCLUDE_DIR})
-endif()
 # Every pair of operands of 8 bits or fewer, where the tests take a sample. Too slow for CI.
 add_custom_target(sweep_ops USES_TERMINAL
   COMMAND ${CMAKE_COMMAND} -E env LASTBIT_SWEEP=1 $<TARGET_FILE:lastbit_op_tests> --gtest_filter=OpJudged.*)
@@ -70,6 +66,7 @@ target_link_libraries(lastbit_cast_judges PUBLIC lastbit_internal PRIVATE Boost:
 find_path(LASTBIT_CUDA_HEADERS cuda_fp4.h HINTS ENV CUDA_PATH /usr/local/cuda PATH_SUFFIXES include)
 if(LASTBIT_CUDA_HEADERS)
   target_include_directories(lastbit_cast_judges SYSTEM PRIVATE ${LASTBIT_CUDA_HEADERS})
+  target_include_directories(lastbit_value_tests SYSTEM PRIVATE ${LASTBIT_CUDA_HEADERS})
 endif()
 target_link_libraries(lastbit_tests PRIVATE lastbit_cast_judges)
 
