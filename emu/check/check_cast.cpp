@@ -122,7 +122,9 @@ Report check_cast(const Tensor& input, const Tensor& got, const Format& to, cons
     report.reason = "every bit is equal";
   }
   if (stochastic && !bits_unknown) {
-    report.profile = {.name = to_string(options.like), .evidence = Dithers(input, to, options).evidence()};
+    const Dithers dithers(input, to, options);
+    report.profile = {.name = fmt::format("stochastic {}", dithers.variant_name()),
+                      .evidence = dithers.evidence()};
   } else if (options.like.vendor != Vendor::none) {
     report.profile = {.name = to_string(options.like), .evidence = rule.evidence};
   }

@@ -7,6 +7,8 @@
 namespace lastbit::internal {
 namespace {
 
+bool flushes(Flush policy, Flush side) { return policy == side || policy == Flush::both; }
+
 bool has_payloads(const Format& format) { return format.is_float() && format.specials == Specials::ieee; }
 
 std::optional<std::uint64_t> converted_nan(const CastRule& rule, std::uint64_t code, bool negative) {
@@ -62,7 +64,7 @@ NanRule nan_rule_for(NanPolicy policy, const Format& to) {
 std::optional<std::uint64_t> CastRule::apply(std::uint64_t code, std::uint64_t dither) const {
   Number number = decode(code, from);
   if (number.is_nan()) return clamp == Clamp::sat ? 0 : converted_nan(*this, code, number.negative);
-  if ((flush == Flush::inputs || flush == Flush::both) && is_subnormal(code, from)) number.significand = 0;
+  if (flushes(flush, Flush::inputs) && is_subnormal(code, from)) number.significand = 0;
   if (through_f32) number = decode(encode(number, formats::f32).code, formats::f32);
   if (clamp != Clamp::none) number = clamped(number, clamp);
   if (drops_sign) number.negative = false;
@@ -77,7 +79,7 @@ std::optional<std::uint64_t> CastRule::apply(std::uint64_t code, std::uint64_t d
     if (overflow_keeps_sign && decode(result.code, to).is_nan())
       return signed_nans(to)[number.negative ? 1 : 0];
   }
-  if ((flush == Flush::outputs || flush == Flush::both) && is_subnormal(result.code, to)) {
+  if (flushes(flush, Flush::outputs) && is_subnormal(result.code, to)) {
     return detail::pack(number.negative, 0, to);
   }
   return result.code;

@@ -113,7 +113,7 @@ void require_suitable(const Scheme& scheme, const QuantizeOptions& options) {
   require(options.tensor_scale.has_value(), Recipe::nvfp4, "--tensor-scale", "nvfp4");
   require(options.power_of_two, Recipe::fp8, "--power-of-two", "fp8 schemes");
   if (options.tensor_scale &&
-      !(*options.tensor_scale >= least_tensor_scale && std::isfinite(*options.tensor_scale))) {
+      (!std::isfinite(*options.tensor_scale) || *options.tensor_scale < least_tensor_scale)) {
     fail("cannot use the tensor scale {}; give a finite one of 2^-120 or more", *options.tensor_scale);
   }
 }
@@ -191,7 +191,7 @@ Tensor dequantize(const Quantized& quantized, const Format& to) {
   const Tensor elements = part("the elements", quantized.elements, scheme.element);
   const Tensor scales = part("the scales", quantized.scales, scheme.scale);
   Shape needed = scheme.scale_shape(elements.shape());
-  if (scales.shape() != needed && !(scales.size() == 1 && element_count(needed) == 1)) {
+  if (scales.shape() != needed && (scales.size() != 1 || element_count(needed) != 1)) {
     if (quantized.axis == BlockAxis::second_last) std::swap(needed.back(), needed.end()[-2]);
     fail(
         "mismatched shapes: {} elements {} need scales {}, not {}; check the axis, the packing and the "

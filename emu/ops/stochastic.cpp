@@ -46,19 +46,21 @@ Dithers::Dithers(const Tensor& input, const Format& to, const CastOptions& optio
   if (source_.random.has_value() == source_.seed.has_value()) {
     fail("stochastic rounding needs one source of random bits; give either --seed or --random");
   }
-  choose_bits(input.format(), to);
-  if (source_.random) check_random(input.shape());
-}
-
-void Dithers::choose_bits(const Format& from, const Format& to) {
-  using namespace formats;
   evidence_ = {.level = Evidence::Level::published, .source = "the P3109 interim report"};
   if (variant_ <= Variant::p3109c) {
     bits_ = source_.bits.value_or(source_.random ? std::min(source_.random->format().bits(), 32) : 32);
     if (bits_ < 1 || bits_ > 32) fail("cannot use {} random bits; choose 1 to 32", bits_);
-    return;
+  } else {
+    choose_vendor_bits(input.format(), to);
   }
-  const std::string_view name = choice_name(variant_, variant_names);
+  if (source_.random) check_random(input.shape());
+}
+
+std::string_view Dithers::variant_name() const { return choice_name(variant_, variant_names); }
+
+void Dithers::choose_vendor_bits(const Format& from, const Format& to) {
+  using namespace formats;
+  const std::string_view name = variant_name();
   if (source_.bits) fail("the {} variant fixes how many random bits count; leave out --random-bits", name);
   const auto require = [&](bool known, std::string_view conversions, std::string_view source) {
     if (!known) {

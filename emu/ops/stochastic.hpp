@@ -18,10 +18,11 @@ class Dithers {
   /// For consecutive elements from the flat index `first`, which is a multiple of 4.
   void fill(std::int64_t first, std::span<std::uint64_t> dithers) const;
 
+  [[nodiscard]] std::string_view variant_name() const;
   [[nodiscard]] const Evidence& evidence() const { return evidence_; }
 
  private:
-  void choose_bits(const Format& from, const Format& to);
+  void choose_vendor_bits(const Format& from, const Format& to);
   void check_random(const Shape& shape) const;
   [[nodiscard]] std::uint64_t dither(std::uint32_t word, int place) const;
 

@@ -1,5 +1,6 @@
 #include "support/memory.hpp"
 
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -28,6 +29,16 @@ std::int64_t memory_limit() {
   return limit;
 }
 
+// Faulting in small pages can take as long as a cast that fills them. It is only advice, so it may fail.
+void prefer_huge_pages([[maybe_unused]] void* memory, [[maybe_unused]] std::size_t bytes) {
+#ifdef MADV_HUGEPAGE
+  constexpr std::size_t huge_page = 2 * mebibyte;
+  if (std::align(huge_page, huge_page, memory, bytes) != nullptr) {
+    madvise(memory, bytes - bytes % huge_page, MADV_HUGEPAGE);
+  }
+#endif
+}
+
 }  // namespace
 
 std::shared_ptr<void> allocate(std::int64_t bytes, std::string_view purpose) {
@@ -38,6 +49,7 @@ std::shared_ptr<void> allocate(std::int64_t bytes, std::string_view purpose) {
     fail("{} needs {} MiB, and this process may use {} MiB of memory in all; work on a part at a time",
          purpose, grouped(ceil_div(bytes, mebibyte)), grouped(memory_limit() / mebibyte));
   }
+  prefer_huge_pages(memory, bytes);
   return {memory, std::free};
 }
 

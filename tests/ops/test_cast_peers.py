@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 from gfloat import Domain, RoundMode, Signedness
 
-pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+# Hundreds of runs are slow under the sanitizers, which see the same code in cast_test.cpp.
+pytestmark = [pytest.mark.filterwarnings("ignore::RuntimeWarning"), pytest.mark.usefixtures("release_build")]
 
 NARROW = [
     "float16",
