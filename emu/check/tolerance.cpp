@@ -124,6 +124,15 @@ std::vector<Entry> entries() {
   return list;
 }
 
+Evidence evidence_for(const Family& family, std::string_view operation) {
+  const bool borrowed = (operation == "rcp" && (family.name == "cuda" || family.name == "opencl")) ||
+                        (operation == "cos" && family.name == "opencl-fast") ||
+                        (operation == "tan" && family.name == "opencl-half");
+  if (borrowed)
+    return {Evidence::Level::assumed, "that of a related function in " + std::string(family.source)};
+  return {Evidence::Level::published, std::string(family.source)};
+}
+
 std::string limit_text(const Allowance& allowance) {
   const std::string count = allowance.growth == 0
                                 ? fmt::format("{}", allowance.limit)
@@ -174,7 +183,7 @@ VendorBound find_bound(std::string_view family, std::string_view operation, cons
       covered.push_back(name);
       if (name != operation) continue;
       return {.name = std::string(known->name),
-              .evidence = {Evidence::Level::published, std::string(known->source)},
+              .evidence = bound_table::evidence_for(*known, operation),
               .allowances = entry.allowances,
               .operand = operation == "div" ? 1U : 0U,
               .always_flushes = format == formats::bf16 && operation == "exp2"};

@@ -19,13 +19,14 @@ struct NpyType {
   Format format;
 };
 
-// ml_dtypes writes its formats as V1 and V2, and e5m2 as f1.
+// ml_dtypes writes its formats as V1 and V2, and e5m2 as f1. b1 is bool, which is what a comparison gives.
 constexpr std::array npy_types{
     NpyType{"f2", formats::f16}, NpyType{"f4", formats::f32}, NpyType{"f8", formats::f64},
     NpyType{"u1", formats::u8},  NpyType{"u2", formats::u16}, NpyType{"u4", formats::u32},
     NpyType{"u8", formats::u64}, NpyType{"i1", formats::s8},  NpyType{"i2", formats::s16},
     NpyType{"i4", formats::s32}, NpyType{"i8", formats::s64}, NpyType{"V1", formats::u8},
     NpyType{"V2", formats::u16}, NpyType{"V4", formats::u32}, NpyType{"f1", formats::u8},
+    NpyType{"b1", formats::u8},
 };
 
 struct NpyHeader {

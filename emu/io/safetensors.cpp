@@ -20,7 +20,7 @@ struct SafetensorsType {
   Format format;
 };
 
-constexpr std::array<SafetensorsType, 20> safetensors_types{{
+constexpr std::array<SafetensorsType, 21> safetensors_types{{
     {"F64", formats::f64},
     {"F32", formats::f32},
     {"F32", formats::tf32},  // Second, so that reading never finds it.
@@ -34,6 +34,7 @@ constexpr std::array<SafetensorsType, 20> safetensors_types{{
     {"F8_E4M3", formats::ue4m3},  // Likewise.
     {"F4", formats::e2m1},
     {"U8", formats::u8},
+    {"BOOL", formats::u8},  // Second, so that writing never finds it.
     {"U16", formats::u16},
     {"U32", formats::u32},
     {"U64", formats::u64},

@@ -16,7 +16,7 @@ namespace {
 using namespace internal;
 
 std::string mismatch_line(const Report& report) {
-  const std::string counts = fmt::format("{} of {}", grouped(report.mismatches), grouped(report.elements));
+  std::string counts = fmt::format("{} of {}", grouped(report.mismatches), grouped(report.elements));
   if (report.mismatches == 0) return counts;
   return fmt::format("{} ({:.3g}%), by up to {} ULP{}", counts,
                      100 * static_cast<double>(report.mismatches) / static_cast<double>(report.elements),
@@ -52,6 +52,7 @@ std::string histogram_section(const Report& report) {
   const std::int64_t tallest = std::ranges::max(report.histogram, {}, &Report::Bin::count).count;
   const auto signed_text = [](std::int64_t ulp) { return (ulp > 0 ? "+" : "") + grouped(ulp); };
   std::vector<Row> rows;
+  rows.reserve(report.histogram.size());
   for (const Report::Bin& bin : report.histogram) {
     rows.push_back(
         {bin.low == bin.high ? signed_text(bin.low) : signed_text(bin.low) + " to " + signed_text(bin.high),

@@ -183,3 +183,12 @@ def test_a_full_disk_leaves_the_old_output_and_no_other(lastbit):
     lastbit.refuses("compare d.npy d.npy --json report.json", "disk space", file_size_limit=64)
     with Path("/dev/full").open("w") as full:
         lastbit.refuses("compare d.npy d.npy --json report.json", "standard output", stdout=full)
+
+
+def test_booleans_are_read_as_the_result_of_a_comparison(lastbit):
+    np.save("a.npy", A)
+    np.save("b.npy", -A)
+    np.save("d.npy", A < -A)
+    save_file({"d": A < -A}, "d.safetensors")
+    for got in ("d.npy", "d.safetensors"):
+        assert lastbit.json(f"check op lt a.npy b.npy --got {got}")["verdict"] == "exact"
