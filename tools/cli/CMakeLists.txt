@@ -14,6 +14,7 @@ add_executable(lastbit_cli
   quantize.cpp
   replay.cpp
   suite.cpp
+  tensor_argument.cpp
   terminal.cpp
   units.cpp
   verdict.cpp
