@@ -1,4 +1,5 @@
 add_library(lastbit STATIC
+  support/interrupt.cpp
   support/memory.cpp
   support/parallel.cpp
   support/text.cpp

@@ -75,6 +75,9 @@ target_link_libraries(lastbit_sweep PRIVATE lastbit_cast_judges)
 
 # Each file of end-to-end tests is one CTest test. conftest.py exits with 77 if all of it was skipped.
 file(GLOB_RECURSE scripts CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} test_*.py)
+if(NOT LASTBIT_BUILD_PYTHON)
+  list(FILTER scripts EXCLUDE REGEX "^python/")
+endif()
 string(FIND "${CMAKE_CXX_FLAGS}" "-fsanitize" sanitize_at)
 foreach(script IN LISTS scripts)
   add_test(NAME ${script} COMMAND Python3::Interpreter -B -m pytest -q ${CMAKE_CURRENT_SOURCE_DIR}/${script})

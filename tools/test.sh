@@ -9,7 +9,7 @@ preset=${1:-release}
 install_packages "${build_packages[@]}" "${test_packages[@]}"
 install_python_packages tests/requirements.txt
 options=(-DLASTBIT_BUILD_TESTS=ON "-DPython3_EXECUTABLE=$PWD/build/venv/bin/python")
-[[ $preset != release ]] || options+=(-DLASTBIT_BUILD_BENCH=ON)
+[[ $preset != release ]] || options+=(-DLASTBIT_BUILD_BENCH=ON -DLASTBIT_BUILD_PYTHON=ON)
 build "$preset" "${options[@]}" "${@:2}"
 ctest --preset "$preset" --parallel "$(getconf _NPROCESSORS_ONLN)" --no-tests=error
 

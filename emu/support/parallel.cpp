@@ -11,6 +11,7 @@
 
 #include "support/fail.hpp"
 #include "support/float_environment.hpp"
+#include "support/interrupt.hpp"
 
 namespace lastbit::internal {
 
@@ -40,6 +41,7 @@ void parallel_for(std::int64_t count, int threads, const std::function<Task()>& 
           const DefaultFloatEnvironment environment;
           task(index);
         }
+        Interruptible::poll();
         const std::int64_t finished = ++done;
         if (reports && finished < count) progress(static_cast<double>(finished) / static_cast<double>(count));
       }

@@ -1,0 +1,112 @@
+#include "keywords.hpp"
+
+#include <algorithm>
+#include <type_traits>
+
+#include "format/names.hpp"
+#include "support/fail.hpp"
+#include "support/text.hpp"
+
+namespace lastbit::python {
+namespace {
+
+[[noreturn]] void wrong_type(const char* name, nb::handle value, std::string_view wanted) {
+  const std::string given = internal::printable(nb::repr(value).c_str());
+  throw nb::type_error(fmt::format("{} must be {}, not {}", name, wanted, given).c_str());
+}
+
+template <typename T>
+void convert_as(const char* name, nb::handle value, T& target, std::string_view wanted) {
+  if (!nb::try_cast(value, target)) wrong_type(name, value, wanted);
+}
+
+}  // namespace
+
+nb::handle Keywords::find(const char* name) {
+  internal::add_once(known_, name);
+  const nb::handle value = PyDict_GetItemString(given_.ptr(), name);
+  return value.is_none() ? nb::handle() : value;
+}
+
+std::optional<Format> Keywords::operand_format(const char* name) {
+  const std::optional<Format> of_all = get<Format>("format");
+  const std::optional<Format> own = get<Format>(name);
+  return own ? own : of_all;
+}
+
+void Keywords::finish() const {
+  for (const nb::handle key : given_.keys()) {
+    const std::string name = nb::str(key).c_str();
+    if (std::ranges::count(known_, name) != 0) continue;
+    std::vector<std::string> choices = known_;
+    std::ranges::sort(choices);
+    throw nb::type_error(
+        fmt::format("unknown keyword '{}'; choose from {}", name, internal::join(choices)).c_str());
+  }
+}
+
+void Keywords::convert(const char* name, nb::handle value, bool& target) {
+  // By value, so that NumPy's booleans pass and the text "false" does not.
+  target = value.equal(nb::bool_(true));
+  if (!target && !value.equal(nb::bool_(false))) wrong_type(name, value, "True or False");
+}
+
+void Keywords::convert(const char* name, nb::handle value, int& target) {
+  if (PyIndex_Check(value.ptr()) == 0) wrong_type(name, value, "an integer");
+  convert_as(name, value, target, "an integer of 32 bits");
+}
+
+void Keywords::convert(const char* name, nb::handle value, std::int64_t& target) {
+  if (PyIndex_Check(value.ptr()) == 0) wrong_type(name, value, "an integer");
+  convert_as(name, value, target, "an integer of 64 bits");
+}
+
+void Keywords::convert(const char* name, nb::handle value, std::uint64_t& target) {
+  if (PyIndex_Check(value.ptr()) == 0) wrong_type(name, value, "an integer");
+  convert_as(name, value, target, "an integer from 0 to 2**64 - 1");
+}
+
+void Keywords::convert(const char* name, nb::handle value, float& target) {
+  convert_as(name, value, target, "a number");
+}
+
+void Keywords::convert(const char* name, nb::handle value, double& target) {
+  convert_as(name, value, target, "a number");
+}
+
+void Keywords::convert(const char* name, nb::handle value, std::string& target) {
+  convert_as(name, value, target, "a string");
+}
+
+void Keywords::convert(const char* name, nb::handle value, Shape& target) {
+  if (nb::isinstance<nb::tuple>(value) || nb::isinstance<nb::list>(value)) {
+    target.clear();
+    for (const nb::handle item : value) convert(name, item, target.emplace_back());
+  } else {
+    target.resize(1);
+    convert(name, value, target[0]);
+  }
+}
+
+void Keywords::convert(const char* /*name*/, nb::handle value, Format& target) { target = format_of(value); }
+
+void Keywords::convert(const char* name, nb::handle value, Tensor& target) {
+  target = tensor_of(value, name);
+}
+
+void Keywords::convert(const char* name, nb::handle value, Path& target) {
+  std::string text;
+  convert(name, value, text);
+  target = internal::parse_choice<Path>(text, "tuned plain", "path");
+}
+
+void Keywords::convert(const char* name, nb::handle value, std::function<void(double)>& target) {
+  if (PyCallable_Check(value.ptr()) == 0) wrong_type(name, value, "a function");
+  // A bare handle can be copied without the GIL, and the caller's keywords keep the function alive.
+  target = [value](double share) {
+    const nb::gil_scoped_acquire lock;
+    value(share);
+  };
+}
+
+}  // namespace lastbit::python

@@ -1,0 +1,68 @@
+"""Assertions that take the place of `torch.testing.assert_close`, and whose message is the diagnosis.
+
+Each takes the arguments of the check of the same name, and returns its report. `accept="plausible"` also
+lets through an output that another order of summation, or a vendor's error bound, explains.
+"""
+
+from typing_extensions import Unpack
+
+from ._elementwise import check_cast, check_op
+from ._errors import InputError
+from ._matrix import check_gemm
+from ._report import Report, compare
+from ._types import Accept, ArrayLike, CastOptions, CheckGemmOptions, CheckOpOptions, FormatLike
+
+__all__ = ["MismatchError", "assert_cast", "assert_gemm", "assert_op", "assert_same_bits"]
+
+__tracebackhide__ = True  # pytest then points at the caller's line.
+
+
+class MismatchError(AssertionError):
+    """An output was not accepted."""
+
+    def __init__(self, report: Report) -> None:
+        super().__init__(report)
+        self.report = report
+
+    def __str__(self) -> str:
+        advice = '\nPass accept="plausible" to allow this.' if self.report.verdict == "plausible" else ""
+        return f"{self.report}{advice}"
+
+
+def _require(report: Report, accept: Accept) -> Report:
+    if accept not in ("exact", "plausible"):
+        raise InputError(f"cannot accept {accept!r}; choose exact or plausible")
+    if report.verdict not in ("exact", accept):
+        raise MismatchError(report)
+    return report
+
+
+def assert_gemm(
+    a: ArrayLike,
+    b: ArrayLike,
+    got: ArrayLike,
+    *,
+    accept: Accept = "exact",
+    **options: Unpack[CheckGemmOptions],
+) -> Report:
+    """Asserts that `got` is A times B as `arch` computes it."""
+    return _require(check_gemm(a, b, got, **options), accept)
+
+
+def assert_op(
+    name: str, *operands_and_got: ArrayLike, accept: Accept = "exact", **options: Unpack[CheckOpOptions]
+) -> Report:
+    """Asserts that the last array is the operation's result on the others: `assert_op("add", a, b, got)`."""
+    return _require(check_op(name, *operands_and_got, **options), accept)
+
+
+def assert_cast(
+    x: ArrayLike, got: ArrayLike, to: FormatLike, *, accept: Accept = "exact", **options: Unpack[CastOptions]
+) -> Report:
+    """Asserts that `got` is `x` rounded to the format `to`."""
+    return _require(check_cast(x, got, to, **options), accept)
+
+
+def assert_same_bits(got: ArrayLike, want: ArrayLike, *, format: "FormatLike | None" = None) -> Report:
+    """Asserts that two arrays have the same bits, NaNs and the signs of zeros included."""
+    return _require(compare(got, want, format=format), "exact")
