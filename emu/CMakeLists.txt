@@ -57,9 +57,12 @@ add_library(lastbit STATIC
   kernel/tuned/reducer.cpp
 
   case/case.cpp
+  case/defined.cpp
   case/fill.cpp
   case/generate.cpp
+  case/generate_factors.cpp
   case/model.cpp
+  case/patterns.cpp
   case/ptx_form.cpp
   case/recording.cpp
   case/suite.cpp
@@ -83,6 +86,11 @@ add_library(lastbit STATIC
   report/replay.cpp
   report/table.cpp
   report/text.cpp
+
+  hunt/quarries.cpp
+  hunt/search.cpp
+  hunt/shrink.cpp
+  hunt/text.cpp
 )
 add_library(lastbit::lastbit ALIAS lastbit)
 set_target_properties(lastbit PROPERTIES POSITION_INDEPENDENT_CODE ON)

@@ -6,6 +6,7 @@
 #include "lastbit/report.hpp"
 #include "lastbit/rounding.hpp"
 #include "report/table.hpp"
+#include "report/wording.hpp"
 #include "support/integer.hpp"
 #include "support/text.hpp"
 #include "tensor/codes.hpp"
@@ -115,6 +116,10 @@ std::string accuracy_section(const Report& report) {
 }
 
 }  // namespace
+
+std::string internal::code_text(std::uint64_t code, const Format& format) {
+  return hex_code(code, format) + " = " + value_text(code, format);
+}
 
 std::string_view to_string(Verdict verdict) {
   constexpr std::array<std::string_view, 3> names{"exact", "plausible", "wrong"};

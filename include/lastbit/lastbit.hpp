@@ -6,6 +6,8 @@
 #include "lastbit/error.hpp"
 #include "lastbit/format.hpp"
 #include "lastbit/gemm.hpp"
+#include "lastbit/generate.hpp"
+#include "lastbit/hunt.hpp"
 #include "lastbit/io.hpp"
 #include "lastbit/op.hpp"
 #include "lastbit/path.hpp"

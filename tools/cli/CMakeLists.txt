@@ -8,6 +8,7 @@ add_executable(lastbit_cli
   demo.cpp
   formats.cpp
   gemm.cpp
+  generate.cpp
   inputs.cpp
   main.cpp
   op.cpp

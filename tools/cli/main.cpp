@@ -21,6 +21,7 @@ int main(int argc, char** argv) {
       add_op(program);
       add_quantize(program);
       add_dequantize(program);
+      add_generate(program);
       add_replay(program);
       add_suite(program);
       add_compact(program);

@@ -1,0 +1,89 @@
+#include "lastbit/generate.hpp"
+
+#include <limits>
+#include <memory>
+
+#include "commands.hpp"
+#include "inputs.hpp"
+#include "io/safetensors.hpp"
+#include "io/save.hpp"
+#include "lastbit/io.hpp"
+#include "support/fail.hpp"
+#include "support/text.hpp"
+
+namespace lastbit::cli {
+namespace {
+
+struct GenerateArguments {
+  std::string output;
+  std::string format;
+  std::string shape;
+  std::string pattern = "mixed";
+  std::string seed = "0";
+  Text target;
+  Text b_format;
+  Text b_output;
+  bool gemm = false;
+  bool ragged = false;
+};
+
+Exit generate_product(const GenerateArguments& arguments, const Shape& shape,
+                      const GenerateOptions& options) {
+  if (arguments.b_output == arguments.output) internal::fail("-o and --b-output name one file; give two");
+  if (!arguments.b_output && !arguments.output.ends_with(".safetensors")) {
+    internal::fail("--gemm makes two tensors; write them to one .safetensors file, or give --b-output");
+  }
+  if (arguments.b_output) internal::require_savable(*arguments.b_output);
+  const auto [a, b] =
+      generate_gemm(parse_format(arguments.format),
+                    parse_format(arguments.b_format.value_or(arguments.format)), shape, options);
+  if (arguments.b_output) {
+    save(arguments.output, a);
+    save(*arguments.b_output, b);
+    return Exit::success;
+  }
+  internal::OutputFile file(arguments.output);
+  internal::write_safetensors(file, {{"a", a}, {"b", b}});
+  file.commit();
+  return Exit::success;
+}
+
+Exit run_generate(const GenerateArguments& arguments) {
+  constexpr std::int64_t any = std::numeric_limits<std::int64_t>::max();
+  const std::int64_t seed = parse_count(arguments.seed, "--seed", any);
+  const GenerateOptions options{.pattern = parse_pattern(arguments.pattern),
+                                .seed = static_cast<std::uint64_t>(seed),
+                                .target = optional_format(arguments.target)};
+  Shape shape;
+  for (const std::string& extent : internal::split(arguments.shape, 'x')) {
+    shape.push_back(parse_count(extent, "--shape (written like 128x64)", any));
+  }
+  if (arguments.ragged) shape = ragged_shape(shape, options.seed);
+  internal::require_savable(arguments.output);
+  if (arguments.gemm) return generate_product(arguments, shape, options);
+  if (arguments.b_format || arguments.b_output) internal::fail("--b-format and --b-output need --gemm");
+  save(arguments.output, generate(parse_format(arguments.format), shape, options));
+  return Exit::success;
+}
+
+}  // namespace
+
+void add_generate(const Command& program) {
+  std::vector<std::string> patterns;
+  for (const Pattern pattern : all_patterns()) patterns.emplace_back(to_string(pattern));
+  const auto arguments = std::make_shared<GenerateArguments>();
+  const Command command = program.subcommand("generate", "Write seeded hard inputs");
+  command.required("-o,--output", "PATH", ".npy, .safetensors or .bin", arguments->output);
+  command.required("--format", "FORMAT", "Of the elements", arguments->format);
+  command.required("--shape", "RxC", "With --gemm, MxNxK", arguments->shape);
+  command.option("--pattern", "NAME", internal::join(patterns), arguments->pattern);
+  command.option("--seed", "N", "One seed gives the same bits on every machine", arguments->seed);
+  command.option("--target", "FORMAT", "The format that results will be rounded to", arguments->target);
+  command.flag("--ragged", "Draw the shape from the seed, up to --shape", arguments->ragged);
+  command.flag("--gemm", "Make A [M,K] and B [K,N] together, under the keys a and b", arguments->gemm);
+  command.option("--b-format", "FORMAT", "Of B alone", arguments->b_format);
+  command.option("--b-output", "PATH", "Write B here, and A alone to -o", arguments->b_output);
+  command.action([arguments] { return run_generate(*arguments); });
+}
+
+}  // namespace lastbit::cli
