@@ -73,57 +73,13 @@ CaseModel product_model(const Recording& recording, int threads, Path path) {
           }};
 }
 
-// The modifiers of an instruction. Whichever nobody takes is not modelled.
-class Modifiers {
- public:
-  explicit Modifiers(const PtxForm& form) : left_(form.modifiers) {}
-
-  bool take(const std::string& name) { return std::erase(left_, name) != 0; }
-
-  /// `suffix` is `i` for rounding to an integer.
-  std::optional<Rounding> take_rounding(const std::string& suffix = "") {
-    using enum Rounding;
-    for (const auto& [name, mode] :
-         {std::pair("rn", nearest_even), std::pair("rna", nearest_away), std::pair("rz", toward_zero),
-          std::pair("rm", down), std::pair("rp", up)}) {
-      if (take(name + suffix)) return mode;
-    }
-    return std::nullopt;
-  }
-
-  void require_all_taken() const {
-    if (!left_.empty()) fail("'.{}' is not modelled", printable(left_.front()));
-  }
-
- private:
-  std::vector<std::string> left_;
-};
-
 CaseModel cast_model(const Recording& recording, int threads, Path path) {
   require_understood(recording, "", "a");
-  const PtxForm form = parse_ptx_form(recording.description().instruction);
-  if (form.opcode != "cvt") fail("'{}' is not modelled as a cast", printable(form.opcode));
-  const Format from = parse_format(form.source);
-  const Format to = parse_format(form.result);
-  if (!from.is_float() && !to.is_float()) fail("a cast between integers is not modelled");
-  Modifiers modifiers(form);
-  const bool saturates = !to.is_float() || modifiers.take("satfinite");
-  CastOptions options{
-      .round = modifiers.take_rounding(to.is_float() ? "" : "i").value_or(Rounding::nearest_even),
-      .overflow = saturates ? Overflow::saturate : Overflow::nonfinite,
-      .flush = Flush::none,
-      .like = {.vendor = Vendor::cuda},
-      .threads = threads,
-      .path = path};
-  if (modifiers.take("relu")) options.clamp = Clamp::relu;
-  if (to.is_float() && modifiers.take("sat")) options.clamp = Clamp::sat;
-  // PTX flushes the f32 side of a conversion alone.
-  if (modifiers.take("ftz")) {
-    options.flush = to != formats::f32 ? Flush::inputs : from == formats::f32 ? Flush::both : Flush::outputs;
-  }
-  modifiers.require_all_taken();
-  return {.compute = [&recording, from, to, options] {
-    return cast(interpret(recording.input("a"), from), to, options);
+  PtxCast form = parse_ptx_cast(recording.description().instruction);
+  form.options.threads = threads;
+  form.options.path = path;
+  return {.compute = [&recording, form] {
+    return cast(interpret(recording.input("a"), form.from), form.to, form.options);
   }};
 }
 
@@ -137,29 +93,14 @@ std::string instruction_of(const Case& description) {
 
 CaseModel op_model(const Recording& recording, int threads, Path path) {
   require_understood(recording, recording.description().runner == "torch" ? "function" : "", "a b c");
-  const PtxForm form = parse_ptx_form(instruction_of(recording.description()));
-  Modifiers modifiers(form);
-  if (modifiers.take("approx") || modifiers.take("full"))
-    fail("the bits of an approximate function are not modelled");
-  if (!is_listed(form.opcode, "add sub mul div fma sqrt rcp min max abs neg")) {
-    fail("'{}' is not modelled", printable(form.opcode));
-  }
-  const Format format = parse_format(form.result);
-  const std::string name =
-      form.opcode + (is_listed(form.opcode, "min max") && modifiers.take("NaN") ? "_nan" : "");
-  const OpOptions options{.round = modifiers.take_rounding().value_or(Rounding::nearest_even),
-                          .like = {.vendor = Vendor::cuda},
-                          .ftz = modifiers.take("ftz"),
-                          .sat = modifiers.take("sat"),
-                          .relu = modifiers.take("relu"),
-                          .threads = threads,
-                          .path = path};
-  modifiers.require_all_taken();
-  return {.compute = [&recording, name, format, options] {
+  PtxOp form = parse_ptx_op(instruction_of(recording.description()));
+  form.options.threads = threads;
+  form.options.path = path;
+  return {.compute = [&recording, form] {
     std::vector<Tensor> operands;
     for (const std::string& key : recording.input_names())
-      operands.push_back(interpret(recording.input(key), format));
-    return op(name, operands, options);
+      operands.push_back(interpret(recording.input(key), form.format));
+    return op(form.name, operands, form.options);
   }};
 }
 

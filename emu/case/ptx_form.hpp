@@ -4,6 +4,9 @@
 #include <string_view>
 #include <vector>
 
+#include "lastbit/cast.hpp"
+#include "lastbit/op.hpp"
+
 namespace lastbit::internal {
 
 /// An elementwise PTX instruction such as `cvt.rn.satfinite.e4m3x2.f32`, taken apart.
@@ -16,5 +19,21 @@ struct PtxForm {
 
 /// Throws InputError if the types are missing.
 [[nodiscard]] PtxForm parse_ptx_form(std::string_view instruction);
+
+struct PtxCast {
+  Format from{};
+  Format to{};
+  CastOptions options{};
+};
+
+struct PtxOp {
+  std::string name{};
+  Format format{};
+  OpOptions options{};
+};
+
+// The call of `cast` or `op` that gives an instruction's bits. Each throws InputError if there is none.
+[[nodiscard]] PtxCast parse_ptx_cast(std::string_view instruction);
+[[nodiscard]] PtxOp parse_ptx_op(std::string_view instruction);
 
 }  // namespace lastbit::internal
