@@ -26,6 +26,7 @@ include(GNUInstallDirs)
 find_package(Threads REQUIRED)
 find_package(fmt 9 REQUIRED)
 find_package(hwy 1.0.3 REQUIRED)
+find_package(ZLIB 1.2.9 REQUIRED)
 find_package(Boost 1.74 REQUIRED CONFIG)
 find_package(nlohmann_json 3.10 REQUIRED)
 

@@ -12,13 +12,23 @@ add_library(lastbit STATIC
   tensor/packing.cpp
   tensor/tensor.cpp
 
+  io/decimal_text.cpp
+  io/hex.cpp
   io/input_file.cpp
   io/json.cpp
   io/load.cpp
   io/npy.cpp
+  io/numeral.cpp
   io/output_file.cpp
+  io/pickle.cpp
+  io/raw.cpp
+  io/read_words.cpp
   io/safetensors.cpp
   io/save.cpp
+  io/text_lines.cpp
+  io/text_table.cpp
+  io/torch.cpp
+  io/zip.cpp
 
   exact/dot.cpp
   exact/function.cpp
@@ -82,6 +92,7 @@ add_library(lastbit STATIC
   check/tolerance.cpp
   check/trials.cpp
 
+  report/file_info.cpp
   report/json.cpp
   report/replay.cpp
   report/table.cpp
@@ -99,7 +110,7 @@ target_include_directories(lastbit
   PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>
   PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(lastbit PRIVATE
-  fmt::fmt hwy::hwy Threads::Threads
+  fmt::fmt hwy::hwy Threads::Threads ZLIB::ZLIB
   $<BUILD_INTERFACE:Boost::headers> $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 # The kernels keep vectors in arrays, which those of SVE and RVV cannot be in. SSSE3 has no rounding instruction.
 target_compile_definitions(lastbit PRIVATE

@@ -50,4 +50,10 @@ Tensor InputFile::tensor(std::uint64_t offset, std::uint64_t length, const Forma
   return Tensor::view(bytes.data() + offset, format, shape, strides, owner);
 }
 
+Tensor with_bytes_swapped(const Tensor& tensor) {
+  const int unused_bits = 64 - 8 * tensor.format().bytes();
+  return map_codes(tensor, tensor.format(),
+                   [&](std::int64_t, std::uint64_t code) { return __builtin_bswap64(code) >> unused_bits; });
+}
+
 }  // namespace lastbit::internal

@@ -22,4 +22,7 @@ struct InputFile {
                               const Shape& shape, const Shape& strides = {}) const;
 };
 
+/// A copy, for a file that is big-endian.
+[[nodiscard]] Tensor with_bytes_swapped(const Tensor& tensor);
+
 }  // namespace lastbit::internal

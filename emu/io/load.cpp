@@ -1,9 +1,18 @@
-#include <algorithm>
-#include <filesystem>
+#include "io/load.hpp"
 
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <array>
+
+#include "io/decimal_text.hpp"
+#include "io/hex.hpp"
 #include "io/npy.hpp"
+#include "io/raw.hpp"
 #include "io/safetensors.hpp"
-#include "lastbit/io.hpp"
+#include "io/text_lines.hpp"
+#include "io/torch.hpp"
+#include "lastbit/quantize.hpp"
 #include "support/fail.hpp"
 #include "support/text.hpp"
 #include "tensor/codes.hpp"
@@ -14,84 +23,202 @@ namespace {
 
 using namespace internal;
 
-struct Source {
-  std::string path;
-  std::optional<std::string> key;
-};
-
 // Both a path and a key may hold colons, so the longest prefix that exists is the path.
-Source split_source(const std::string& source) {
-  std::error_code ignored;
-  if (std::filesystem::exists(source, ignored)) return {.path = source, .key = {}};
+FileSource split_source(const std::string& source) {
+  const auto exists = [](const std::string& path) {
+    struct stat status{};
+    return stat(path.c_str(), &status) == 0;
+  };
+  if (exists(source)) return {.path = source};
   for (std::size_t colon = source.size(); colon-- > 0;) {
-    if (source[colon] == ':' && std::filesystem::exists(source.substr(0, colon), ignored)) {
+    if (source[colon] == ':' && exists(source.substr(0, colon))) {
       return {.path = source.substr(0, colon), .key = source.substr(colon + 1)};
     }
   }
-  return {.path = source, .key = {}};
+  return {.path = source};
 }
 
-Tensor read_raw(const InputFile& file, const Shape& shape, const LoadOptions& options) {
-  if (!options.format) fail("a raw file does not say its format; name it, for example --format bf16");
-  const Format word = unsigned_format(options.format->bytes());
-  if (!options.leading_dimension || shape.size() < 2 || element_count(shape) == 0) {
-    return file.tensor(0, file.bytes.size(), word, shape);
+std::optional<FileKind> kind_by_name(const std::string& path) {
+  constexpr std::array<std::pair<std::string_view, FileKind>, 15> endings{{
+      {".npy", FileKind::npy},
+      {".npz", FileKind::npz},
+      {".safetensors", FileKind::safetensors},
+      {".pt", FileKind::pt},
+      {".pth", FileKind::pt},
+      {".bin", FileKind::raw},
+      {".raw", FileKind::raw},
+      {".hex", FileKind::hex},
+      {".mem", FileKind::hex},
+      {".memh", FileKind::hex},
+      {".vmem", FileKind::hex},
+      {".csv", FileKind::text},
+      {".tsv", FileKind::text},
+      {".txt", FileKind::text},
+      {".mat", FileKind::text},
+  }};
+  const std::string name = lowercase(path);
+  for (const auto& [ending, kind] : endings) {
+    if (name.ends_with(ending)) return kind;
   }
-  Shape padded = shape;
-  padded.back() = *options.leading_dimension;
-  if (padded.back() < shape.back()) {
-    fail("leading dimension {} is less than a row of shape {}; give {} or more", padded.back(),
-         bracketed(shape), shape.back());
-  }
-  // The last row may come with or without its padding.
-  const std::int64_t whole = element_count(padded) * word.bytes();
-  const std::int64_t least = whole - (padded.back() - shape.back()) * word.bytes();
-  if (std::ssize(file.bytes) != whole && std::ssize(file.bytes) != least) {
-    fail("shape {} with leading dimension {} needs {} bytes, but there are {}; check both, and the format",
-         bracketed(shape), padded.back(), whole, file.bytes.size());
-  }
-  return Tensor::view(file.bytes.data(), word, shape, row_major_strides(padded), file.owner);
+  return std::nullopt;
 }
 
-Tensor read_stored(const Source& source, const LoadOptions& options) {
-  const InputFile file = InputFile::map(source.path);
-  const bool named_npy = source.path.ends_with(".npy");
-  const bool named_safetensors = source.path.ends_with(".safetensors");
+// Signatures too long for a raw dump to start with by chance.
+std::optional<FileKind> kind_by_signature(const InputFile& file) {
+  const std::string_view bytes = file.bytes;
+  if (is_npy(bytes)) return FileKind::npy;
+  if (is_legacy_torch(bytes)) return FileKind::pt;
+  if (is_zip(bytes)) return is_torch_archive(zip_members(file)) ? FileKind::pt : FileKind::npz;
+  if (bytes.starts_with("MATLAB "))
+    fail("is MATLAB's binary .mat; export the matrix with writematrix, or as .npy");
+  if (bytes.starts_with("\x89HDF\r\n")) fail("is an HDF5 file; save the dataset as .npy");
+  if (bytes.starts_with("version https://git-lfs"))
+    fail("is a Git LFS pointer; fetch the file with git lfs pull");
+  return std::nullopt;
+}
+
+FileKind kind_of_file(const InputFile& file, const FileSource& source, const LoadOptions& options) {
+  if (const std::optional<FileKind> kind = kind_by_signature(file)) return *kind;
+  const std::optional<FileKind> named = kind_by_name(source.path);
+  if (named == FileKind::npz || named == FileKind::pt) {
+    fail("is not what {} writes, or is truncated; write it again",
+         named == FileKind::pt ? "torch.save" : "numpy.savez");
+  }
+  if (named && named != FileKind::raw) return *named;
+
+  const bool text = !named && looks_like_text(file.bytes);
   // One raw file in 256 passes for safetensors, so where a shape is given the name or a key must agree.
-  const bool may_be_raw = options.shape && !named_npy && !named_safetensors && !source.key;
-  const bool npy = is_npy(file.bytes) && (!may_be_raw || file.bytes.size() > 8);
-  if (may_be_raw && !npy) return read_raw(file, *options.shape, options);
+  if (!text && is_safetensors(file.bytes) && (source.key || !options.shape)) return FileKind::safetensors;
+  if (!options.shape && file.bytes.starts_with("\x1f\x8b\x08")) fail("is compressed; unpack it with gunzip");
+  if (!text || options.offset || options.leading_dimension) return FileKind::raw;
+  const std::optional<Format> format = options.format ? options.format : options.default_format;
+  if (options.shape && format && element_count(*options.shape) * format->bytes() == std::ssize(file.bytes)) {
+    // A dump of narrow floats may well lack control characters, but it has others that numbers do not.
+    if (file.bytes.find_first_not_of("0123456789+-.,;|eEnNaAiIfF \t\r\n") != std::string_view::npos)
+      return FileKind::raw;
+    fail("could be text, or a raw dump of that shape; give --read text or --read raw");
+  }
+  return FileKind::text;
+}
 
-  if (options.leading_dimension)
-    fail("a leading dimension applies to raw files alone, which need a shape too");
-  if (npy) {
-    if (source.key) fail("an .npy file has no keys; leave out ':{}'", *source.key);
-    return read_npy(file);
+struct OpenedFile {
+  FileKind kind = FileKind::raw;
+  FileContents contents{};
+  std::optional<Format> format{};
+  ReadWords words{};
+};
+
+OpenedFile open_file(const InputFile& file, const FileSource& source, LoadOptions options) {
+  const ReadWords words = ReadWords::parse(options.read);
+  const FileKind kind = words.kind ? *words.kind : kind_of_file(file, source, options);
+  words.require_apply_to(kind);
+  if (kind != FileKind::raw && (options.leading_dimension || options.offset)) {
+    fail(
+        "an offset or a leading dimension applies to raw files alone, and this one is {}; leave it out, or "
+        "give --read raw",
+        kind_name(kind));
   }
-  if (file.bytes.starts_with("PK\x03\x04")) {
-    fail("is a zip archive, as .npz and .pt files are; save the tensor as .npy or safetensors");
+  const bool typeless = kind == FileKind::raw || kind == FileKind::hex || kind == FileKind::text;
+  if (source.key && (typeless || kind == FileKind::npy)) {
+    fail("is {}, which has no keys; leave out ':{}'", kind_name(kind), printable(*source.key));
   }
-  if (named_safetensors || (!named_npy && is_safetensors(file.bytes))) {
-    const Safetensors container(file);
-    return source.key ? container.tensor(*source.key) : container.only_tensor();
+  if (typeless && !options.format) options.format = options.default_format;
+
+  OpenedFile opened{.kind = kind, .format = options.format, .words = words};
+  switch (kind) {
+    case FileKind::npy: opened.contents = npy_contents(file); break;
+    case FileKind::npz: opened.contents = npz_contents(file); break;
+    case FileKind::safetensors: opened.contents = safetensors_contents(file); break;
+    case FileKind::pt: opened.contents = torch_contents(file); break;
+    case FileKind::raw: opened.contents = raw_contents(file, options, words); break;
+    case FileKind::hex: opened.contents = hex_contents(file, options, words); break;
+    case FileKind::text: opened.contents = text_contents(file, options, words); break;
   }
-  if (named_npy) fail("does not start as an .npy file does; write it again with numpy.save");
-  fail(
-      "is neither .npy nor safetensors; for a raw dump give its shape and format, for example "
-      "--a-shape 128x64 --format bf16");
+  return opened;
+}
+
+std::string some_keys(const std::vector<FileEntry>& entries) {
+  constexpr std::size_t shown = 400;
+  std::string keys;
+  for (const FileEntry& entry : entries) {
+    if (keys.size() > shown) break;
+    keys += (keys.empty() ? "" : ", ") + entry.key;
+  }
+  return printable(keys, shown) + (keys.size() > shown ? " (lastbit info lists them all)" : "");
+}
+
+const FileEntry& choose_entry(const std::vector<FileEntry>& entries, const std::optional<std::string>& key) {
+  if (entries.empty()) fail("holds no tensor; write it again");
+  if (!key) {
+    if (entries.size() > 1)
+      fail("holds {} tensors; choose one as PATH:KEY from {}", entries.size(), some_keys(entries));
+    return entries.front();
+  }
+  const auto matches = std::ranges::count(entries, *key, &FileEntry::key);
+  if (matches > 1)
+    fail("has {} tensors with the key '{}'; save them under different ones", matches, printable(*key));
+  if (matches == 1) return *std::ranges::find(entries, *key, &FileEntry::key);
+  if (entries.size() == 1 && entries.front().key.empty()) {
+    fail("holds one tensor, which has no key; leave out ':{}'", printable(*key));
+  }
+  fail("has no tensor '{}'; it has {}", printable(*key), some_keys(entries));
+}
+
+Tensor in_format(const Tensor& stored, const std::optional<Format>& format, const ReadWords& words) {
+  const Format& own = stored.format();
+  if (!words.bits && !words.packed) {
+    if (!format) return stored;
+    if (own.kind == Format::Kind::signed_integer && format->is_float() && own.bytes() == format->bytes()) {
+      fail(
+          "holds signed integers ({}), which could be values or the bits of {}; save values as floats, or "
+          "give --read bits",
+          own.name, format->name);
+    }
+    return interpret(stored, *format);
+  }
+  if (own.is_float())
+    fail("holds {} values, not integers that could be bits; leave out --read bits or packed", own.name);
+  const Tensor codes = stored.reinterpreted(unsigned_format(own.bytes()));
+  if (!words.packed) return format ? codes.reinterpreted(*format) : codes;
+  if (!format) fail("packed pairs do not say their format; name it, for example --format e2m1");
+  return unpack_nibbles(codes, *format);
 }
 
 }  // namespace
 
+Tensor internal::load_from(const InputFile& file, const FileSource& source, const LoadOptions& options) {
+  const OpenedFile opened = open_file(file, source, options);
+  const Tensor stored = choose_entry(opened.contents.entries, source.key).read();
+  if (options.shape && *options.shape != stored.shape()) {
+    fail("has shape {}, not the stated {}; leave the shape out", bracketed(stored.shape()),
+         bracketed(*options.shape));
+  }
+  return in_format(stored, opened.format, opened.words);
+}
+
+FileInfo internal::info_from(const InputFile& file, const FileSource& source, const LoadOptions& options) {
+  const OpenedFile opened = open_file(file, source, options);
+  FileInfo found{.kind = std::string(kind_name(opened.kind)), .notes = opened.contents.notes};
+  const auto add = [&](const FileEntry& entry) {
+    found.tensors.push_back(entry.describe());
+    found.tensors.back().key = entry.key;
+  };
+  if (source.key) {
+    add(choose_entry(opened.contents.entries, source.key));
+  } else {
+    std::ranges::for_each(opened.contents.entries, add);
+  }
+  return found;
+}
+
 Tensor load(const std::string& source, const LoadOptions& options) {
-  return about(source, [&] {
-    const Tensor stored = read_stored(split_source(source), options);
-    if (options.shape && *options.shape != stored.shape()) {
-      fail("has shape {}, not the stated {}; leave the shape out", bracketed(stored.shape()),
-           bracketed(*options.shape));
-    }
-    return options.format ? interpret(stored, *options.format) : stored;
-  });
+  const FileSource parts = split_source(source);
+  return about(source, [&] { return load_from(InputFile::map(parts.path), parts, options); });
+}
+
+FileInfo info(const std::string& source, const LoadOptions& options) {
+  const FileSource parts = split_source(source);
+  return about(source, [&] { return info_from(InputFile::map(parts.path), parts, options); });
 }
 
 }  // namespace lastbit

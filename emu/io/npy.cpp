@@ -4,6 +4,8 @@
 #include <charconv>
 #include <optional>
 
+#include "io/byte_cursor.hpp"
+#include "io/zip.hpp"
 #include "support/fail.hpp"
 #include "support/text.hpp"
 #include "tensor/codes.hpp"
@@ -12,6 +14,7 @@ namespace lastbit::internal {
 namespace {
 
 constexpr std::string_view npy_magic = "\x93NUMPY";
+constexpr std::string_view npy_records = "records";
 constexpr std::size_t max_npy_header = 1 << 16;
 
 struct NpyType {
@@ -30,9 +33,9 @@ constexpr std::array npy_types{
 };
 
 struct NpyHeader {
-  std::string_view type;
+  std::string_view type{};
   bool column_major = false;
-  Shape shape;
+  Shape shape{};
 };
 
 // Reads the Python dictionary literal that describes the array.
@@ -49,7 +52,7 @@ class NpyHeaderParser {
       const std::string_view key = quoted();
       expect(":");
       if (key == "descr") {
-        if (take("[")) fail("holds records with named fields; save one field as a plain array");
+        if (take("[")) return {.type = npy_records};
         type = quoted();
       } else if (key == "fortran_order") {
         column_major = take("True");
@@ -112,37 +115,50 @@ class NpyHeaderParser {
   std::string_view rest_;
 };
 
-Tensor with_bytes_swapped(const Tensor& tensor) {
-  const int unused_bits = 64 - 8 * tensor.format().bytes();
-  return map_codes(tensor, tensor.format(),
-                   [&](std::int64_t, std::uint64_t code) { return __builtin_bswap64(code) >> unused_bits; });
+// The text of the header, as far as the first 12 bytes of a file tell.
+struct NpyHeaderPlace {
+  std::size_t start = 0;
+  std::size_t end = 0;
+};
+
+NpyHeaderPlace place_npy_header(std::string_view bytes) {
+  if (!npy_magic.starts_with(bytes.substr(0, npy_magic.size()))) {
+    fail("does not start as an .npy file does; write it again with numpy.save");
+  }
+  ByteCursor cursor(bytes, ".npy header");
+  const int version = cursor.skip(npy_magic.size()).word<std::uint8_t>();
+  if (version < 1 || version > 3) fail("has .npy version {}; versions 1 to 3 can be read", version);
+  cursor.skip(1);
+  const std::size_t length = version == 1 ? cursor.word<std::uint16_t>() : cursor.word<std::uint32_t>();
+  if (length > max_npy_header) {
+    fail("claims a header of {} bytes, and the limit is {}; write it again", length, max_npy_header);
+  }
+  const std::size_t start = bytes.size() - cursor.rest().size();
+  return {.start = start, .end = start + length};
 }
 
-}  // namespace
+NpyHeader read_npy_header(std::string_view bytes) {
+  const auto [start, end] = place_npy_header(bytes);
+  return NpyHeaderParser(ByteCursor(bytes, ".npy header").skip(start).take(end - start)).parse();
+}
 
-bool is_npy(std::string_view bytes) { return npy_magic.starts_with(bytes.substr(0, npy_magic.size())); }
+std::optional<Format> npy_format(std::string_view type) {
+  if (type.find_first_of("<>|=") == 0) type.remove_prefix(1);
+  const auto* found = std::ranges::find(npy_types, type, &NpyType::code);
+  return found == npy_types.end() ? std::nullopt : std::optional(found->format);
+}
+
+TensorInfo describe_npy(std::string_view bytes) {
+  const NpyHeader header = read_npy_header(bytes);
+  (void)element_count(header.shape);
+  return {.type = printable(header.type), .format = npy_format(header.type), .shape = header.shape};
+}
 
 Tensor read_npy(const InputFile& file) {
-  const auto require_bytes = [&](std::size_t count) {
-    if (file.bytes.size() < count) fail("is truncated inside its .npy header; copy or write it again");
-  };
-  require_bytes(12);
-  const auto* start = reinterpret_cast<const std::byte*>(file.bytes.data());
-  const int version = load_word<std::uint8_t>(start, 6);
-  if (version < 1 || version > 3) fail("has .npy version {}; versions 1 to 3 can be read", version);
-  const std::size_t header_start = version == 1 ? 10 : 12;
-  const std::size_t header_length =
-      version == 1 ? load_word<std::uint16_t>(start + 8, 0) : load_word<std::uint32_t>(start + 8, 0);
-  if (header_length > max_npy_header) {
-    fail("claims a header of {} bytes, and the limit is {}; write it again", header_length, max_npy_header);
-  }
-  const std::size_t data_start = header_start + header_length;
-  require_bytes(data_start);
-  NpyHeader header = NpyHeaderParser(file.bytes.substr(header_start, header_length)).parse();
-
-  const bool has_byte_order = header.type.find_first_of("<>|=") == 0;
-  const auto* type = std::ranges::find(npy_types, header.type.substr(has_byte_order ? 1 : 0), &NpyType::code);
-  if (type == npy_types.end()) {
+  const NpyHeader header = read_npy_header(file.bytes);
+  if (header.type == npy_records) fail("holds records with named fields; save one field as a plain array");
+  const std::optional<Format> format = npy_format(header.type);
+  if (!format) {
     fail("holds NumPy type '{}'; save floats, or bit patterns as unsigned integers", printable(header.type));
   }
   Shape strides;
@@ -150,9 +166,37 @@ Tensor read_npy(const InputFile& file) {
     strides = row_major_strides({header.shape.rbegin(), header.shape.rend()});
     std::ranges::reverse(strides);
   }
-  const Tensor tensor =
-      file.tensor(data_start, file.bytes.size() - data_start, type->format, header.shape, strides);
+  const std::size_t start = place_npy_header(file.bytes).end;
+  const Tensor tensor = file.tensor(start, file.bytes.size() - start, *format, header.shape, strides);
   return header.type.starts_with('>') ? with_bytes_swapped(tensor) : tensor;
+}
+
+}  // namespace
+
+bool is_npy(std::string_view bytes) { return bytes.starts_with(npy_magic); }
+
+FileContents npy_contents(const InputFile& file) {
+  return {.entries = {{.describe = [file] { return describe_npy(file.bytes); },
+                       .read = [file] { return read_npy(file); }}}};
+}
+
+FileContents npz_contents(const InputFile& file) {
+  FileContents contents;
+  for (const ZipMember& member : zip_members(file)) {
+    // macOS adds a shadow of each file to the archives that it makes.
+    if (!member.name.ends_with(".npy") || member.name.starts_with("__MACOSX/")) continue;
+    contents.entries.push_back({.key = std::string(member.name.substr(0, member.name.size() - 4)),
+                                .describe =
+                                    [member] {
+                                      return describe_npy(
+                                          member.head(place_npy_header(member.head(12).bytes).end).bytes);
+                                    },
+                                .read = [member] { return read_npy(member.read()); }});
+  }
+  if (contents.entries.empty()) {
+    fail("is a zip archive of neither NumPy nor PyTorch; unpack it, or export a spreadsheet as CSV");
+  }
+  return contents;
 }
 
 void write_npy(OutputFile& file, const Tensor& tensor) {

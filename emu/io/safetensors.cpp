@@ -105,14 +105,26 @@ std::vector<std::string> Safetensors::keys() const {
   return all;
 }
 
-std::string Safetensors::some_keys() const {
-  return entries_.empty() ? "none" : printable(join(keys()), 400);
+const Safetensors::Entry& Safetensors::entry(const std::string& key) const {
+  const auto found = entries_.find(key);
+  if (found == entries_.end()) {
+    fail("has no tensor '{}'; it has {}", printable(key),
+         entries_.empty() ? "none" : printable(join(keys()), 400));
+  }
+  return found->second;
+}
+
+TensorInfo Safetensors::describe(const std::string& key) const {
+  const Entry& stored = entry(key);
+  (void)element_count(stored.shape);
+  TensorInfo info{.key = key, .type = printable(stored.type), .shape = stored.shape};
+  const auto* type = std::ranges::find(safetensors_types, stored.type, &SafetensorsType::name);
+  if (type != safetensors_types.end()) info.format = type->format;
+  return info;
 }
 
 Tensor Safetensors::tensor(const std::string& key) const {
-  const auto found = entries_.find(key);
-  if (found == entries_.end()) fail("has no tensor '{}'; it has {}", printable(key), some_keys());
-  const Entry& entry = found->second;
+  const Entry& entry = this->entry(key);
   const auto* type = std::ranges::find(safetensors_types, entry.type, &SafetensorsType::name);
   if (type == safetensors_types.end()) {
     fail("tensor '{}' has type {}, which cannot be read; save floats, or bit patterns as unsigned integers",
@@ -127,11 +139,17 @@ Tensor Safetensors::tensor(const std::string& key) const {
   return Tensor::view(elements->data(), formats::e2m1, entry.shape, {}, elements);
 }
 
-Tensor Safetensors::only_tensor() const {
-  if (entries_.empty()) fail("holds no tensor; write it again");
-  if (entries_.size() > 1)
-    fail("holds {} tensors; choose one as PATH:KEY from {}", entries_.size(), some_keys());
-  return tensor(entries_.begin()->first);
+FileContents safetensors_contents(const InputFile& file) {
+  const auto container = std::make_shared<const Safetensors>(file);
+  FileContents contents;
+  for (const std::string& key : container->keys()) {
+    contents.entries.push_back({.key = key,
+                                .describe = [container, key] { return container->describe(key); },
+                                .read = [container, key] { return container->tensor(key); }});
+  }
+  for (const auto& [name, value] : container->metadata())
+    contents.notes.push_back(fmt::format("{}: {}", name, value));
+  return contents;
 }
 
 void write_safetensors(OutputFile& file, const std::map<std::string, Tensor>& tensors,

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "io/contents.hpp"
 #include "io/input_file.hpp"
 #include "io/output_file.hpp"
 
@@ -18,8 +19,7 @@ class Safetensors {
   [[nodiscard]] std::vector<std::string> keys() const;
   [[nodiscard]] bool contains(const std::string& key) const { return entries_.contains(key); }
   [[nodiscard]] Tensor tensor(const std::string& key) const;
-  /// The tensor of a file that has one alone.
-  [[nodiscard]] Tensor only_tensor() const;
+  [[nodiscard]] TensorInfo describe(const std::string& key) const;
   [[nodiscard]] const std::map<std::string, std::string>& metadata() const { return metadata_; }
 
  private:
@@ -30,12 +30,14 @@ class Safetensors {
     std::uint64_t length = 0;
   };
 
-  [[nodiscard]] std::string some_keys() const;
+  [[nodiscard]] const Entry& entry(const std::string& key) const;
 
   InputFile file_;
   std::map<std::string, Entry> entries_;
   std::map<std::string, std::string> metadata_;
 };
+
+[[nodiscard]] FileContents safetensors_contents(const InputFile& file);
 
 /// Formats that safetensors lacks are written as unsigned integers, tf32 as F32 and ue4m3 as F8_E4M3. e2m1 is
 /// F4 if its last axis is even.

@@ -9,6 +9,7 @@ add_executable(lastbit_cli
   formats.cpp
   gemm.cpp
   generate.cpp
+  info.cpp
   inputs.cpp
   main.cpp
   op.cpp

@@ -10,6 +10,7 @@ void add_cast(const Command& program);
 void add_op(const Command& program);
 void add_quantize(const Command& program);
 void add_dequantize(const Command& program);
+void add_info(const Command& program);
 void add_formats(const Command& program);
 void add_replay(const Command& program);
 void add_suite(const Command& program);

@@ -25,6 +25,7 @@ int main(int argc, char** argv) {
       add_replay(program);
       add_suite(program);
       add_compact(program);
+      add_info(program);
       add_formats(program);
       add_units(program);
       add_demo(program);

@@ -77,9 +77,10 @@ struct OpArguments {
     std::vector<Tensor> tensors;
     for (const Operand& operand : operands) {
       if (operand.source) {
-        tensors.push_back(TensorArgument{*operand.source, operand.raw.shape}.load(
-            optional_format(operand.format ? operand.format : format)));
-      } else if (operand.format || operand.raw.shape) {
+        TensorArgument file = operand.raw;
+        file.source = *operand.source;
+        tensors.push_back(file.load(optional_format(operand.format ? operand.format : format)));
+      } else if (operand.format || operand.raw.is_described()) {
         internal::fail("a format or shape is given for operand {}, which is not",
                        "ABC"[&operand - operands.data()]);
       }

@@ -74,19 +74,18 @@ struct DequantizeArguments {
   std::string output;
   std::string to = "f32";
   Text scheme;
-  Text scales;
-  Text scales_shape;
+  TensorArgument scales;
   BlockArguments blocks;
 
   [[nodiscard]] Quantized load() const {
-    if (!scheme && !scales) {
-      if (blocks.axis || blocks.layout || blocks.tensor_scale || blocks.packed || input.shape ||
-          scales_shape) {
+    if (!scheme && scales.source.empty()) {
+      if (blocks.axis || blocks.layout || blocks.tensor_scale || blocks.packed || input.is_described() ||
+          scales.is_described()) {
         fail("a file from lastbit quantize describes itself; other flags than --to need --from and --scales");
       }
       return internal::load_quantized(input.source);
     }
-    if (!scheme || !scales) fail("--from and --scales go together; give both");
+    if (!scheme || scales.source.empty()) fail("--from and --scales go together; give both");
     const internal::Scheme known = internal::parse_scheme(*scheme);
     if (known.recipe == internal::Scheme::Recipe::nvfp4 && !blocks.tensor_scale) {
       fail("nvfp4 has a second scale; give it with --tensor-scale, or give 1 if there is none");
@@ -94,8 +93,7 @@ struct DequantizeArguments {
     return internal::from_storage({.scheme = *scheme,
                                    .axis = blocks.block_axis(),
                                    .elements = input.load({}, formats::u8),
-                                   .scales = TensorArgument{*scales, scales_shape}.load(
-                                       {}, internal::unsigned_format(known.scale.bytes())),
+                                   .scales = scales.load({}, internal::unsigned_format(known.scale.bytes())),
                                    .tensor_scale = blocks.second_scale()},
                                   blocks.storage());
   }
@@ -148,11 +146,9 @@ void add_dequantize(const Command& program) {
   command.required("-o,--output", "PATH", ".npy, .safetensors or .bin", arguments->output);
   command.option("--to", "FORMAT", "Of the output", arguments->to);
   command.option("--from", "SCHEME", scheme_help, arguments->scheme);
-  command.option("--scales", "PATH[:KEY]", "The scales that go with those elements", arguments->scales);
+  arguments->scales.declare_optional(command, "--scales", "The scales that go with those elements");
   arguments->blocks.declare(command);
   arguments->input.declare_raw(command, "--shape");
-  command.option("--scales-shape", "RxC", "Shape, as stored, if the file is a raw dump",
-                 arguments->scales_shape);
   command.action([arguments] {
     const Format to = parse_format(arguments->to);
     internal::require_savable(arguments->output);

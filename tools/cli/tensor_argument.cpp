@@ -4,7 +4,6 @@
 #include <charconv>
 #include <limits>
 
-#include "lastbit/io.hpp"
 #include "support/fail.hpp"
 #include "support/text.hpp"
 
@@ -23,6 +22,27 @@ Shape parse_shape(std::string text) {
     shape.push_back(parse_count(extent, subject, any_count));
   }
   return shape;
+}
+
+// Offsets are often known in hex.
+std::int64_t parse_offset(const std::string& text, const std::string& flag) {
+  if (!text.starts_with("0x")) return parse_count(text, flag, any_count);
+  std::int64_t offset = 0;
+  const auto [end, error] = std::from_chars(text.data() + 2, text.data() + text.size(), offset, 16);
+  if (error != std::errc{} || end != text.data() + text.size()) {
+    fail("{}: '{}' is not a count of bytes", flag, internal::printable(text));
+  }
+  return offset;
+}
+
+// The library's messages name the flags of a command that reads one file.
+std::string with_own_flags(std::string message, const std::string& prefix) {
+  for (const std::string_view flag : {" --shape ", " --offset ", " --read "}) {
+    for (std::size_t at = message.find(flag); at != std::string::npos; at = message.find(flag, at + 1)) {
+      message.replace(at + 1, 2, prefix);
+    }
+  }
+  return message;
 }
 
 }  // namespace
@@ -44,9 +64,12 @@ std::int64_t parse_count(const std::string& text, const std::string& flag, std::
 void TensorArgument::declare_raw(const Command& command, const std::string& shape_flag,
                                  const std::string& pitch_flag) {
   prefix = shape_flag.substr(0, shape_flag.rfind("shape"));
-  command.option(shape_flag, "RxC", "Shape, as stored, if the file is a raw dump", shape);
+  command.option(shape_flag, "RxC", "Shape, as stored, of a raw dump or a flat list of numbers", shape);
   if (!pitch_flag.empty())
-    command.option(pitch_flag, "N", "Elements from row to row in that dump", leading_dimension);
+    command.option(pitch_flag, "N", "Elements from row to row in a raw dump", leading_dimension);
+  command.option(prefix + "offset", "BYTES", "Where the tensor starts in a raw dump", offset);
+  command.option(prefix + "read", "WORDS", "Settles what that file leaves open; an error names the word",
+                 read);
 }
 
 void TensorArgument::declare_optional(const Command& command, const std::string& flag,
@@ -55,15 +78,25 @@ void TensorArgument::declare_optional(const Command& command, const std::string&
   declare_raw(command, flag + "-shape", pitch_flag);
 }
 
-bool TensorArgument::is_described() const { return shape || leading_dimension; }
+bool TensorArgument::is_described() const { return shape || leading_dimension || offset || read; }
+
+LoadOptions TensorArgument::options(const std::optional<Format>& format,
+                                    const std::optional<Format>& raw_format) const {
+  LoadOptions chosen{.format = format, .read = read.value_or(""), .default_format = raw_format};
+  if (shape) chosen.shape = parse_shape(*shape);
+  if (leading_dimension)
+    chosen.leading_dimension = parse_count(*leading_dimension, "leading dimension", any_count);
+  if (offset) chosen.offset = parse_offset(*offset, prefix + "offset");
+  return chosen;
+}
 
 Tensor TensorArgument::load(const std::optional<Format>& format,
                             const std::optional<Format>& raw_format) const {
-  LoadOptions options{.format = format || !shape ? format : raw_format};
-  if (shape) options.shape = parse_shape(*shape);
-  if (leading_dimension)
-    options.leading_dimension = parse_count(*leading_dimension, "leading dimension", any_count);
-  return lastbit::load(source, options);
+  try {
+    return lastbit::load(source, options(format, raw_format));
+  } catch (const InputError& error) {
+    throw InputError(with_own_flags(error.what(), prefix));
+  }
 }
 
 std::optional<Tensor> TensorArgument::load_if_given(const std::optional<Format>& format,

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "command.hpp"
-#include "lastbit/tensor.hpp"
+#include "lastbit/io.hpp"
 
 namespace lastbit::cli {
 
@@ -20,6 +20,8 @@ struct TensorArgument {
   std::string source{};
   Text shape{};
   Text leading_dimension{};
+  Text offset{};
+  Text read{};
   /// What the flags of this file start with, as `--a-`.
   std::string prefix = "--";
 
@@ -33,6 +35,8 @@ struct TensorArgument {
   [[nodiscard]] bool is_described() const;
 
   /// `raw_format` is that of a file without types when no format is named.
+  [[nodiscard]] LoadOptions options(const std::optional<Format>& format,
+                                    const std::optional<Format>& raw_format = {}) const;
   [[nodiscard]] Tensor load(const std::optional<Format>& format,
                             const std::optional<Format>& raw_format = {}) const;
   /// Nothing if the file was left out. Throws InputError if it is described all the same.

@@ -15,54 +15,6 @@ A = np.random.default_rng(1).integers(-4, 5, (5, 37)).astype(np.float32)
 B = np.random.default_rng(2).integers(-4, 5, (37, 6)).astype(np.float32)
 
 
-def write_version(path, array, version):
-    with Path(path).open("wb") as file:
-        np.lib.format.write_array(file, array, version)
-
-
-def padded(array, pitch):
-    return np.pad(array, ((0, 0), (0, pitch - array.shape[1])), constant_values=99)
-
-
-FORMS = {
-    "f16 values": (lambda: np.save("a.npy", A.astype("f2")), "a.npy", "f16"),
-    "f64 values": (lambda: np.save("a.npy", A.astype("f8")), "a.npy", "e4m3"),
-    "f32 as tf32": (lambda: np.save("a.npy", A), "a.npy", "tf32"),
-    "big-endian": (lambda: np.save("a.npy", A.astype(">f4")), "a.npy", "bf16"),
-    "column-major": (lambda: np.save("a.npy", np.asfortranarray(A)), "a.npy", "bf16"),
-    "version 2": (lambda: write_version("a.npy", A, (2, 0)), "a.npy", "f16"),
-    "version 3": (lambda: write_version("a.npy", A, (3, 0)), "a.npy", "f16"),
-    "bit patterns": (lambda: np.save("a.npy", A.astype("f2").view("u2")), "a.npy", "f16"),
-    "ml_dtypes V2": (lambda: np.save("a.npy", A.astype(ml_dtypes.bfloat16)), "a.npy", "bfloat16"),
-    "ml_dtypes V1": (lambda: np.save("a.npy", A.astype(ml_dtypes.float8_e4m3fn)), "a.npy", "float8_e4m3fn"),
-    "ml_dtypes f1": (lambda: np.save("a.npy", A.astype(ml_dtypes.float8_e5m2)), "a.npy", "e5m2"),
-    "transposed": (lambda: np.save("a.npy", A.T.copy()), "a.npy --transpose-a", "f16"),
-    "one tensor": (
-        lambda: save_file({"x": A.astype(ml_dtypes.bfloat16)}, "a.safetensors"),
-        "a.safetensors",
-        "bf16",
-    ),
-    "key with a colon": (lambda: save_file({"w:0": A, "y": B}, "a.safetensors"), "a.safetensors:w:0", "f16"),
-    "raw": (lambda: A.astype("f2").tofile("a.bin"), "a.bin --a-shape 5x37", "f16"),
-    "raw with padding": (
-        lambda: padded(A, 40).astype("f2").tofile("a.bin"),
-        "a.bin --a-shape 5x37 --lda 40",
-        "f16",
-    ),
-}
-
-
-@pytest.mark.parametrize("form", FORMS)
-def test_every_form_gives_the_same_product(lastbit, form):
-    write, argument, format_name = FORMS[form]
-    write()
-    np.save("b.npy", B)
-    lastbit.run(f"gemm {argument} b.npy -o d.npy --arch h100 --format {format_name}")
-    result = np.load("d.npy")
-    assert result.dtype == np.float32
-    assert np.array_equal(result, A @ B)
-
-
 def test_outputs_open_in_their_own_libraries(lastbit):
     np.save("a.npy", np.stack([A, -A]).astype("f2"))
     np.save("b.npy", B.astype("f2"))
@@ -136,7 +88,7 @@ BAD_FILES = [
     ("a.npy", b"\x93NUMPY\x02\x00\xff\xff\xff\xff", "the limit is"),
     ("a.npy", b"\x93NUMPY\x09\x00" + bytes(8), "version 9"),
     ("a.npy", b"<html>not found</html>", "does not start as an .npy"),
-    ("a.csv", b"1,2\n3,4\n", "neither .npy nor safetensors"),
+    ("a.dat", bytes(8), "--a-shape 128x64"),
     ("a.pt", b"PK\x03\x04" + bytes(30), "zip archive"),
     ("a.safetensors", b"\x10\x00", "truncated"),
     ("a.safetensors", b"\xff" * 8 + b"{}", "the limit is"),

@@ -1,0 +1,28 @@
+// What `lastbit info` shows.
+#pragma once
+
+#include "lastbit/io.hpp"
+
+namespace lastbit::internal {
+
+struct ElementCensus {
+  std::string format{};
+  std::int64_t elements = 0;
+  std::int64_t zeros = 0;
+  std::int64_t subnormals = 0;
+  std::int64_t infinities = 0;
+  std::int64_t nans = 0;
+  // Of the finite ones.
+  std::optional<double> least{};
+  std::optional<double> greatest{};
+  std::vector<std::string> first_values{};
+  std::vector<std::string> first_bits{};
+  bool may_be_bits = false;
+};
+
+[[nodiscard]] ElementCensus take_census(const Tensor& tensor);
+
+[[nodiscard]] std::string file_info_text(const FileInfo& file, const std::optional<ElementCensus>& census);
+[[nodiscard]] std::string file_info_json(const FileInfo& file, const std::optional<ElementCensus>& census);
+
+}  // namespace lastbit::internal

@@ -1,0 +1,39 @@
+#include <memory>
+
+#include "commands.hpp"
+#include "report/file_info.hpp"
+#include "tensor_argument.hpp"
+#include "terminal.hpp"
+
+namespace lastbit::cli {
+
+void add_info(const Command& program) {
+  struct Arguments {
+    TensorArgument input;
+    Text format;
+    Text json;
+  };
+  const auto arguments = std::make_shared<Arguments>();
+  const Command command = program.subcommand("info", "Show what a file holds");
+  command.required("FILE", "PATH[:KEY]", "With a key, or one tensor alone, its values are summed up too",
+                   arguments->input.source);
+  command.option("--format", "FORMAT", "Of the elements. Default: the file's own", arguments->format);
+  command.option("--json", "PATH", "Write the same as JSON; - for standard output", arguments->json);
+  arguments->input.declare_raw(command, "--shape", "--ld");
+  command.action([arguments] {
+    const TensorArgument& input = arguments->input;
+    const std::optional<Format> format = optional_format(arguments->format);
+    const FileInfo file = info(input.source, input.options(format));
+    std::optional<internal::ElementCensus> census;
+    // With a format named, the reason why there are no values to show is worth an error.
+    if (format || (file.tensors.size() == 1 && file.tensors[0].format)) {
+      const Tensor tensor = input.load(format);
+      census = internal::take_census(tensor);
+      census->may_be_bits = !format && tensor.format().kind == Format::Kind::unsigned_integer;
+    }
+    publish(internal::file_info_text(file, census), internal::file_info_json(file, census), arguments->json);
+    return Exit::success;
+  });
+}
+
+}  // namespace lastbit::cli
