@@ -55,7 +55,11 @@ add_library(lastbit STATIC
 
   unit/arch.cpp
   unit/dot.cpp
+  unit/loss.cpp
   unit/recorded.cpp
+  unit/rules_cdna.cpp
+  unit/rules_nvidia.cpp
+  unit/rules_rdna.cpp
   unit/select.cpp
   unit/spelling.cpp
   unit/table.cpp

@@ -5,29 +5,14 @@
 
 #include "exact/value.hpp"
 #include "support/integer.hpp"
+#include "unit/loss.hpp"
 
 namespace lastbit::internal {
 namespace {
 
 constexpr double unbounded = std::numeric_limits<double>::infinity();
 
-// The shares that a unit can lose of each term that it aligns, and of each result that it rounds.
-struct Losses {
-  double term;
-  double result;
-};
-
 double half_place(const Format& format) { return two_to(-format.fraction_bits - 1); }
-
-Losses losses_of(const Instruction& instruction) {
-  const Arithmetic& arithmetic = instruction.unit->arithmetic;
-  const auto* via = std::get_if<ViaF16>(&arithmetic);
-  const Fused* fused = via != nullptr ? &via->half : std::get_if<Fused>(&arithmetic);
-  if (fused == nullptr)
-    return {.term = half_place(formats::f32), .result = half_place(instruction.accumulator())};
-  return {.term = two_to(-fused->aligned_bits),
-          .result = two_to(-fused->result_bits - (fused->nearest ? 1 : 0))};
-}
 
 double largest_value(const Format& format) {
   return to_double(detail::pack(false, detail::max_finite_magnitude(format), format), format);

@@ -7,7 +7,7 @@ namespace lastbit::internal {
 namespace {
 
 // A multiple of every instruction's K, so that only the last piece of a chain is padded.
-constexpr std::int64_t plain_depth = std::int64_t{8} * max_instruction_k;
+constexpr std::int64_t plain_depth = max_instruction_k;
 
 std::vector<Number> decode_rows(const Matrix& matrix) {
   std::vector<Number> numbers(matrix.rows * matrix.columns);

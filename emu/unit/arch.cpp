@@ -28,6 +28,11 @@ constexpr std::array arch_names{
     ArchNames{"sm100", "10.0 10.0a sm100a sm100f blackwell b100 b200 gb200"},
     ArchNames{"sm120",
               "12.0 12.0a sm120a sm120f rtxpro6000 rtx5060 rtx5060ti rtx5070 rtx5070ti rtx5080 rtx5090"},
+    ArchNames{"gfx908", "cdna1 mi100"},
+    ArchNames{"gfx90a", "cdna2 mi200 mi210 mi250 mi250x"},
+    ArchNames{"gfx942", "cdna3 mi300 mi300a mi300x mi308x mi325x"},
+    ArchNames{"gfx1100", "rdna3 navi31 rx7900gre rx7900xt rx7900xtx w7800 w7900 prow7800 prow7900"},
+    ArchNames{"gfx1201", "rdna4 navi48 rx9070 rx9070xt r9700 aipror9700"},
 };
 
 }  // namespace
@@ -35,12 +40,14 @@ constexpr std::array arch_names{
 std::string parse_arch(std::string_view name) {
   std::string key = internal::lowercase(name);
   std::erase_if(key, [](char c) { return c == ' ' || c == '-' || c == '_'; });
-  for (const std::string_view brand : {"nvidia", "geforce", "tesla"}) {
+  for (const std::string_view brand : {"nvidia", "geforce", "tesla", "amd", "instinct", "radeon"}) {
     if (key.starts_with(brand)) key.erase(0, brand.size());
   }
   if (key.starts_with("compute")) key.replace(0, 7, "sm");
   // A board's form and memory, as in A100-SXM4-80GB or H100 80GB HBM3, do not change its arithmetic.
-  for (const std::string_view board : {"pcie", "sxm", "nvl", "80gb"}) key = key.substr(0, key.find(board));
+  // Nor do the features of an AMD target, as in gfx90a:xnack-.
+  for (const std::string_view board : {"pcie", "sxm", "nvl", "80gb", ":xnack", ":sramecc"})
+    key = key.substr(0, key.find(board));
 
   std::vector<std::string> known;
   for (const auto& [arch, others] : arch_names) {

@@ -2,7 +2,6 @@
 // docs/evidence.md equal to it. For golden/gpu, a source starts with "this project".
 #include "unit/recorded.hpp"
 
-#include <algorithm>
 #include <array>
 
 #include "support/text.hpp"
@@ -48,7 +47,8 @@ constexpr std::array recorded_units{
 std::string recordings_of(std::string_view unit_name) {
   std::vector<std::string> sources;
   for (const auto& [source, units] : recorded_units) {
-    if (std::ranges::count(split(units, ' '), unit_name) != 0) sources.emplace_back(source);
+    // A name starts with its architecture and ends with a format that begins no other on that architecture.
+    if (units.find(unit_name) != std::string_view::npos) sources.emplace_back(source);
   }
   return join(sources, "; ");
 }

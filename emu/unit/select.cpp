@@ -1,6 +1,7 @@
 #include "unit/select.hpp"
 
 #include "support/fail.hpp"
+#include "support/integer.hpp"
 #include "support/text.hpp"
 #include "unit/spelling.hpp"
 
@@ -12,16 +13,12 @@ using Candidates = std::vector<const Unit*>;
 // Keeps the units that `wanted` accepts. If that leaves none, `refuse` gets a list of what the others offer.
 template <typename Wanted, typename Offer, typename Refuse>
 void narrow_down(Candidates& candidates, const Wanted& wanted, const Offer& offer, const Refuse& refuse) {
-  if (std::ranges::none_of(candidates, [&](const Unit* unit) { return wanted(unit->info); })) {
+  if (std::ranges::none_of(candidates, [&](const Unit* unit) { return wanted(*unit); })) {
     std::vector<std::string> offers;
     for (const Unit* unit : candidates) add_once(offers, offer(unit->info));
     refuse(join(offers));
   }
-  std::erase_if(candidates, [&](const Unit* unit) { return !wanted(unit->info); });
-}
-
-std::string input_names(const Format& a, const Format& b) {
-  return a == b ? std::string(a.name) : fmt::format("{} x {}", a.name, b.name);
+  std::erase_if(candidates, [&](const Unit* unit) { return !wanted(*unit); });
 }
 
 bool size_fits(int offered, int wanted, int granule) {
@@ -49,58 +46,148 @@ void require_spelled(const std::vector<Format>& allowed, const Format& given, st
   }
 }
 
+// An MFMA with less than the full K of its tile does several independent products instead.
+int blocks_of(const UnitInfo& unit, const TileShape& tile) {
+  if (tile.m == 4) return unit.a == formats::f64 ? 4 : 16;
+  const bool full = std::ranges::none_of(unit.shapes, [&](const std::string& text) {
+    const TileShape other = parse_tile_shape(text).value_or(TileShape{});
+    return other.m == tile.m && other.k > tile.k;
+  });
+  return full || !unit.instruction.starts_with("mfma") ? 1 : 64 / tile.m;
+}
+
+bool has_kind(const UnitInfo& unit, const Spelling& spelling) {
+  const bool amd = unit.arch.starts_with("gfx");
+  if (spelling.vendor == (amd ? "nvidia" : "amd") || (spelling.wave != 0 && !amd)) return false;
+  // On CDNA3, the assembler keeps the names of CDNA2's newer bf16 instructions.
+  if (unit.arch == "gfx942" && spelling.kind == "mfma_1k") return unit.a == formats::bf16;
+  return spelling.kind.empty() || split(unit.instruction, '.')[0] == spelling.kind;
+}
+
+bool has_modifiers(const Unit& unit, const Spelling& spelling) {
+  const auto* integer = std::get_if<IntegerSum>(&unit.arithmetic);
+  const auto* fma = std::get_if<FmaChain>(&unit.arithmetic);
+  const auto* groups = std::get_if<FlooredGroups>(&unit.arithmetic);
+  const std::string_view bit_op = unit.info.a != formats::b1 ? "" : integer->exclusive_or ? "xor" : "and";
+  const bool takes_kind = unit.info.instruction.starts_with("tcgen05") ||
+                          (unit.info.arch == "sm120" && spelling.input_kind.ends_with("f4"));
+  return spelling.sparse == (unit.info.sparse_group != 0) &&
+         spelling.satfinite == (integer != nullptr && integer->saturates) &&
+         spelling.rounding == (fma != nullptr ? fma->rounding : Rounding::nearest_even) &&
+         (spelling.bit_op.empty() || spelling.bit_op == bit_op) &&
+         spelling.contiguous == (groups != nullptr && groups->swaps_middle_steps) &&
+         (spelling.input_kind.empty() || takes_kind);
+}
+
+bool has_scaling(const Unit& unit, const Spelling& spelling) {
+  return spelling.input_kind.starts_with("mxf4") == std::holds_alternative<Fp4Runs>(unit.arithmetic) &&
+         spelling.is_scaled() == (unit.info.scale_block != 0) &&
+         (spelling.scale_block == 0 || spelling.scale_block == unit.info.scale_block) &&
+         (!spelling.scale || spelling.scale == unit.info.scale);
+}
+
+void narrow_to_inputs(Candidates& candidates, const std::string& arch, const Format& a, const Format& b,
+                      const std::string& inputs) {
+  narrow_down(
+      candidates, [&](const Unit& unit) { return unit.info.a == a && unit.info.b == b; },
+      [](const UnitInfo& unit) { return unit.a.name; },
+      [&](const std::string& offers) {
+        const bool wide = a.fraction_bits > formats::f16.fraction_bits || !a.is_float();
+        fail("{} has no modelled unit for {} inputs; it supports {}{}{}{}", arch, inputs, offers,
+             a == b ? "" : ", and mixes only 8-bit and narrower formats of one kind",
+             wide ? ". Name the format that these values are in with --format" : "",
+             wide && a.is_float() ? "; or, for a kernel that uses no matrix unit, give --instruction fma"
+                                  : "");
+      });
+}
+
+void narrow_to_scales(Candidates& candidates, const std::string& subject, const GivenScales& scales) {
+  narrow_down(
+      candidates, [](const Unit& unit) { return unit.info.scale_block != 0; },
+      [](const UnitInfo& unit) { return unit.instruction; },
+      [&](const std::string& offers) {
+        fail("{} takes no block scales in {}; `lastbit units` lists the units that do", subject, offers);
+      });
+  const auto scheme = [&](const UnitInfo& unit) {
+    return fmt::format("{} in {} (blocks of {})", ceil_div(scales.k, unit.scale_block), unit.scale.name,
+                       unit.scale_block);
+  };
+  // Libraries keep the scales of NVFP4 as e4m3.
+  const std::optional<Format> format = scales.format == formats::e4m3 ? formats::ue4m3 : scales.format;
+  narrow_down(
+      candidates,
+      [&](const Unit& unit) {
+        return ceil_div(scales.k, unit.info.scale_block) == scales.count &&
+               format.value_or(unit.info.scale) == unit.info.scale;
+      },
+      scheme,
+      [&](const std::string& offers) {
+        fail("wrong scale shape or format: K = {} has {} scales{}, but {} takes {}", scales.k, scales.count,
+             format ? fmt::format(" in {}", scales.format->name) : "", subject, offers);
+      });
+}
+
 }  // namespace
 
-Format accumulator_format(std::string_view instruction, const std::optional<Format>& stated) {
+std::optional<Format> stated_accumulator(std::string_view instruction, const std::optional<Format>& stated) {
   const std::optional<Format> spelled = parse_spelling(instruction).accumulator;
   if (stated && spelled) require_spelled({*spelled}, *stated, "the accumulator");
-  return stated.value_or(spelled.value_or(formats::f32));
+  return stated ? stated : spelled;
+}
+
+Format accumulator_format(std::string_view instruction, const std::optional<Format>& stated) {
+  return stated_accumulator(instruction, stated).value_or(formats::f32);
 }
 
 Instruction select_instruction(std::string_view arch_name, std::string_view instruction, const Format& a,
-                               const Format& b, const std::optional<Format>& stated_accumulator) {
+                               const Format& b, const std::optional<Format>& accumulator,
+                               const std::optional<GivenScales>& scales) {
   const std::string arch = parse_arch(arch_name);
   const Spelling spelling = parse_spelling(instruction);
   require_spelled(spelling.a, a, "A");
   require_spelled(spelling.b, b, "B");
-  const Format accumulator = accumulator_format(instruction, stated_accumulator);
-  const std::string inputs = input_names(a, b);
+  const std::optional<Format> wanted_accumulator = stated_accumulator(instruction, accumulator);
+  const std::string inputs = a == b ? std::string(a.name) : fmt::format("{} x {}", a.name, b.name);
 
   Candidates candidates;
   for (const Unit& unit : unit_table()) {
-    if (unit.info.arch == arch) candidates.push_back(&unit);
+    if (unit.info.arch == arch && (unit.info.instruction != "fma" || spelling.kind == "fma"))
+      candidates.push_back(&unit);
   }
-  narrow_down(
-      candidates, [&](const UnitInfo& unit) { return unit.a == a && unit.b == b; },
-      [](const UnitInfo& unit) { return input_names(unit.a, unit.b); },
-      [&](const std::string& offers) {
-        const bool wide = a.fraction_bits > formats::f16.fraction_bits;
-        fail("{} has no modelled unit for {} inputs; it supports {}{}", arch, inputs, offers,
-             wide ? ". Name the format that these values are in with --format" : "");
-      });
+  narrow_to_inputs(candidates, arch, a, b, inputs);
+  const bool scaling_is_open = scales && spelling.input_kind.empty();
   narrow_down(
       candidates,
-      [&](const UnitInfo& unit) {
-        return spelling.kind.empty() || split(unit.instruction, '.')[0] == spelling.kind;
+      [&](const Unit& unit) {
+        return has_kind(unit.info, spelling) && has_modifiers(unit, spelling) &&
+               (scaling_is_open || has_scaling(unit, spelling));
       },
       [](const UnitInfo& unit) { return unit.instruction; },
       [&](const std::string& offers) {
-        fail("{} has no {} for {} inputs; it supports {}", arch, spelling.kind, inputs, offers);
+        fail("{} has no {}{} for {} inputs; it supports {}", arch, spelling.sparse ? "modelled " : "",
+             printable(instruction, 160), inputs, offers);
       });
+  if (scales) narrow_to_scales(candidates, fmt::format("{} with {} inputs", arch, inputs), *scales);
   narrow_down(
-      candidates, [&](const UnitInfo& unit) { return unit.accumulator == accumulator; },
+      candidates,
+      [&](const Unit& unit) { return !wanted_accumulator || unit.info.accumulator == wanted_accumulator; },
       [](const UnitInfo& unit) { return unit.accumulator.name; },
       [&](const std::string& offers) {
         fail("{} cannot accumulate {} inputs in {}; it supports {}. To round the result, use --out-format",
-             arch, inputs, accumulator.name, offers);
+             arch, inputs, wanted_accumulator->name, offers);
       });
   narrow_down(
-      candidates, [&](const UnitInfo& unit) { return depth_for(unit, spelling.shape) != 0; },
+      candidates, [&](const Unit& unit) { return depth_for(unit.info, spelling.shape) != 0; },
       [](const UnitInfo& unit) { return join(unit.shapes); },
       [&](const std::string& offers) {
         fail("{} has no {} for {} inputs; it supports the shapes {}", arch, instruction, inputs, offers);
       });
-  return {.unit = candidates.front(), .k = depth_for(candidates.front()->info, spelling.shape)};
+  const Unit* unit = candidates.front();
+  if (spelling.blocks != 0 && spelling.blocks != blocks_of(unit->info, *spelling.shape)) {
+    fail("{} has no {}: there that shape is for {} blocks, not {}", arch, instruction,
+         blocks_of(unit->info, *spelling.shape), spelling.blocks);
+  }
+  return {.unit = unit, .k = depth_for(unit->info, spelling.shape)};
 }
 
 }  // namespace lastbit::internal

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "lastbit/format.hpp"
+#include "lastbit/rounding.hpp"
 
 namespace lastbit::internal {
 
@@ -16,19 +16,43 @@ struct TileShape {
   int k = 0;
 };
 
-/// `m16n8k16` or `m64nNk32`; nothing if the text is no shape.
+/// `m16n8k16`, `m64nNk32` or `32x32x8`; nothing if the text is no shape.
 [[nodiscard]] std::optional<TileShape> parse_tile_shape(std::string_view text);
 
 /// What an instruction's name says. Whatever it leaves open is empty.
 struct Spelling {
+  /// `mma`, `wmma` (of either vendor), `wgmma`, `tcgen05`, `mfma`, `mfma_1k`, `smfmac`, `swmmac`, `dot2`,
+  /// `dot4` or `fma`.
   std::string kind{};
+  std::string vendor{};  ///< `nvidia` or `amd`, if only one of them spells it so.
   std::optional<TileShape> shape{};
+  int blocks = 0;  ///< CDNA3's `_2b`.
+  int wave = 0;    ///< From `_w32`, `_w64`, `.wave32` or `.wave64`. It changes no value.
+  bool contiguous = false;  ///< Our own modifier, for the order in which an RDNA4 kernel loads k.
+
   std::optional<Format> accumulator{};
-  std::vector<Format> a{};  ///< The formats that A may have.
+  std::optional<Format> c{};  ///< PTX's fourth type, which may be narrower than the accumulator.
+  std::vector<Format> a{};    ///< The formats that A may have.
   std::vector<Format> b{};
+  std::vector<std::string> majors{};  ///< `row` or `col`, for A and then B.
+
+  bool sparse = false;
+  bool ordered_metadata = false;
+  bool satfinite = false;
+  std::string bit_op{};  ///< `xor` or `and`.
+  Rounding rounding = Rounding::nearest_even;
+
+  /// What follows `kind::`, such as `f8f6f4`, `mxf8f6f4`, `mxf4` or `mxf4nvf4`.
+  std::string input_kind{};
+  int scale_block = 0;  ///< How many stored k share a scale.
+  std::optional<Format> scale{};
+
+  [[nodiscard]] bool is_scaled() const { return input_kind.starts_with("mx"); }
 };
 
-/// From `wgmma`, `mma.m16n8k8`, or PTX such as `mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32`.
+/// From a kind (`wgmma`, `mma.m16n8k8`, `mma.nvf4`, `mfma.32x32x8`) or a vendor's spelling
+/// (`mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32`, `v_mfma_f32_32x32x8_f16`). It checks the grammar
+/// alone: select_instruction() says whether an architecture has it.
 [[nodiscard]] Spelling parse_spelling(std::string_view text);
 
 }  // namespace lastbit::internal

@@ -34,6 +34,9 @@ struct UnitInfo {
   std::vector<std::string> shapes{};  ///< `m16n8k16`; a capital letter stands for any legal size.
   std::string arithmetic{};           ///< The rule, in the notation of docs/arithmetic.md.
   Evidence evidence{};
+  int scale_block = 0;   ///< If it is block-scaled: how many k share a scale.
+  Format scale{};        ///< The format of those scales.
+  int sparse_group = 0;  ///< If it is sparse: A keeps half of each run of this many k.
 };
 
 /// The units of one architecture, or all of them.

@@ -85,7 +85,7 @@ TEST(Verdict, TheWorstOfManyLegalElementsIsStillPlausible) {
   std::iota(order.begin(), order.end(), 0);
   internal::Random(1).shuffle(std::span(order));
   for (const UnitInfo& unit : units("sm90")) {
-    if (unit.instruction != "wgmma" || unit.a != unit.b) continue;
+    if (unit.instruction != "wgmma" || unit.a != unit.b || !unit.a.is_float()) continue;
     const HardCase one = hard_case(unit, unit.shapes.back(), Style::normal, 96, 96, std::ssize(order), 1);
     EXPECT_EQ(check_gemm(one.a, one.b, legal_kernel(one, order, 1), one.options).verdict, Verdict::plausible)
         << unit.name;

@@ -67,16 +67,36 @@ def evidence_table(lastbit):
     for name, columns in unit_evidence(lastbit).items():
         arch, *instruction, accumulator, a, b = name.split(".")
         for column in columns:
-            rows[arch, ".".join(instruction)][column][accumulator].append(a if a == b else f"{a}*{b}")
+            rows[arch, ".".join(instruction)][column][accumulator].append((a, b))
+
+    def inputs_text(pairs):
+        """Formats that mix freely are joined by slashes."""
+        words = []
+        while pairs:
+            mixed = [b for a, b in pairs if a == pairs[0][0]]
+            block = [(a, b) for a in mixed for b in mixed]
+            if pairs[0] not in block or not set(block) <= set(pairs):
+                block = pairs[:1]
+                mixed = ["*".join(dict.fromkeys(pairs[0]))]
+            words.append("/".join(mixed))
+            pairs = [pair for pair in pairs if pair not in block]
+        return " ".join(words)
 
     def cell(inputs_by_accumulator):
         return "; ".join(
-            f"`{' '.join(inputs)}` to {to}"
+            f"`{inputs_text(inputs)}` to {to}"
             for to, inputs in sorted(inputs_by_accumulator.items(), reverse=True)
         )
 
     lines = [["GPU", "Instruction", *COLUMNS], ["---"] * (2 + len(COLUMNS))]
-    lines += [[*key, *map(cell, cells)] for key, cells in rows.items()]
+    # Instructions and architectures with the same entries share a row.
+    archs = defaultdict(list)
+    for (arch, instruction), cells in rows.items():
+        archs[(instruction, *map(cell, cells))].append(arch)
+    instructions = defaultdict(list)
+    for (instruction, *cells), names in archs.items():
+        instructions[(" ".join(names), *cells)].append(instruction)
+    lines += [[names, " ".join(kinds), *cells] for (names, *cells), kinds in instructions.items()]
     return "".join(f"| {' | '.join(line)} |\n" for line in lines)
 
 

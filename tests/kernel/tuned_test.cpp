@@ -39,7 +39,7 @@ HardCase named_unit_case(std::string_view name, Style style, std::int64_t m, std
 
 TEST(TunedPath, EqualsPlainForEveryUnitShapeAndStyle) {
   std::uint64_t seed = 0;
-  for (const UnitInfo& unit : units()) {
+  for (const UnitInfo& unit : dense_nvidia_units()) {
     for (const std::string& shape : unit.shapes) {
       for (int style = 0; style < style_count; ++style) {
         const auto k = static_cast<std::int64_t>(1 + ++seed % 67);

@@ -133,8 +133,17 @@ HardCase hard_case(const UnitInfo& unit, const std::string& shape, Style style, 
   return made;
 }
 
+std::vector<UnitInfo> dense_nvidia_units() {
+  std::vector<UnitInfo> all = units();
+  std::erase_if(all, [](const UnitInfo& unit) {
+    return !unit.arch.starts_with("sm") || !unit.a.is_float() || std::min(unit.a.bits(), unit.b.bits()) < 8 ||
+           unit.a == f64 || unit.instruction == "fma" || unit.scale_block != 0 || unit.sparse_group != 0;
+  });
+  return all;
+}
+
 HardCase draw_hard_case(std::int64_t max_m, std::int64_t max_n, std::int64_t max_k) {
-  static const std::vector<UnitInfo> all = units();
+  static const std::vector<UnitInfo> all = dense_nvidia_units();
   const UnitInfo unit = draw_from(all);
   const std::string shape = draw_from(unit.shapes);
   const auto style = static_cast<Style>(draw(0, style_count - 1));

@@ -37,7 +37,10 @@ struct HardCase {
 [[nodiscard]] HardCase hard_case(const UnitInfo& unit, const std::string& shape, Style style, std::int64_t m,
                                  std::int64_t n, std::int64_t k, std::uint64_t seed);
 
-/// Inside a property: any unit, shape and style, with extents from 1 up to these.
+/// NVIDIA's matrix units for floats of 8 to 32 bits, without scales or sparsity.
+[[nodiscard]] std::vector<UnitInfo> dense_nvidia_units();
+
+/// Inside a property: any of those units, and any shape and style, with extents from 1 up to these.
 [[nodiscard]] HardCase draw_hard_case(std::int64_t max_m, std::int64_t max_n, std::int64_t max_k);
 
 }  // namespace lastbit::test

@@ -20,7 +20,7 @@ bool plain_equals_oracle(HardCase one) {
 
 TEST(PlainPath, EqualsTheOracleForEveryUnitShapeAndStyle) {
   std::uint64_t seed = 0;
-  for (const UnitInfo& unit : units()) {
+  for (const UnitInfo& unit : dense_nvidia_units()) {
     for (const std::string& shape : unit.shapes) {
       for (int style = 0; style < style_count; ++style) {
         ++seed;

@@ -47,7 +47,7 @@ TEST(Select, ReadsPtxSpellings) {
 
 TEST(Select, RefusesWithWhatTheGpuDoesSupport) {
   EXPECT_REFUSED(selected("a100", "", e4m3), "it supports f16, bf16, tf32");
-  EXPECT_REFUSED(selected("a100", "wgmma", bf16), "it supports mma, wmma");
+  EXPECT_REFUSED(selected("a100", "wgmma", bf16), "it supports mma, wmma, mma.sp");
   EXPECT_REFUSED(selected("h100", "", bf16, f16), "it supports f32");
   EXPECT_REFUSED(selected("h100", "", f32), "--format");
   EXPECT_REFUSED(selected("t4", "mma.m16n8k16", f16), "shapes m16n8k8");

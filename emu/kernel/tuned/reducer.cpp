@@ -8,6 +8,7 @@
 #include <cfenv>
 #include <cmath>
 #include <memory>
+#include <stdexcept>
 #include <vector>
 
 #include "kernel/tuned/kernels.hpp"
@@ -147,6 +148,11 @@ class TunedReducer {
 
   void run_tile(const Scalar& /*rule*/, const Tile& tile) const { kernels_.scalar_rule(tile, half_); }
 
+  template <typename Rule>
+  void run_tile(const Rule& /*rule*/, const Tile& /*tile*/) const {
+    throw std::logic_error("this rule has no vector kernel");
+  }
+
   Instruction instruction_;
   Kernels kernels_;
   bool half_;
@@ -164,7 +170,8 @@ class TunedReducer {
 
 Reducer tuned_reducer(const Instruction& instruction) {
   const tuned::Kernels* kernels = tuned::best_kernels();
-  if (kernels == nullptr) return plain_reducer(instruction);
+  const bool has_kernel = instruction.unit->arithmetic.index() < 3 && !instruction.is_sparse();
+  if (kernels == nullptr || !has_kernel) return plain_reducer(instruction);
   return std::bind_front(&tuned::TunedReducer::run,
                          std::make_shared<tuned::TunedReducer>(instruction, *kernels));
 }

@@ -111,10 +111,10 @@ class WideStep {
   Doubles overflow_;
   Doubles least_a_;
   Doubles least_b_;
-  HWY_ALIGN double a_[max_instruction_k];
-  HWY_ALIGN double a_nominal_[max_instruction_k];
-  HWY_ALIGN double b_[max_instruction_k * width];
-  HWY_ALIGN double b_nominal_[max_instruction_k * width];
+  HWY_ALIGN double a_[max_fused_products];
+  HWY_ALIGN double a_nominal_[max_fused_products];
+  HWY_ALIGN double b_[max_fused_products * width];
+  HWY_ALIGN double b_nominal_[max_fused_products * width];
   int products_;
   bool nearest_;
   bool interleaved_;
