@@ -10,6 +10,7 @@
 #include "support/text.hpp"
 #include "tensor/interpret.hpp"
 #include "unit/select.hpp"
+#include "unit/spelling.hpp"
 
 namespace lastbit::internal {
 namespace {
@@ -42,6 +43,12 @@ Format input_format(const Case& description, const std::string& name) {
   return parse_format(found->second.format);
 }
 
+// At K = 32 an e2m1 element has a byte to itself, which the card reads as e2m3. A recording that has such
+// bytes gives them as e2m3, and that unit computes them; the unit that ran is still the spelled one.
+Format spelled_format(const std::vector<Format>& spelled, const Format& given) {
+  return given == formats::e2m3 && spelled == std::vector{formats::e2m1} ? formats::e2m1 : given;
+}
+
 CaseModel product_model(const Recording& recording, int threads, Path path) {
   const Case& description = recording.description();
   if (!description.runner.empty() && !is_listed(description.runner, "ptx kernel")) {
@@ -60,11 +67,18 @@ CaseModel product_model(const Recording& recording, int threads, Path path) {
   }
   const Format a = input_format(description, "a");
   const Format b = input_format(description, "b");
+  const Spelling spelling = parse_spelling(options.instruction);
   const Instruction instruction =
-      select_instruction(options.arch, options.instruction, a, b, options.acc_format);
+      select_instruction(options.arch, options.instruction, spelled_format(spelling.a, a),
+                         spelled_format(spelling.b, b), options.acc_format);
+  const UnitInfo& unit = instruction.unit->info;
+  if (unit.a != a || unit.b != b) {
+    options.instruction = fmt::format("{}.{}", unit.instruction, unit.shapes.back());
+    options.acc_format = unit.accumulator;
+  }
   std::optional<Format> c;
   if (description.inputs.contains("acc_init")) c = input_format(description, "acc_init");
-  return {.unit = instruction.unit->info, .compute = [&recording, options, a, b, c]() mutable {
+  return {.unit = unit, .compute = [&recording, options, a, b, c]() mutable {
             if (std::ranges::count(recording.input_names(), "acc_init") != 0) {
               const Tensor init = recording.input("acc_init");
               options.acc_init = c ? interpret(init, *c) : init;

@@ -26,8 +26,8 @@ struct Spelling {
   std::string kind{};
   std::string vendor{};  ///< `nvidia` or `amd`, if only one of them spells it so.
   std::optional<TileShape> shape{};
-  int blocks = 0;  ///< CDNA3's `_2b`.
-  int wave = 0;    ///< From `_w32`, `_w64`, `.wave32` or `.wave64`. It changes no value.
+  int blocks = 0;           ///< CDNA3's `_2b`.
+  int wave = 0;             ///< From `_w32`, `_w64`, `.wave32` or `.wave64`. It changes no value.
   bool contiguous = false;  ///< Our own modifier, for the order in which an RDNA4 kernel loads k.
 
   std::optional<Format> accumulator{};

@@ -68,8 +68,8 @@ constexpr Basis machine_code{Evidence::Level::assumed, "the machine code that pt
 
 struct Family {
   std::string_view archs;
-  std::string_view instruction;  // Its modifiers also say whether it is sparse or scaled.
-  std::string_view inputs;       // A and B may be any two formats that `|` joins.
+  std::string_view instruction;   // Its modifiers also say whether it is sparse or scaled.
+  std::string_view inputs;        // A and B may be any two formats that `|` joins.
   std::string_view accumulators;  // One of 16 bits goes only with inputs that it can hold.
   std::string_view shapes;
   Arithmetic arithmetic;  // For the first accumulator.

@@ -69,7 +69,7 @@ struct FlooredGroups {
   int group_products = 0;
   /// The four steps run in the order 0, 2, 1, 3, as when a kernel gives each lane eight consecutive k.
   bool swaps_middle_steps = false;
-  bool one_nan = false;             ///< An invalid operation gives the NaN that a NaN factor does.
+  bool one_nan = false;  ///< An invalid operation gives the NaN that a NaN factor does.
 };
 
 /// Exact, into s32.

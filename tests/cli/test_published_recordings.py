@@ -28,13 +28,13 @@ def test_no_mismatch(lastbit, imported, path):
     for recording in lastbit.json(["replay", imported, "--path", path])["recordings"]:
         file = Path(recording["file"])
         if recording["not_judged"]:
-            assert re.search("f8f6f4|mxf4", file.name), recording["not_judged"]
+            assert re.search("mxf", file.name), recording["not_judged"]
         else:
             assert (recording["origin"], recording["mismatches"]) == ("gpu", 0)
             judged[file.parent.name] += recording["elements"]
     # The published set of Khattak and Mikaitis is larger than the part that is usually to hand.
     assert judged.pop("khattak-mikaitis") >= 60000
-    assert judged == {"observations": 193, "pantheonsim": 86016, "tensor-mirror": 371328}
+    assert judged == {"observations": 193, "pantheonsim": 86016, "tensor-mirror": 404096}
 
 
 def test_exactly_the_replayed_units_claim_to_be_recorded(lastbit, imported):

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from lbrec import Provenance, Recording, Tensor, product_case
+from lbrec import FORMAT_BITS, Provenance, Recording, Tensor, product_case
 
 
 def recognises(folder: Path) -> bool:
@@ -18,28 +18,41 @@ def ptx_spelling(name: str) -> str:
     return "mma." + re.sub(r"\.(\d)x\.", r".block_scale.scale_vec::\1X.", name)
 
 
+def operand_format(name: str, instruction: str) -> str:
+    """At K = 32 the card reads all of an e2m1 byte's bits 5:0, as e2m3, and the source made them random."""
+    return "e2m3" if name == "e2m1" and "k32." in instruction else name
+
+
+def without_unused_bits(data: bytes, format_name: str) -> bytes:
+    bits = 7 if format_name == "ue4m3" else FORMAT_BITS[format_name]
+    return data if bits >= 8 else bytes(byte % 2**bits for byte in data)
+
+
 def read(folder: Path) -> Iterator[Recording]:
     for line in (folder / "manifest.jsonl").read_text(encoding="utf-8").splitlines():
         entry = json.loads(line)
         count, m, n, k = (entry[key] for key in ("count", "M", "N", "K"))
+        a, b = (operand_format(entry[key], entry["instruction"]) for key in ("a_type", "b_type"))
         arrays = {
-            "a": ("a.bin", entry["a_type"], (count, m, k)),
-            "b": ("b.bin", entry["b_type"], (count, n, k)),
+            "a": ("a.bin", a, (count, m, k)),
+            "b": ("b.bin", b, (count, n, k)),
             "acc_init": ("c.bin", entry["c_type"], (count, m, n)),
             "d": ("d.bin", entry["d_type"], (count, m, n)),
         }
         if scales := re.search(r"\.(\d)x\.", entry["instruction"]):
-            arrays["scale_a"] = ("sfa.bin", "u8", (count, m, int(scales[1])))
-            arrays["scale_b"] = ("sfb.bin", "u8", (count, int(scales[1]), n))
+            scale = "ue4m3" if entry["instruction"].endswith("ue4m3") else "e8m0"
+            arrays["scale_a"] = ("sfa.bin", scale, (count, m, int(scales[1])))
+            arrays["scale_b"] = ("sfb.bin", scale, (count, int(scales[1]), n))
         op = "gemm" if entry["path"].startswith("gemm/") else "mma"
-        formats = (entry["a_type"], entry["b_type"], entry["d_type"])
-        case = product_case(op, entry["device"], ptx_spelling(entry["instruction"]), *formats)
+        case = product_case(op, entry["device"], ptx_spelling(entry["instruction"]), a, b, entry["d_type"])
         yield Recording(
             name=entry["path"],
             case=case | {"transpose_b": True},
             tensors={
-                key: Tensor(format_name, shape, (folder / entry["path"] / file).read_bytes())
-                for key, (file, format_name, shape) in arrays.items()
+                key: Tensor(
+                    name, shape, without_unused_bits((folder / entry["path"] / file).read_bytes(), name)
+                )
+                for key, (file, name, shape) in arrays.items()
             },
             provenance=Provenance(
                 device=entry["device"],
