@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.22)
 project(lastbit VERSION 0.1.0 DESCRIPTION "The exact bits that a GPU gives, on any CPU" LANGUAGES CXX)
 
-option(LASTBIT_BUILD_CLI "Build the lastbit program" ON)
+option(LASTBIT_BUILD_CLI "Build the lastbit program" ${PROJECT_IS_TOP_LEVEL})
 option(LASTBIT_BUILD_PYTHON "Build the Python package, which needs nanobind" OFF)
 option(LASTBIT_BUILD_TESTS "Build the tests" OFF)
 option(LASTBIT_BUILD_BENCH "Build the benchmarks, which need OpenBLAS" OFF)
@@ -9,6 +9,8 @@ option(LASTBIT_WERROR "Treat warnings as errors" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+elseif(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES AND NOT CMAKE_CXX_FLAGS MATCHES "(^| )-O")
+  add_compile_options(-O2)  # A parent without a build type would leave the vector kernels unoptimised.
 endif()
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_EXTENSIONS OFF)

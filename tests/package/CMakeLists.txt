@@ -2,6 +2,13 @@
 cmake_minimum_required(VERSION 3.22)
 project(consumer LANGUAGES CXX)
 
-find_package(lastbit REQUIRED)
+if(LASTBIT_URL)
+  include(FetchContent)
+  FetchContent_Declare(lastbit GIT_REPOSITORY ${LASTBIT_URL} GIT_TAG ${LASTBIT_TAG})
+  FetchContent_MakeAvailable(lastbit)
+else()
+  find_package(lastbit REQUIRED)
+endif()
+
 add_executable(consumer consumer.cpp)
 target_link_libraries(consumer PRIVATE lastbit::lastbit)

@@ -1,16 +1,45 @@
+import json
+import os
 import subprocess
 from pathlib import Path
+from shutil import copytree
+
+import pytest
+
+
+def build_and_run_consumer(folder, *options):
+    source, build = copytree(Path(__file__).parent, folder / "source"), folder / "build"
+    subprocess.run(["cmake", "-G", "Ninja", "-S", source, "-B", build, *options], check=True)
+    subprocess.run(["cmake", "--build", build, "--parallel", str(os.cpu_count())], check=True)
+    assert subprocess.check_output([build / "consumer"], cwd=folder, text=True) == "200704 exact 10\n"
+    return build
 
 
 def test_an_outside_project_finds_the_installed_package(release_build, tmp_path):
-    prefix, build = tmp_path / "prefix", tmp_path / "build"
+    prefix = tmp_path / "prefix"
     subprocess.run(["cmake", "--install", release_build, "--prefix", prefix], check=True)
-    source = Path(__file__).parent
-    subprocess.run(
-        ["cmake", "-G", "Ninja", "-S", source, "-B", build, f"-DCMAKE_PREFIX_PATH={prefix}"], check=True
-    )
-    subprocess.run(["cmake", "--build", build], check=True)
-    assert subprocess.check_output([build / "consumer"], text=True) == "200704 exact 10\n"
+    build_and_run_consumer(tmp_path, f"-DCMAKE_PREFIX_PATH={prefix}")
     assert subprocess.check_output([prefix / "bin" / "lastbit", "--version"], text=True).startswith(
         "lastbit "
     )
+
+
+@pytest.mark.skipif("LASTBIT_SLOW" not in os.environ, reason="builds the library again; set LASTBIT_SLOW=1")
+def test_an_outside_project_fetches_the_last_commit(root, tmp_path):
+    commit = subprocess.check_output(["git", "rev-parse", "HEAD"], cwd=root, text=True).strip()
+    build = build_and_run_consumer(
+        tmp_path,
+        f"-DLASTBIT_URL={root.as_uri()}",
+        f"-DLASTBIT_TAG={commit}",
+        "-DCMAKE_CXX_FLAGS=-ffast-math",
+        "-DCMAKE_DISABLE_FIND_PACKAGE_CLI11=ON",
+        "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON",
+    )
+    commands = {
+        Path(entry["file"]).name: entry["command"].split()
+        for entry in json.loads((build / "compile_commands.json").read_text())
+    }
+    # lastbit is optimised and exact whatever its parent asks for, and leaves the parent's flags alone.
+    own = {"-O2", "-fno-fast-math", "-Wshadow"}
+    assert own <= set(commands["tensor.cpp"])
+    assert not own & set(commands["consumer.cpp"])
