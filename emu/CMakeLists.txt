@@ -64,6 +64,14 @@ add_library(lastbit STATIC
   unit/spelling.cpp
   unit/table.cpp
 
+  warp/amd_forms.cpp
+  warp/form.cpp
+  warp/fragment.cpp
+  warp/mma.cpp
+  warp/move.cpp
+  warp/ptx_forms.cpp
+  warp/shared_tile.cpp
+
   kernel/gemm.cpp
   kernel/plain.cpp
   kernel/problem.cpp
@@ -79,6 +87,7 @@ add_library(lastbit STATIC
   case/patterns.cpp
   case/ptx_form.cpp
   case/recording.cpp
+  case/register_model.cpp
   case/suite.cpp
   case/suite_elementwise.cpp
   case/suite_kernels.cpp
@@ -98,6 +107,8 @@ add_library(lastbit STATIC
 
   report/file_info.cpp
   report/json.cpp
+  report/layout.cpp
+  report/layout_svg.cpp
   report/replay.cpp
   report/table.cpp
   report/text.cpp

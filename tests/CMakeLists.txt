@@ -16,6 +16,7 @@ add_executable(lastbit_tests
   unit/probes_test.cpp
   unit/rule_test.cpp
   unit/select_test.cpp
+  warp/warp_test.cpp
   kernel/gemm_test.cpp
   kernel/tuned_test.cpp
   case/fill_test.cpp

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "case/ptx_form.hpp"
+#include "case/register_model.hpp"
 #include "lastbit/cast.hpp"
 #include "lastbit/gemm.hpp"
 #include "lastbit/op.hpp"
@@ -122,6 +123,8 @@ CaseModel op_model(const Recording& recording, int threads, Path path) {
 
 CaseModel model_of(const Recording& recording, int threads, Path path) {
   const std::string& kind = recording.description().op;
+  if (kind == "mma" && recording.description().settings.contains("registers"))
+    return register_model(recording);
   if (kind == "mma" || kind == "gemm") return product_model(recording, threads, path);
   if (kind == "cast") return cast_model(recording, threads, path);
   if (kind == "op") return op_model(recording, threads, path);

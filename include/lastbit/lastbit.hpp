@@ -18,3 +18,4 @@
 #include "lastbit/rounding.hpp"
 #include "lastbit/tensor.hpp"
 #include "lastbit/unit.hpp"
+#include "lastbit/warp.hpp"

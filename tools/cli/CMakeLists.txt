@@ -11,6 +11,7 @@ add_executable(lastbit_cli
   generate.cpp
   info.cpp
   inputs.cpp
+  layout.cpp
   main.cpp
   op.cpp
   quantize.cpp

@@ -17,6 +17,7 @@ void add_suite(const Command& program);
 void add_compact(const Command& program);
 void add_units(const Command& program);
 void add_generate(const Command& program);
+void add_layout(const Command& program);
 void add_demo(const Command& program);
 
 // The subcommands of `check`.

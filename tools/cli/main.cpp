@@ -28,6 +28,7 @@ int main(int argc, char** argv) {
       add_info(program);
       add_formats(program);
       add_units(program);
+      add_layout(program);
       add_demo(program);
     }));
   } catch (const std::bad_alloc&) {

@@ -8,7 +8,9 @@ from pathlib import Path
 import khattak_mikaitis
 import observations
 import pantheonsim
+import rocjitsu
 import tensor_mirror
+import zluda
 from lbrec import DataError, Recording
 
 IMPORTERS = {
@@ -16,6 +18,10 @@ IMPORTERS = {
     "tensor-mirror": (tensor_mirror.recognises, tensor_mirror.read),
     "observations": (observations.recognises, observations.read),
     "pantheonsim": (pantheonsim.recognises, pantheonsim.read),
+    "pantheonsim-registers": (pantheonsim.recognises, pantheonsim.read_registers),
+    "rocjitsu": (rocjitsu.recognises, rocjitsu.read),
+    "rocjitsu-registers": (rocjitsu.recognises, rocjitsu.read_registers),
+    "zluda": (zluda.recognises, zluda.read),
 }
 
 

@@ -2,7 +2,7 @@
 
 import json
 import struct
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
@@ -10,7 +10,7 @@ FORMATS_BY_BITS = {
     64: "f64",
     32: "f32 tf32 s32 u32",
     16: "f16 bf16",
-    8: "e4m3 e5m2 e8m0 ue4m3 s8 u8",
+    8: "e4m3 e5m2 e4m3fnuz e5m2fnuz e8m0 ue4m3 s8 u8",
     6: "e3m2 e2m3",
     4: "e2m1 s4 u4",
     1: "b1",
@@ -81,7 +81,7 @@ class Provenance:
 @dataclass(frozen=True)
 class Recording:
     name: str
-    case: dict[str, str | bool]
+    case: Mapping[str, object]
     tensors: dict[str, Tensor] = field(repr=False)
     provenance: Provenance
 
@@ -108,3 +108,13 @@ def product_case(
         "acc_format": acc_format,
         "out_format": acc_format,
     }
+
+
+def register_case(arch: str, instruction: str) -> dict[str, object]:
+    return {"op": "mma", "arch": arch, "instruction": instruction, "registers": True, "out_format": "u32"}
+
+
+def from_registers(calls: Sequence[Sequence[Sequence[str]]]) -> Tensor:
+    """From [call][lane][register], in hexadecimal."""
+    shape = (len(calls), len(calls[0]), len(calls[0][0]))
+    return from_codes("u32", shape, (int(word, 16) for call in calls for lane in call for word in lane))

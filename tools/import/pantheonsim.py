@@ -1,4 +1,4 @@
-"""PantheonSim's m16n8 `mma.sync` calls, from per-lane registers to matrices: warp_registers.jsonl."""
+"""PantheonSim's m16n8 `mma.sync` calls, as matrices and as per-lane registers: warp_registers.jsonl."""
 
 import json
 from collections import defaultdict
@@ -6,7 +6,16 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from lbrec import Provenance, Recording, Tensor, from_codes, product_case, word_bytes
+from lbrec import (
+    Provenance,
+    Recording,
+    Tensor,
+    from_codes,
+    from_registers,
+    product_case,
+    register_case,
+    word_bytes,
+)
 
 
 def recognises(folder: Path) -> bool:
@@ -36,13 +45,26 @@ def matrices(calls: list[dict[str, Any]], operand: str, format_name: str, rows: 
     return from_codes(format_name, (len(calls), rows, columns), codes)
 
 
-def read(folder: Path) -> Iterator[Recording]:
+def grouped_calls(folder: Path) -> dict[tuple[str, str], list[dict[str, Any]]]:
     groups: dict[tuple[str, str], list[dict[str, Any]]] = defaultdict(list)
     for line in (folder / "warp_registers.jsonl").read_text(encoding="utf-8").splitlines():
         call = json.loads(line)
         groups[call["device"], call["instruction"]].append(call)
+    return groups
 
-    for (device, instruction), calls in groups.items():
+
+def provenance(device: str) -> Provenance:
+    return Provenance(
+        device=device,
+        source="PantheonSim, github.com/pantheongpu/pantheonsim",
+        method="rebuilt from the published recipe, with the published digests",
+        licence="Apache-2.0",
+        files="warp_registers.jsonl",
+    )
+
+
+def read(folder: Path) -> Iterator[Recording]:
+    for (device, instruction), calls in grouped_calls(folder).items():
         _, shape, *_, d_type, a_type, b_type, c_type = instruction.split(".")
         depth = int(shape.rsplit("k", 1)[1])
         yield Recording(
@@ -54,11 +76,15 @@ def read(folder: Path) -> Iterator[Recording]:
                 "acc_init": matrices(calls, "c", c_type, 16, 8),
                 "d": matrices(calls, "d", d_type, 16, 8),
             },
-            provenance=Provenance(
-                device=device,
-                source="PantheonSim, github.com/pantheongpu/pantheonsim",
-                method="rebuilt from the published recipe, with the published digests",
-                licence="Apache-2.0",
-                files="warp_registers.jsonl",
-            ),
+            provenance=provenance(device),
+        )
+
+
+def read_registers(folder: Path) -> Iterator[Recording]:
+    for (device, instruction), calls in grouped_calls(folder).items():
+        yield Recording(
+            name=f"{device}-{instruction}",
+            case=register_case(device, instruction),
+            tensors={key: from_registers([call[key] for call in calls]) for key in "abcd"},
+            provenance=provenance(device),
         )

@@ -1,0 +1,76 @@
+#include "warp/shared_tile.hpp"
+
+#include <array>
+#include <cstring>
+
+#include "lastbit/rounding.hpp"
+#include "support/fail.hpp"
+#include "support/integer.hpp"
+
+namespace lastbit::internal {
+namespace {
+
+// In bytes.
+struct TileDescriptor {
+  std::size_t start = 0;
+  std::size_t leading = 0;
+  std::size_t stride = 0;
+  std::size_t width = 0;
+};
+
+TileDescriptor decode_descriptor(std::uint64_t word) {
+  constexpr std::uint64_t base_offset = std::uint64_t{7} << 49;
+  constexpr std::uint64_t fields = 0xc000'3fff'3fff'3fff | base_offset;
+  if ((word & ~fields) != 0) {
+    fail("it sets the reserved bits {:#x}; store addresses and offsets as (bytes & 0x3ffff) >> 4",
+         word & ~fields);
+  }
+  if ((word & base_offset) != 0)
+    fail("a base offset is not modelled; align the tile to 8 rows of its swizzle");
+  const auto field = [&](int low) { return static_cast<std::size_t>((word >> low) & 0x3fff) << 4; };
+  constexpr std::array<std::size_t, 4> widths{16, 128, 64, 32};
+  return {.start = field(0), .leading = field(16), .stride = field(32), .width = widths[word >> 62]};
+}
+
+// Memory holds atoms of 8 lines, each `width` bytes long. The two offsets lead from atom to atom, as the
+// canonical layouts of CuTe's make_gmma_desc have it.
+std::size_t tile_address(const TileDescriptor& tile, bool transposed, std::size_t line, std::size_t byte) {
+  const bool exchanged = transposed && tile.width == 16;
+  const std::size_t across = exchanged ? tile.leading : tile.stride;
+  const std::size_t along = exchanged ? tile.stride : tile.leading;
+  const std::size_t atom = tile.start + line / 8 * across + byte / tile.width * along;
+  return swizzled(atom + line % 8 * tile.width + byte % tile.width, tile.width);
+}
+
+}  // namespace
+
+std::vector<std::uint64_t> read_shared_tile(std::span<const std::byte> shared, const SharedTile& tile) {
+  const TileDescriptor descriptor = decode_descriptor(tile.descriptor);
+  if (tile.transposed && tile.bits != 16) fail("only f16 and bf16 tiles can be transposed; store it K-major");
+  const std::size_t row_bytes = tile.k * tile.bits / 8;
+  if (!tile.transposed && descriptor.width != 16 && row_bytes > descriptor.width) {
+    fail("a swizzle narrower than the {} bytes of a row is not modelled; use a wider one", row_bytes);
+  }
+  const auto bytes = static_cast<std::size_t>(ceil_div(tile.bits, 8));
+  std::vector<std::uint64_t> codes;
+  codes.reserve(static_cast<std::size_t>(tile.rows) * tile.k);
+  for (int row = 0; row < tile.rows; ++row) {
+    for (int k = 0; k < tile.k; ++k) {
+      const int bit = (tile.transposed ? row : k) * tile.bits;
+      const std::size_t address =
+          tile_address(descriptor, tile.transposed, tile.transposed ? k : row, bit / 8);
+      if (address + bytes > shared.size()) {
+        fail(
+            "it puts k = {} of row {} at {:#x}, but shared memory ends at {:#x}; check its address and "
+            "offsets",
+            k, row, address, shared.size());
+      }
+      std::uint64_t word = 0;
+      std::memcpy(&word, &shared[address], bytes);
+      codes.push_back((word >> (bit % 8)) & detail::low_bits(tile.bits));
+    }
+  }
+  return codes;
+}
+
+}  // namespace lastbit::internal
