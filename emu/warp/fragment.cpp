@@ -173,13 +173,9 @@ Evidence evidence_of(const MatrixForm& form, const Fragment& part) {
   if (form.is_amd()) return {published, "AMD's Matrix Instruction Calculator"};
   if (form.family == MatrixForm::Family::dpas)
     return {published, "Intel's SYCL-TLA; the arithmetic of DPAS is unknown"};
-  if (form.sparse && form.family == MatrixForm::Family::mma && form.arch != "sm120" &&
-      part.role != Role::accumulator) {
-    return {assumed, "the pattern of the sparse forms of sm90 and sm120 in NVIDIA's CuTe"};
-  }
-  if (part.role == Role::metadata && part.columns < (form.input_bits >= 16 ? 8 : 16)) {
-    return {assumed, "the pattern of the form with twice the K in NVIDIA's CuTe"};
-  }
+  const bool tabulated = !form.sparse || form.family == MatrixForm::Family::wgmma ||
+                         form.name.find("kind::") != std::string::npos || part.role == Role::accumulator;
+  if (!tabulated) return {assumed, "the pattern of the sparse forms of sm90 and sm120 in NVIDIA's CuTe"};
   return {published, "NVIDIA's CuTe"};
 }
 

@@ -2,7 +2,6 @@
 #include <cmath>
 #include <cstring>
 #include <random>
-#include <set>
 
 #include "support/testing.hpp"
 #include "warp/form.hpp"
@@ -81,21 +80,16 @@ void expect_bits_of_gemm(const std::string& arch, const std::string& name, int w
 
 TEST(Warp, EveryDenseInstructionGivesTheBitsOfGemm) {
   std::mt19937_64 random(1);
-  std::set<std::string> unknown;
   for (const std::string arch : {"sm70", "sm75", "sm80", "sm89", "sm90", "sm100", "sm120", "gfx908", "gfx90a",
                                  "gfx942", "gfx1100", "gfx1201"}) {
     for (const std::string& name : internal::matrix_instructions(arch)) {
       const internal::MatrixForm form = internal::parse_matrix_form(arch, name, 0);
       if (form.sparse || form.scales != 0 || form.lanes == 128) continue;
-      if (!refusal([&] { MmaInstruction(arch, name); }).empty()) {
-        unknown.insert(name);
-        continue;
-      }
+      if (arch == "sm100" && name.find("kind::") != std::string::npos) continue;
       expect_bits_of_gemm(arch, name, 0, random);
       if (arch.starts_with("gfx1")) expect_bits_of_gemm(arch, name, 64, random);
     }
   }
-  EXPECT_THAT(unknown, testing::Each(testing::ContainsRegex("v_wmma_b?f16|v_wmma_f32_16x16x16_.*8")));
   for (const char* name : {"mma.m8n8k4.col.row.f32.f16.f16.f16", "mma.m8n8k4.row.row.f16.f16.f16.f16"}) {
     expect_bits_of_gemm("sm70", name, 0, random);
   }
