@@ -39,6 +39,15 @@ constexpr std::array recorded_units{
     RecordedUnits{"PantheonSim (rebuilt from digests)",
                   "sm86.mma.f32.f16.f16 sm86.mma.f16.f16.f16 sm86.mma.f32.bf16.bf16 sm86.mma.f32.tf32.tf32 "
                   "sm90.mma.f32.f16.f16 sm90.mma.f16.f16.f16 sm90.mma.f32.bf16.bf16 sm90.mma.f32.tf32.tf32"},
+    RecordedUnits{"rocjitsu",
+                  "gfx942.mfma.f32.f16.f16 gfx942.mfma.f32.bf16.bf16 gfx942.mfma.f32.tf32.tf32 "
+                  "gfx942.mfma.f32.e4m3fnuz.e4m3fnuz gfx942.mfma.f32.e5m2fnuz.e5m2fnuz "
+                  "gfx1100.wmma.f32.f16.f16 gfx1100.wmma.f32.bf16.bf16 "
+                  "gfx1100.dot2.f32.f16.f16 gfx1100.dot2.f32.bf16.bf16 "
+                  "gfx1201.wmma.f32.f16.f16 gfx1201.wmma.f32.bf16.bf16 "
+                  "gfx1201.dot2.f32.f16.f16 gfx1201.dot2.f32.bf16.bf16 "
+                  "gfx1201.dot4.f32.e4m3.e4m3 gfx1201.dot4.f32.e4m3.e5m2 "
+                  "gfx1201.dot4.f32.e5m2.e4m3 gfx1201.dot4.f32.e5m2.e5m2"},
     RecordedUnits{"a few published observations",
                   "sm75.wmma.f32.f16.f16 sm75.wmma.f16.f16.f16 sm86.wmma.f32.f16.f16"},
 };

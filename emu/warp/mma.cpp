@@ -106,8 +106,7 @@ Instruction unit_for(const MatrixForm& form) {
     fail("the arithmetic of Intel's DPAS is unknown; only its layouts are offered");
   }
   if (form.clamp) fail("the arithmetic of clamp is not modelled; leave it out for a sum that wraps");
-  const std::string spelling = form.is_amd() && form.lanes == 64 ? form.name + ".wave64" : form.name;
-  return select_instruction(form.arch, spelling, form.a, form.b, form.d);
+  return select_instruction(form.arch, form.name, form.a, form.b, form.d);
 }
 
 void require_fitting_operands(const MatrixForm& form, const MmaOperands& operands) {

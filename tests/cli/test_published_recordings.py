@@ -34,6 +34,11 @@ def test_no_mismatch(lastbit, imported, path):
             judged[file.parent.name] += recording["elements"]
     # The published set of Khattak and Mikaitis is larger than the part that is usually to hand.
     assert judged.pop("khattak-mikaitis") >= 60000
+    in_registers = {
+        name: judged.pop(name) for name in ("pantheonsim-registers", "rocjitsu-registers", "zluda")
+    }
+    assert in_registers == {"pantheonsim-registers": 79872, "rocjitsu-registers": 628, "zluda": 384}
+    assert judged.pop("rocjitsu") == 1108
     assert judged == {"observations": 193, "pantheonsim": 86016, "tensor-mirror": 404096}
 
 

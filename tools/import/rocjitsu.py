@@ -80,9 +80,8 @@ def matrices(group: Group, operand: str, rows: int, columns: int) -> Tensor:
 def read(folder: Path) -> Iterator[Recording]:
     for group in groups(folder):
         side, depth = group.side, group.depth
-        spelling = group.instruction + (".wave64" if "wmma" in group.instruction and group.wave == 64 else "")
         yield group.recording(
-            product_case("mma", group.arch, spelling, *(group.format(operand) for operand in "abd")),
+            product_case("mma", group.arch, group.instruction, *(group.format(operand) for operand in "abd")),
             {
                 "a": matrices(group, "a", side, depth),
                 "b": matrices(group, "b", depth, side),
