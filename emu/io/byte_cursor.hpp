@@ -24,7 +24,8 @@ class ByteCursor {
   template <typename Word>
   Word word() {
     Word value = 0;
-    std::memcpy(&value, take(sizeof value).data(), sizeof value);
+    const std::string_view bytes = take(sizeof value);
+    std::memcpy(&value, bytes.data(), bytes.size());
     return value;
   }
 

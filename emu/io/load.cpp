@@ -181,6 +181,9 @@ Tensor in_format(const Tensor& stored, const std::optional<Format>& format, cons
   const Tensor codes = stored.reinterpreted(unsigned_format(own.bytes()));
   if (!words.packed) return format ? codes.reinterpreted(*format) : codes;
   if (!format) fail("packed pairs do not say their format; name it, for example --format e2m1");
+  if (codes.rank() > 0 && codes.shape().back() > 1 && codes.strides().back() > 1) {
+    fail("is stored transposed, so its pairs could lie along either axis; save it with them along its rows");
+  }
   return unpack_nibbles(codes, *format);
 }
 

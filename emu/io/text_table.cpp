@@ -136,7 +136,7 @@ void TextTable::choose_separator(const ReadWords& words, const std::optional<Sha
     separator_ = '\t';
   } else if (signs.comma && (!signs.space || skipped_columns_ > 0) && words.decimal_mark != ',') {
     separator_ = ',';
-    const bool settled = words.decimal_mark || (shape && shape->size() > 1 && shape->back() > 1);
+    const bool settled = words.decimal_mark || (shape && shape->size() > 1 && shape->back() == 2);
     if (!settled && is_one_number_to_a_line(first_row_)) {
       TextLines lines = first_row_;
       fail(

@@ -92,6 +92,11 @@ struct TorchView {
   std::int64_t offset = 0;
   Shape shape{};
   Shape strides{};
+
+  // A pair of fp4 lies along the axis that is contiguous, so transposing the tensor turns the pairs too.
+  [[nodiscard]] bool is_column_major() const {
+    return strides.size() > 1 && strides.end()[-2] == 1 && strides.back() > 1;
+  }
 };
 
 bool is_tensor_maker(const PickleValue& callee) {
@@ -154,7 +159,7 @@ TensorInfo describe_torch_view(const TorchView& view) {
   info.format = type->format;
   if (type->format == formats::e2m1) {
     if (info.shape.empty()) info.shape = {1};
-    info.shape.back() *= 2;
+    info.shape.end()[view.is_column_major() ? -2 : -1] *= 2;
   }
   return info;
 }
@@ -184,13 +189,16 @@ Tensor read_torch_view(const TorchFile& file, TorchView view) {
   const InputFile storage = found->second();
   const Format format = find_torch_type(view.type)->format;
   const char* start = start_of_view(view, storage.bytes, format.bytes());
+  const bool column_major = view.is_column_major();
   // A stride that is never taken may be anything, and must not overflow an index.
   for (std::size_t axis = 0; axis < view.shape.size(); ++axis) {
     if (view.shape[axis] == 1 || element_count(view.shape) == 0) view.strides[axis] = 1;
   }
   if (format == formats::e2m1) {
     const Shape shape = view.shape.empty() ? Shape{1} : view.shape;
-    return unpack_nibbles(Tensor::view(start, formats::u8, shape, view.strides), format);
+    const Tensor pairs = Tensor::view(start, formats::u8, shape, view.strides);
+    return column_major ? unpack_nibbles(pairs.transposed(), format).transposed()
+                        : unpack_nibbles(pairs, format);
   }
   const Tensor tensor = Tensor::view(start, format, view.shape, view.strides, storage.owner);
   return file.big_endian ? with_bytes_swapped(tensor) : tensor;
@@ -318,7 +326,7 @@ void open_legacy_torch(TorchFile& file, const InputFile& input) {
     }
     const std::uint64_t count = std::min<std::uint64_t>(cursor.word<std::uint64_t>(), input.bytes.size());
     const InputFile storage{.bytes = cursor.take(count * type->format.bytes()), .owner = input.owner};
-    file.storages[key] = [storage] { return storage; };
+    file.storages[key] = [storage] { return InputFile(storage); };
   }
 }
 

@@ -38,6 +38,8 @@ def test_every_type_of_pytorch(lastbit):
 
 def test_views_and_what_is_no_plain_tensor(lastbit):
     assert np.array_equal(values(lastbit, "checkpoint.pt:expanded"), np.tile(A[0], (3, 1)))
+    pairs = values(lastbit, "types.pt:float4_e2m1fn_x2")
+    assert np.array_equal(values(lastbit, "checkpoint.pt:fp4_transposed"), pairs.T)
     assert values(lastbit, "checkpoint.pt:scalar").tolist() == A[0, 1]
     assert values(lastbit, "checkpoint.pt:empty").shape == (0, 4)
     for key, cause in (

@@ -62,6 +62,11 @@ def test_packed_pairs_have_the_low_nibble_first(lastbit, source):
     assert np.load("y.npy").tolist() == [[0.5, 1, 6, -6]]
 
 
+def test_packed_pairs_in_a_transposed_array_are_refused(lastbit):
+    np.save("x.npy", np.ones((2, 3), "u1").T)
+    lastbit.refuses("cast x.npy -o y.npy --format e2m1 --read packed --to f32", "either axis")
+
+
 def test_every_command_passes_on_the_flags_of_each_file(lastbit):
     Path("x.bin").write_bytes(b"head" + np.ones(32, "f4").tobytes())
     lastbit.run("op add x.bin x.bin -o y.npy --format f32 --a-shape 32 --a-offset 4 --b-shape 1 --b-offset 8")
