@@ -72,9 +72,22 @@ add_library(lastbit STATIC
   warp/ptx_forms.cpp
   warp/shared_tile.cpp
 
+  kernel/conv.cpp
+  kernel/conv_geometry.cpp
+  kernel/epilogue.cpp
+  kernel/feed.cpp
   kernel/gemm.cpp
+  kernel/merge_order.cpp
+  kernel/operand.cpp
+  kernel/part.cpp
   kernel/plain.cpp
-  kernel/problem.cpp
+  kernel/plan.cpp
+  kernel/presets.cpp
+  kernel/scales.cpp
+  kernel/schedule.cpp
+  kernel/setup.cpp
+  kernel/solve.cpp
+  kernel/sum.cpp
   kernel/tuned/kernels.cpp
   kernel/tuned/reducer.cpp
 
@@ -94,12 +107,15 @@ add_library(lastbit STATIC
   case/suite_matrix.cpp
 
   check/accuracy.cpp
+  check/affine.cpp
   check/bound.cpp
   check/check_cast.cpp
   check/check_gemm.cpp
   check/check_op.cpp
   check/difference.cpp
+  check/judge.cpp
   check/replay.cpp
+  check/sample.cpp
   check/screen.cpp
   check/terms.cpp
   check/tolerance.cpp

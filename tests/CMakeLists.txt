@@ -7,6 +7,7 @@ add_executable(lastbit_tests
   support/hard_inputs.cpp
   support/main.cpp
   support/oracle.cpp
+  support/slow_kernel.cpp
 
   format/rounding_test.cpp
   tensor/tensor_test.cpp
@@ -17,7 +18,9 @@ add_executable(lastbit_tests
   unit/rule_test.cpp
   unit/select_test.cpp
   warp/warp_test.cpp
+  kernel/conv_test.cpp
   kernel/gemm_test.cpp
+  kernel/schedule_test.cpp
   kernel/tuned_test.cpp
   case/fill_test.cpp
   case/tiles_test.cpp

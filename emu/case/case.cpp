@@ -15,15 +15,15 @@ constexpr std::int64_t case_version = 1;
 // A few bytes of recipe can ask for any amount of work.
 constexpr std::int64_t max_filled_bytes = std::int64_t{1} << 30;
 
-Operand parse_operand(const Json& json) {
-  Operand operand{.format = string_field(json, "format"), .shape = counts_field(json, "shape")};
+CaseTensor parse_operand(const Json& json) {
+  CaseTensor operand{.format = string_field(json, "format"), .shape = counts_field(json, "shape")};
   if (json.contains("fill")) operand.fill = string_field(json, "fill");
   if (json.contains("seed")) operand.seed = count_field(json, "seed");
   if (json.contains("crc32")) operand.crc32 = string_field(json, "crc32");
   return operand;
 }
 
-OrderedJson operand_json(const Operand& operand) {
+OrderedJson operand_json(const CaseTensor& operand) {
   OrderedJson json{{"format", operand.format}, {"shape", operand.shape}};
   if (!operand.fill.empty()) json["fill"] = operand.fill;
   if (operand.seed != 0) json["seed"] = operand.seed;
@@ -104,7 +104,7 @@ std::string crc32_of(const Tensor& tensor) {
   return fmt::format("{:08x}", crc.checksum());
 }
 
-void require_digest(const Tensor& tensor, const Operand& operand) {
+void require_digest(const Tensor& tensor, const CaseTensor& operand) {
   if (operand.crc32.empty()) return;
   if (const std::string found = crc32_of(tensor); found != operand.crc32) {
     fail("has the digest {}, but was recorded with {}; the file is damaged, so copy it again", found,
@@ -112,7 +112,7 @@ void require_digest(const Tensor& tensor, const Operand& operand) {
   }
 }
 
-Tensor filled(const Operand& operand) {
+Tensor filled(const CaseTensor& operand) {
   const int bytes = fill_format(operand.format).bytes();
   if (element_count(operand.shape) > max_filled_bytes / bytes) {
     fail("has the shape {}, beyond the limit of {} bytes for a fill", bracketed(operand.shape),

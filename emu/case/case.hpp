@@ -12,7 +12,7 @@
 namespace lastbit::internal {
 
 /// Formats are names, since a case may have some that the model lacks.
-struct Operand {
+struct CaseTensor {
   std::string format{};
   Shape shape{};
   std::string fill{};  ///< A recipe of fill.hpp; empty if the elements are stored.
@@ -32,8 +32,8 @@ struct Case {
   std::int64_t max_sm = 0;
   std::string instruction{};
   std::map<std::string, Setting> settings{};  ///< Every other field.
-  std::map<std::string, Operand> inputs{};
-  Operand output{};
+  std::map<std::string, CaseTensor> inputs{};
+  CaseTensor output{};
 };
 
 /// Throws InputError for damaged JSON or a newer version.
@@ -44,9 +44,9 @@ struct Case {
 /// The CRC-32 of the elements in row-major order, as eight hexadecimal digits.
 [[nodiscard]] std::string crc32_of(const Tensor& tensor);
 /// Throws InputError if the operand has a digest, and another.
-void require_digest(const Tensor& tensor, const Operand& operand);
+void require_digest(const Tensor& tensor, const CaseTensor& operand);
 
 /// The bit patterns that an operand's fill and seed give, as unsigned integers.
-[[nodiscard]] Tensor filled(const Operand& operand);
+[[nodiscard]] Tensor filled(const CaseTensor& operand);
 
 }  // namespace lastbit::internal

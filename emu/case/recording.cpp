@@ -84,7 +84,7 @@ std::vector<std::string> Recording::input_names() const {
 Tensor Recording::input(const std::string& name) const {
   const auto found = description_.inputs.find(name);
   if (found == description_.inputs.end()) return file_.tensor(name);
-  const Operand& operand = found->second;
+  const CaseTensor& operand = found->second;
   return about(fmt::format("input '{}'", printable(name)), [&] {
     Tensor tensor = operand.fill.empty() ? file_.tensor(name) : filled(operand);
     require_digest(tensor, operand);

@@ -171,7 +171,7 @@ void add_torch(std::vector<Case>& suite) {
   }
   for (const std::string& function : expand_braces("add sub mul div minimum maximum fmod pow")) {
     for (const std::string format : {"f32", "f16", "bf16"}) {
-      const Operand input{format, {4096}, "hard; hard; bits; binades -3 3"};
+      const CaseTensor input{format, {4096}, "hard; hard; bits; binades -3 3"};
       suite.push_back({.name = fmt::format("torch.{}.{}", function, format),
                        .op = "op",
                        .runner = "torch",

@@ -5,6 +5,7 @@
 #include "check/terms.hpp"
 #include "support/parallel.hpp"
 #include "support/random.hpp"
+#include "unit/dot.hpp"
 
 namespace lastbit::internal {
 namespace {
@@ -32,6 +33,10 @@ Report::Error error_of(const Tensor& output, const std::vector<std::pair<std::in
     error.max_abs = std::max(error.max_abs, distance);
     squared_error += distance * distance;
     squared_truth += truth * truth;
+    if (!format.is_float()) {
+      ulps.push_back(distance);
+      continue;
+    }
     const int binade =
         truth == 0 ? format.min_exponent() : std::max(std::ilogb(truth), format.min_exponent());
     ulps.push_back(std::ldexp(distance, format.fraction_bits - binade));
@@ -46,8 +51,25 @@ Report::Error error_of(const Tensor& output, const std::vector<std::pair<std::in
 }  // namespace
 
 ExactValue true_value(const Problem& problem, std::int64_t index) {
-  const Terms terms = terms_of(problem, index);
-  return exact_dot(terms.a, terms.b, decode(terms.c, problem.instruction.accumulator()));
+  Terms terms = terms_of(problem, index);
+  if (problem.schedule.tf32 == Schedule::Tf32::split) {
+    // 3xTF32 stands in for f32, so the truth is that of the whole words.
+    Problem words = problem;
+    words.schedule.tf32.reset();
+    for (Operand* operand : {&words.a, &words.b})
+      operand->tensor = operand->tensor.reinterpreted(formats::f32);
+    terms = terms_of(words, index);
+  }
+  terms = with_scales_applied(std::move(terms));
+  const Format& accumulator = problem.instruction.accumulator();
+  const auto* integer = std::get_if<IntegerSum>(&problem.instruction.unit->arithmetic);
+  ExactValue sum =
+      integer != nullptr && integer->exclusive_or
+          ? exact_dot({}, {}, decode(run_chain(problem.instruction, terms.a, terms.b, terms.c), accumulator))
+          : exact_dot(terms.a, terms.b, decode(terms.c, accumulator));
+  if (problem.epilogue.empty()) return sum;
+  const double value = terms.affine.of(sum.nearest);
+  return {.nearest = is_clamped(problem.epilogue, value) ? 0 : value};
 }
 
 Report::Accuracy measure_accuracy(const Problem& problem, const Tensor& got, const Tensor& golden,

@@ -6,7 +6,7 @@
 
 namespace lastbit::internal {
 
-/// `index` is flat, in the result.
+/// `index` is flat, in [batch,M,N]. An epilogue is applied in doubles, and leaves `hex` empty.
 [[nodiscard]] ExactValue true_value(const Problem& problem, std::int64_t index);
 
 /// How far both outputs lie from the truth: on every element if there are few, else on a seeded sample.

@@ -21,6 +21,7 @@ class Best {
     items_.insert(std::ranges::upper_bound(items_, item, outranks), item);
   }
 
+  [[nodiscard]] bool full() const { return items_.size() == limit_; }
   [[nodiscard]] const std::vector<Item>& items() const { return items_; }
 
  private:

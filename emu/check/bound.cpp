@@ -3,6 +3,7 @@
 #include <cmath>
 #include <limits>
 
+#include "check/terms.hpp"
 #include "exact/value.hpp"
 #include "support/integer.hpp"
 #include "unit/loss.hpp"
@@ -25,23 +26,78 @@ double step_loss(const Instruction& instruction) {
   return (instruction.step_products() + 1) * losses.term + losses.result;
 }
 
+OuterLoss outer_loss(const Problem& problem) {
+  OuterLoss loss;
+  const auto count = [&](const Format& format, double roundings) {
+    loss.share += roundings * half_place(format);
+    loss.underflow += roundings * std::ldexp(half_place(format), format.min_exponent());
+  };
+  const auto slices = static_cast<double>(problem.schedule.split_k.value_or(1));
+  // Scales, alpha, beta, the bias and the output's scale, and some of them again in each slice.
+  if (!problem.epilogue.empty() || problem.scales) count(problem.work_format(), 6 + 4 * slices);
+  const std::optional<Format>& partial = problem.schedule.split_k_format;
+  if (partial && partial->is_float()) count(*partial, 2 * slices + 1);
+  loss.underflow *= std::max(1.0, std::abs(problem.epilogue.out_scale.value_or(1)));
+  return loss;
+}
+
 ProvenBound::ProvenBound(const Problem& problem)
-    : out_(problem.out_format), round_(problem.out_round), overflow_(problem.out_overflow) {
-  const Format& accumulator = problem.instruction.accumulator();
+    : out_(problem.out_format),
+      round_(problem.out_round),
+      overflow_(problem.out_overflow),
+      problem_(problem),
+      outer_(outer_loss(problem)) {
+  const bool integer = !problem.instruction.accumulator().is_float();
+  const Format accumulator = integer ? problem.work_format() : problem.instruction.accumulator();
   const Losses losses = losses_of(problem.instruction);
-  const auto k = static_cast<double>(problem.k);
-  const auto steps = static_cast<double>(2 * ceil_div(problem.k, problem.instruction.step_products()) + 2);
-  const double shares =
-      (k + steps) * losses.term + steps * losses.result + (steps + 1) * half_place(accumulator);
-  const double reference_error = (k + 4) * two_to(-52);
+  const std::int64_t terms = round_up(problem.k, problem.instruction.k) * terms_for_each_k(problem);
+  const auto k = static_cast<double>(problem.k * terms_for_each_k(problem));
+  const auto steps = static_cast<double>(2 * ceil_div(terms, problem.instruction.step_products()) + 2);
+  const double shares = (k + steps) * losses.term + steps * losses.result +
+                        (steps + 1) * half_place(accumulator) + outer_.share;
+  const double reference_error = (k + 8) * two_to(-52);
   growth_ = std::expm1(shares + reference_error) * (1 + reference_error);
-  smallest_normal_ = two_to(accumulator.min_exponent());
+  flushes_ = losses.flushes_subnormals;
+  least_weight_ = two_to(accumulator.min_exponent()) * (flushes_ ? 1 + (2 * k + steps) / growth_ : 1);
   largest_ = largest_value(accumulator);
 }
 
-ProvenBound::Finding ProvenBound::judge(std::uint64_t got, double truth, double weight) const {
+ProvenBound::Finding ProvenBound::judge(std::uint64_t got, const Sum& sum, const Affine& affine) const {
+  const double truth = affine.of(sum.value);
+  if (const auto* integer = std::get_if<IntegerSum>(&problem_.instruction.unit->arithmetic)) {
+    // Integers add up alike in every order, until one that saturates reaches the end of the range.
+    if (integer->saturates && sum.weight >= largest_value(problem_.instruction.accumulator())) return {};
+    if (problem_.epilogue.empty() && !problem_.scales) {
+      return {.error = std::max(1.0, std::abs(to_double(got, out_) - truth)), .possible = false};
+    }
+  }
+  const double factor = std::isfinite(affine.factor) ? std::abs(affine.factor) : 0;
   // With nothing but zeros to add, every order is exact.
-  const double allowed = weight == 0 ? 0 : growth_ * std::max(weight, smallest_normal_);
+  const double weight =
+      factor * (sum.weight == 0 ? 0 : std::max(sum.weight, least_weight_)) + affine.addend_weight;
+  const double allowed = weight == 0 ? 0 : growth_ * weight + outer_.underflow * std::max(1.0, factor);
+  if (decode(got, out_).is_zero() && is_clamped(problem_.epilogue, truth)) return {.allowed = allowed};
+
+  // The least magnitude in the output that may stand for an overflow on the way there.
+  double largest = largest_value(problem_.work_format()) *
+                   std::min(1.0, std::abs(problem_.epilogue.out_scale.value_or(1)));
+  if (factor > 0) largest = std::min(largest, largest_ * factor);
+  const std::optional<Format>& partial = problem_.schedule.split_k_format;
+  if (partial && partial->is_float() && factor > 0)
+    largest = std::min(largest, largest_value(*partial) * std::min(1.0, factor));
+  return judge_value(got, truth, weight, allowed, largest);
+}
+
+double ProvenBound::distance_to_integer(double truth, std::uint64_t got) const {
+  const double value = to_double(got, out_);
+  const double top = largest_value(out_);
+  const double clamped = std::clamp(truth, out_.is_signed() ? -top - 1 : 0, top);
+  const bool nearest = round_ <= Rounding::nearest_zero;
+  return std::max(0.0, std::abs(value - clamped) - (nearest ? 0.5 : 1));
+}
+
+ProvenBound::Finding ProvenBound::judge_value(std::uint64_t got, double truth, double weight, double allowed,
+                                              double largest) const {
   if (!std::isfinite(truth) && is_written_as(truth, got)) return {.allowed = allowed};
   if (std::isnan(truth)) return {.error = unbounded, .allowed = allowed, .possible = false};
 
@@ -55,9 +111,9 @@ ProvenBound::Finding ProvenBound::judge(std::uint64_t got, double truth, double 
     if (is_written_as(-unbounded, got)) reach = std::max(reach, (weight - truth) / 2);
     if (got_nan) reach = std::max(reach, (weight - std::abs(truth)) / 2);
   }
-  const bool may_overflow = reach + allowed >= largest_;
+  const bool may_overflow = reach + allowed >= largest;
   // Far from the range, only the looseness of the bound permits an overflow; then the trials decide.
-  if (may_overflow && 2 * reach >= largest_) return {.allowed = allowed};
+  if (may_overflow && 2 * reach >= largest) return {.allowed = allowed};
 
   const double error = std::isinf(truth) ? unbounded : distance_to_preimage(truth, got);
   return {.error = error,
@@ -76,6 +132,7 @@ bool ProvenBound::is_written_as(double nonfinite, std::uint64_t got) const {
 
 // From the true value to the nearest finite accumulator that the output cast turns into `got`.
 double ProvenBound::distance_to_preimage(double truth, std::uint64_t got) const {
+  if (!out_.is_float()) return distance_to_integer(truth, got);
   const Number number = decode(got, out_);
   const double along = number.negative ? -truth : truth;  // Positive in the direction of `got`.
   if (!number.is_finite()) {

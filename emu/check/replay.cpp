@@ -41,7 +41,7 @@ void count_mismatches(const Recording& recording, const Tensor& got, const Tenso
 }
 
 void judge_recording(const Recording& recording, const Tensor& golden, Replay::Recording& result) {
-  const Operand& stated = recording.description().output;
+  const CaseTensor& stated = recording.description().output;
   if (const std::optional<Tensor> output = recording.output()) {
     require_comparable(*output, golden.shape());
     count_mismatches(recording, interpret(*output, golden.format()), golden, result);

@@ -1,11 +1,13 @@
 #include "check/screen.hpp"
 
+#include <cmath>
 #include <mutex>
 
 #include "check/best.hpp"
+#include "check/terms.hpp"
 #include "exact/reference.hpp"
 #include "exact/value.hpp"
-#include "kernel/blocks.hpp"
+#include "kernel/feed.hpp"
 #include "support/parallel.hpp"
 
 namespace lastbit::internal {
@@ -14,40 +16,64 @@ namespace {
 struct BlockScreening {
   std::int64_t impossible = 0;
   Best<Suspect> suspects;
+
+  [[nodiscard]] double least_kept() const {
+    return suspects.full() ? suspects.items().back().relative_error : 0;
+  }
 };
 
-Reference reference_of(const Problem& problem, const Block& block) {
-  // With K = 0 there is no element to point at.
-  const auto part = [&](const Matrix& whole, std::int64_t first, std::int64_t count) {
-    return whole.window(problem.k == 0 ? 0 : first, 0, count, problem.k);
-  };
-  return reference_product(
-      part(Matrix::of(problem.a, block.batch), block.row, block.rows),
-      part(Matrix::of(problem.b, block.batch).transposed(), block.column, block.columns).transposed());
+Reference reference_of(const Problem& problem, const Block& block, double subnormal_weight) {
+  Reference reference(block.rows, block.columns);
+  Reference::Scaling scaling{.subnormal_weight = subnormal_weight};
+  Feed feed(problem);
+  std::int64_t depth = feed.depth(std::array{Span{0, problem.k}});
+  if (problem.scales) depth = round_up(depth, problem.scales->block);
+  for (std::int64_t k = 0; k < problem.k; k += depth) {
+    const Span terms{k, std::min(depth, problem.k - k)};
+    const Chain chain = feed.read(block, {&terms, 1});
+    if (problem.scales) {
+      const std::int64_t size = problem.scales->block;
+      std::tie(scaling.a, scaling.b) =
+          feed.read_scales(block, std::array{Span{k / size, ceil_div(terms.count, size)}});
+      scaling.block = size * terms_for_each_k(problem);
+    }
+    reference.add_product(chain.a, chain.b, scaling);
+  }
+  return reference;
 }
 
 void screen_block(const Problem& problem, const Block& block, const Matrix& got, const Matrix& golden,
                   BlockScreening& result) {
   const ProvenBound bound(problem);
+  const BlockAffine affines(problem, block);
+  const bool has_epilogue = !problem.epilogue.empty();
   const Format& accumulator = problem.instruction.accumulator();
-  Reference reference;
-  for (std::int64_t row = block.row; row < block.row + block.rows; ++row) {
-    for (std::int64_t column = block.column; column < block.column + block.columns; ++column) {
-      const std::uint64_t code = got.at(row, column);
-      if (code == golden.at(row, column)) continue;
-      if (reference.sums.empty()) reference = reference_of(problem, block);
+  std::optional<Reference> reference;
+  for (std::int64_t row = 0; row < block.rows; ++row) {
+    for (std::int64_t column = 0; column < block.columns; ++column) {
+      const std::uint64_t code = got.at(block.row + row, block.column + column);
+      if (code == golden.at(block.row + row, block.column + column)) continue;
+      if (!reference) reference = reference_of(problem, block, bound.subnormal_weight());
 
-      const std::int64_t at = (row - block.row) * reference.pitch + column - block.column;
-      const Number c = problem.acc_init
-                           ? decode(Matrix::of(*problem.acc_init, block.batch).at(row, column), accumulator)
-                           : Number{};
-      const double weight = reference.weights[at] + weight_of(c, accumulator);
-      const ProvenBound::Finding finding = bound.judge(code, reference.sums[at] + value_of(c), weight);
+      ProvenBound::Sum sum{.value = reference->sums[row * reference->pitch + column],
+                           .weight = reference->weights[row * reference->pitch + column]};
+      if (problem.acc_init) {
+        const Number c = decode(affines.init(row, column), accumulator);
+        sum = {.value = sum.value + value_of(c), .weight = sum.weight + weight_of(c, accumulator)};
+      }
+      const Affine affine = has_epilogue ? affines.at(row, column) : Affine{};
+      const double weight = std::abs(affine.factor) * sum.weight + affine.addend_weight;
+      // Most elements are within the bound and less suspect than those kept, by their plain distance alone.
+      const double distance = std::abs(value_of(decode(code, got.format)) - affine.of(sum.value));
+      if (distance < weight * std::min(bound.growth(), result.least_kept())) continue;
+
+      const ProvenBound::Finding finding = bound.judge(code, sum, affine);
       if (!finding.possible) ++result.impossible;
       if (finding.error == 0) continue;
-      result.suspects.offer({.index = (block.batch * problem.m + row) * problem.n + column,
-                             .finding = finding,
-                             .relative_error = finding.error / weight});
+      result.suspects.offer(
+          {.index = (block.batch * problem.m + block.row + row) * problem.n + block.column + column,
+           .finding = finding,
+           .relative_error = weight > 0 ? finding.error / weight : std::numeric_limits<double>::infinity()});
     }
   }
 }
@@ -55,7 +81,7 @@ void screen_block(const Problem& problem, const Block& block, const Matrix& got,
 }  // namespace
 
 Screening screen(const Problem& problem, const Tensor& got, const Tensor& golden,
-                 const GemmOptions& options) {
+                 const Execution& execution) {
   // Each suspect is later summed many times on the plain path.
   const auto limit = static_cast<std::size_t>(std::clamp<std::int64_t>((1 << 19) / (problem.k + 1), 4, 64));
   const BlockGrid grid{
@@ -70,7 +96,7 @@ Screening screen(const Problem& problem, const Tensor& got, const Tensor& golden
     total.impossible += part.impossible;
     for (const Suspect& suspect : part.suspects.items()) total.suspects.offer(suspect);
   };
-  parallel_for(grid.count(), options.threads, [&] { return Task(task); }, options.progress);
+  parallel_for(grid.count(), execution.threads, [&] { return Task(task); }, execution.progress);
   return {.impossible = total.impossible, .suspects = total.suspects.items()};
 }
 

@@ -20,8 +20,9 @@ struct Screening {
   std::vector<Suspect> suspects{};  ///< The furthest from the truth come first.
 };
 
-/// Holds every element that differs from the golden output against the proven bound.
+/// Holds every element that differs from the golden output against the proven bound. Both are
+/// [batch,M,N].
 [[nodiscard]] Screening screen(const Problem& problem, const Tensor& got, const Tensor& golden,
-                               const GemmOptions& options);
+                               const Execution& execution);
 
 }  // namespace lastbit::internal

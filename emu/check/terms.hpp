@@ -2,18 +2,28 @@
 
 #include <vector>
 
-#include "kernel/problem.hpp"
+#include "check/affine.hpp"
 
 namespace lastbit::internal {
 
-/// What one element of a GEMM sums.
+/// What one element sums, in ascending k, as the unit receives it.
 struct Terms {
   std::vector<Number> a{};
   std::vector<Number> b{};
-  std::uint64_t c = 0;  ///< An accumulator code.
+  std::uint64_t c = 0;            ///< An accumulator code.
+  std::vector<Number> scale_a{};  ///< One for each block, if the problem has block scales.
+  std::vector<Number> scale_b{};
+  std::int64_t block = 0;
+  Affine affine{};
 };
 
-/// `index` is flat, in the result.
+/// `index` is flat, in [batch,M,N].
 [[nodiscard]] Terms terms_of(const Problem& problem, std::int64_t index);
+
+/// The same terms with their block scales multiplied in, exactly.
+[[nodiscard]] Terms with_scales_applied(Terms terms);
+
+/// The terms that reach the unit for each k: three with 3xTF32, else one.
+[[nodiscard]] int terms_for_each_k(const Problem& problem);
 
 }  // namespace lastbit::internal

@@ -6,6 +6,6 @@ namespace lastbit::internal {
 
 /// Sums one element again in other orders, and returns a wide margin over the errors that they leave.
 /// The proven bound must allow for orders chosen to suit each element's data; a kernel has one for all.
-[[nodiscard]] double allowance_by_trial(const Instruction& instruction, const Terms& terms);
+[[nodiscard]] double allowance_by_trial(const Problem& problem, const Terms& terms);
 
 }  // namespace lastbit::internal

@@ -3,6 +3,7 @@
 #include "exact/reference.hpp"
 
 #include <array>
+#include <cmath>
 
 #include "exact/value.hpp"
 #include "support/integer.hpp"
@@ -51,46 +52,106 @@ namespace {
 
 HWY_EXPORT(multiply_add);
 
+// Every value of a format of one or two bytes.
+std::vector<float> value_table(const Format& format) {
+  std::vector<float> table(std::size_t{1} << (8 * format.bytes()));
+  for (std::size_t code = 0; code < table.size(); ++code)
+    table[code] = static_cast<float>(value_of(decode(code, format)));
+  return table;
+}
+
+class ValueReader {
+ public:
+  explicit ValueReader(const Format& format) {
+    if (format.bytes() == 1) table_ = value_table(format);
+  }
+
+  void read(const Matrix& matrix, std::int64_t row, std::span<double> values) const {
+    const Format format = matrix.format;
+    if (format.bytes() == 1 || format == formats::f16) {
+      static const std::vector<float> halves = value_table(formats::f16);
+      matrix.read_row(row, values, [table = (table_.empty() ? halves : table_).data()](std::uint64_t code) {
+        return table[code];
+      });
+    } else if (format == formats::bf16 || format == formats::tf32 || format == formats::f32) {
+      matrix.read_row(row, values,
+                      [down = format.padding_bits, up = 23 - format.fraction_bits](std::uint64_t code) {
+                        return std::bit_cast<float>(static_cast<std::uint32_t>(code >> down << up));
+                      });
+    } else {
+      matrix.read_row(row, values, [&](std::uint64_t code) { return to_double(code, format); });
+    }
+  }
+
+ private:
+  std::vector<float> table_;
+};
+
 struct Planes {
   std::vector<double> values;
   std::vector<double> weights;
 
-  void fill(const Matrix& matrix, std::int64_t rows, std::int64_t pitch) {
+  void fill(const ValueReader& reader, const Matrix& matrix, std::int64_t rows, std::int64_t pitch,
+            double subnormal_weight) {
     values.resize(rows * pitch);
     weights.resize(rows * pitch);
-    const Format format = matrix.format;
+    const double smallest_normal = matrix.format.is_float() ? two_to(matrix.format.min_exponent()) : 0;
     for (std::int64_t row = 0; row < matrix.rows; ++row) {
-      double* weight = &weights[row * pitch];
-      matrix.read_row(row, std::span(values).subspan(row * pitch, matrix.columns), [&](std::uint64_t code) {
-        const Number number = decode(code, format);
-        *weight++ = weight_of(number, format);
-        return value_of(number);
-      });
+      reader.read(matrix, row, std::span(values).subspan(row * pitch, matrix.columns));
+      for (std::int64_t i = row * pitch; i < row * pitch + matrix.columns; ++i) {
+        const double size = std::abs(values[i]);
+        const double weight = size < smallest_normal ? smallest_normal * subnormal_weight : size;
+        weights[i] = size > 0 && size <= std::numeric_limits<double>::max() ? weight : 0;
+      }
+    }
+  }
+
+  // `at` gives the place in the planes of a line and a term. `scales` is [lines,blocks].
+  template <typename At>
+  void scale(const Matrix& scales, std::int64_t block, std::int64_t first, std::int64_t depth, const At& at) {
+    for (std::int64_t line = 0; line < scales.rows; ++line) {
+      for (std::int64_t k = 0; k < depth;) {
+        const Number scale = decode(scales.at(line, (first + k) / block), scales.format);
+        const double value = value_of(scale);
+        const double weight = weight_of(scale, scales.format);
+        for (const std::int64_t end = std::min(depth, k + block - (first + k) % block); k < end; ++k) {
+          values[at(line, k)] *= value;
+          weights[at(line, k)] *= weight;
+        }
+      }
     }
   }
 };
 
 }  // namespace
 
-Reference reference_product(const Matrix& a, const Matrix& b) {
+Reference::Reference(std::int64_t rows, std::int64_t columns)
+    : pitch(round_up(columns, 16) + 8),  // Not a power of two, so that rows do not share cache sets.
+      sums(round_up(rows, 4) * pitch),
+      weights(sums.size()) {}
+
+void Reference::add_product(const Matrix& a, const Matrix& b, const Scaling& scaling) {
   constexpr std::int64_t slice = 96;
   const std::int64_t rows = round_up(a.rows, 4);
   const std::int64_t columns = round_up(b.columns, 16);
-  const std::int64_t pitch = columns + 8;  // Not a power of two, so that rows do not share cache sets.
-  Reference product{.pitch = pitch,
-                    .sums = std::vector<double>(rows * pitch),
-                    .weights = std::vector<double>(rows * pitch)};
+  const ValueReader of_a(a.format);
+  const ValueReader of_b(b.format);
   Planes left;
   Planes right;
   const auto kernel = HWY_DYNAMIC_DISPATCH(multiply_add);
   for (std::int64_t k = 0; k < a.columns; k += slice) {
     const std::int64_t depth = std::min(slice, a.columns - k);
-    left.fill(a.window(0, k, a.rows, depth), rows, depth);
-    right.fill(b.window(k, 0, depth, b.columns), depth, pitch);
-    kernel(left.values.data(), right.values.data(), product.sums.data(), rows, columns, depth, pitch);
-    kernel(left.weights.data(), right.weights.data(), product.weights.data(), rows, columns, depth, pitch);
+    left.fill(of_a, a.window(0, k, a.rows, depth), rows, depth, scaling.subnormal_weight);
+    right.fill(of_b, b.window(k, 0, depth, b.columns), depth, pitch, scaling.subnormal_weight);
+    if (scaling.block > 0) {
+      left.scale(scaling.a, scaling.block, k, depth,
+                 [&](std::int64_t line, std::int64_t term) { return line * depth + term; });
+      right.scale(scaling.b.transposed(), scaling.block, k, depth,
+                  [&](std::int64_t line, std::int64_t term) { return term * pitch + line; });
+    }
+    kernel(left.values.data(), right.values.data(), sums.data(), rows, columns, depth, pitch);
+    kernel(left.weights.data(), right.weights.data(), weights.data(), rows, columns, depth, pitch);
   }
-  return product;
 }
 
 }  // namespace lastbit::internal

@@ -1,107 +1,79 @@
 #include "lastbit/gemm.hpp"
 
-#include <vector>
-
-#include "kernel/blocks.hpp"
-#include "kernel/problem.hpp"
-#include "kernel/reducer.hpp"
+#include "kernel/scales.hpp"
 #include "support/fail.hpp"
-#include "support/parallel.hpp"
 #include "support/text.hpp"
 
 namespace lastbit {
 namespace internal {
 namespace {
 
-// A block decodes its own operands, so large ones are cheaper; but each thread needs several to stay busy.
-BlockGrid plan_blocks(const Problem& problem, Path path, int threads) {
-  constexpr std::int64_t smallest = 64;
-  const std::int64_t largest = path == Path::tuned ? 512 : smallest;
-  BlockGrid grid{.batch = problem.batch,
-                 .m = problem.m,
-                 .n = problem.n,
-                 .block_rows = largest,
-                 .block_columns = largest};
-  while (threads > 1 && grid.count() < std::int64_t{16} * threads && grid.block_rows > smallest) {
-    (grid.block_columns >= grid.block_rows ? grid.block_columns : grid.block_rows) /= 2;
-  }
-  return grid;
+void require_matrices(const Tensor& tensor, std::string_view name) {
+  if (tensor.rank() == 2 || tensor.rank() == 3) return;
+  fail("{} has shape {}; reshape it to a matrix, with at most one batch axis before it", name,
+       bracketed(tensor.shape()));
 }
 
-void load_accumulators(const Problem& problem, const Block& block, std::vector<std::uint32_t>& accumulators) {
-  accumulators.assign(block.rows * block.columns, 0);
-  if (!problem.acc_init) return;
-  const Matrix init =
-      Matrix::of(*problem.acc_init, block.batch).window(block.row, block.column, block.rows, block.columns);
-  for (std::int64_t row = 0; row < block.rows; ++row) {
-    init.read_row(row, std::span(accumulators).subspan(row * block.columns, block.columns),
-                  [](std::uint64_t code) { return static_cast<std::uint32_t>(code); });
-  }
-}
+std::int64_t batch_of(const Tensor& tensor) { return tensor.rank() == 3 ? tensor.shape()[0] : 1; }
+std::int64_t rows_of(const Tensor& tensor) { return tensor.shape()[tensor.rank() - 2]; }
+std::int64_t columns_of(const Tensor& tensor) { return tensor.shape().back(); }
 
-template <typename Convert>
-void store_block(const Block& block, std::span<const std::uint32_t> accumulators, Tensor& d,
-                 const Convert& convert) {
-  const Matrix layout = Matrix::of(d, block.batch);
-  std::byte* base = d.mutable_data() + (layout.data - d.data());
-  with_word_type(d.format().bytes(), [&]<typename Word>(Word) {
-    for (std::int64_t row = 0; row < block.rows; ++row) {
-      for (std::int64_t column = 0; column < block.columns; ++column) {
-        store_word(base, layout.offset(block.row + row, block.column + column),
-                   static_cast<Word>(convert(accumulators[row * block.columns + column])));
-      }
-    }
-  });
-}
-
-void store_output(const Problem& problem, const Block& block, std::span<const std::uint32_t> accumulators,
-                  Tensor& d) {
-  const Format from = problem.instruction.accumulator();
-  const Format to = problem.out_format;
-  if (from == to && problem.out_overflow == Overflow::nonfinite) {
-    store_block(block, accumulators, d, [](std::uint32_t code) { return code; });
-    return;
+// These are [M,K] and [K,N].
+void require_matching_shapes(const Tensor& a, const Tensor& b, const GemmOptions& options) {
+  if (batch_of(a) != batch_of(b) && batch_of(a) != 1 && batch_of(b) != 1) {
+    fail("mismatched shapes: A has a batch of {} and B one of {}; they must be equal, or one must be 1",
+         batch_of(a), batch_of(b));
   }
-  about(fmt::format("cannot write the result as {}", to.name), [&] {
-    store_block(block, accumulators, d,
-                [=, mode = problem.out_round, policy = problem.out_overflow](std::uint32_t code) {
-                  return encode(decode(code, from), to, mode, policy).code;
-                });
-  });
+  if (columns_of(a) == rows_of(b)) return;
+  std::string hint = "A must be [M,K] and B [K,N]";
+  if (columns_of(a) == columns_of(b)) {
+    hint = fmt::format("{} --transpose-b, and they agree", options.transpose_b ? "leave out" : "add");
+  } else if (rows_of(a) == rows_of(b)) {
+    hint = fmt::format("{} --transpose-a, and they agree", options.transpose_a ? "leave out" : "add");
+  }
+  fail("mismatched shapes: A{} is {} and B{} is {}, so K is both {} and {}; {}",
+       options.transpose_a ? " transposed" : "", bracketed(a.shape()),
+       options.transpose_b ? " transposed" : "", bracketed(b.shape()), columns_of(a), rows_of(b), hint);
 }
 
 }  // namespace
 
-void solve(const Problem& problem, const GemmOptions& options, Tensor& d) {
-  // Starting a thread costs about as much as a million products on the tuned path.
-  const std::int64_t products_per_thread = options.path == Path::tuned ? 1 << 21 : 1 << 14;
-  const std::int64_t worthwhile = 1 + d.size() / ceil_div(products_per_thread, problem.k + max_instruction_k);
-  const int threads = static_cast<int>(std::min<std::int64_t>(thread_count(options.threads), worthwhile));
-  const BlockGrid grid = plan_blocks(problem, options.path, threads);
+Problem make_problem(const Tensor& a, const Tensor& b, const GemmOptions& options) {
+  require_matrices(a, "A");
+  require_matrices(b, "B");
+  Tensor left = options.transpose_a ? a.transposed() : a;
+  Tensor right = options.transpose_b ? b.transposed() : b;
+  require_matching_shapes(left, right, options);
+  const std::int64_t batch = batch_of(a) == 1 ? batch_of(b) : batch_of(a);
+  const std::int64_t m = rows_of(left);
+  const std::int64_t n = columns_of(right);
+  const std::int64_t k = columns_of(left);
 
-  const auto make_task = [&]() -> Task {
-    return [&, reduce = (options.path == Path::tuned ? tuned_reducer : plain_reducer)(problem.instruction),
-            accumulators = std::vector<std::uint32_t>()](std::int64_t index) mutable {
-      const Block block = grid[index];
-      load_accumulators(problem, block, accumulators);
-      if (problem.k > 0) {
-        reduce(Matrix::of(problem.a, block.batch).window(block.row, 0, block.rows, problem.k),
-               Matrix::of(problem.b, block.batch).window(0, block.column, problem.k, block.columns),
-               accumulators);
-      }
-      store_output(problem, block, accumulators, d);
-    };
-  };
-  parallel_for(grid.count(), threads, make_task, options.progress);
+  const GemmScales scales(options, m, n, k, batch);
+  const Preset preset = resolve_kernel(options, a.format(), k, scales.by_line());
+  left = unit_input(left, preset.schedule, "A");
+  right = unit_input(right, preset.schedule, "B");
+  Problem problem =
+      start_problem(options, preset, left.format(), right.format(), scales.for_unit(preset.schedule));
+  problem.a = Operand::of(left);
+  problem.b = Operand::of(right.transposed());
+  problem.k = k;
+  problem.whole = {m, n};
+  if (a.rank() == 3 || b.rank() == 3) {
+    problem.whole = {batch, m, n};
+    problem.batches.digits = {{.result_axis = 0}};
+  }
+  problem.rows.digits = {{.result_axis = problem.whole.size() - 2}};
+  problem.columns.digits = {{.result_axis = problem.whole.size() - 1}};
+  scales.attach(problem);
+  finish_problem(problem, options, preset, options.bias);
+  return problem;
 }
 
 }  // namespace internal
 
 Tensor gemm(const Tensor& a, const Tensor& b, const GemmOptions& options) {
-  const internal::Problem problem = internal::make_problem(a, b, options);
-  Tensor d = internal::about("the result", [&] { return Tensor(problem.out_format, problem.shape); });
-  internal::solve(problem, options, d);
-  return d;
+  return internal::solve_result(internal::make_problem(a, b, options), options);
 }
 
 void gemm_into(Tensor& d, const Tensor& a, const Tensor& b, const GemmOptions& options) {
@@ -112,7 +84,7 @@ void gemm_into(Tensor& d, const Tensor& a, const Tensor& b, const GemmOptions& o
     internal::fail("D is {} in {}, but must be {} in {} to hold the result", internal::bracketed(d.shape()),
                    d.format().name, internal::bracketed(problem.shape), problem.out_format.name);
   }
-  internal::solve(problem, options, d);
+  internal::solve_into(problem, internal::Execution::of(options), d);
 }
 
 }  // namespace lastbit

@@ -1,32 +1,120 @@
+// A GEMM or a convolution as [batch,M,N] sums of K terms, with its arguments checked.
 #pragma once
 
 #include <cstdint>
 #include <optional>
+#include <string>
 
-#include "lastbit/gemm.hpp"
+#include "kernel/operand.hpp"
+#include "lastbit/conv.hpp"
 #include "unit/unit.hpp"
 
 namespace lastbit::internal {
 
-/// A GEMM whose arguments have been checked and whose defaults have been filled in.
+/// Scales that change along k.
+struct BlockScales {
+  Operand a{};  ///< Their terms are blocks.
+  Operand b{};
+  std::int64_t block = 0;  ///< The terms that share a scale.
+  bool in_unit = false;    ///< The instruction applies them; else each promotion does.
+};
+
+/// What follows the sum. Its tensors are floats, broadcast to the problem's shape.
+struct Epilogue {
+  std::optional<Tensor> scale_a{};
+  std::optional<Tensor> scale_b{};
+  std::optional<double> alpha{};  ///< These three are exact in the problem's work format.
+  double beta = 1;
+  std::optional<double> out_scale{};
+  std::optional<Tensor> c{};
+  std::optional<Tensor> bias{};
+  bool relu = false;
+
+  [[nodiscard]] bool empty() const {
+    return !scale_a && !scale_b && !alpha && !out_scale && !c && !bias && !relu;
+  }
+};
+
+/// Cheap to copy. To try another schedule, unit or output cast, change the field and solve again.
 struct Problem {
   Instruction instruction{};
-  Tensor a{};                        ///< [M,K], perhaps with a batch axis.
-  Tensor b{};                        ///< [K,N], likewise.
-  std::optional<Tensor> acc_init{};  ///< In the accumulator's format.
+  Schedule schedule{};                 ///< With that of the named kernel filled in.
+  std::optional<KernelInfo> kernel{};  ///< That kernel.
+  Operand a{};  ///< For a tf32 unit, f32 words from before the conversion that the schedule names.
+  Operand b{};
+  std::optional<BlockScales> scales{};
+  std::optional<Tensor> acc_init{};  ///< In the accumulator's format, broadcast to `shape`.
+  Epilogue epilogue{};
   Format out_format{};
   Rounding out_round{};
   Overflow out_overflow{};
-  std::int64_t batch = 1;
+
+  Axis batches{};
+  Axis rows{};
+  Axis columns{};
+  std::int64_t batch = 1;  ///< These three are the sizes of those axes.
   std::int64_t m = 0;
   std::int64_t n = 0;
   std::int64_t k = 0;
-  Shape shape{};  ///< Of the result.
+  Shape shape{};  ///< Of the result, or of its window.
+  Shape whole{};  ///< Of the result.
+
+  /// For messages: a convolution's rows and columns are `pixels` and `channels`, in either order.
+  std::string row_name = "rows";
+  std::string column_name = "columns";
+
+  /// Of promotion, merging and the epilogue: f64 for an f64 unit, else f32.
+  [[nodiscard]] Format work_format() const {
+    return instruction.accumulator() == formats::f64 ? formats::f64 : formats::f32;
+  }
+
+  /// Where element [batch,row,column] lies in the whole result.
+  [[nodiscard]] Shape locate(std::int64_t batch_index, std::int64_t row, std::int64_t column) const;
 };
 
 [[nodiscard]] Problem make_problem(const Tensor& a, const Tensor& b, const GemmOptions& options);
+[[nodiscard]] Problem make_problem(const Tensor& x, const Tensor& w, const Convolution& convolution,
+                                   const GemmOptions& options);
 
-/// Fills `d`, which has the problem's shape and output format.
-void solve(const Problem& problem, const GemmOptions& options, Tensor& d);
+struct Execution {
+  int threads = 0;
+  Path path = Path::tuned;
+  Progress progress{};
+
+  [[nodiscard]] static Execution of(const GemmOptions& options) {
+    return {.threads = options.threads, .path = options.path, .progress = options.progress};
+  }
+};
+
+/// The output, as [batch,M,N]. Throws InputError if the schedule does not fit the instruction or the scales.
+/// An atomic merge goes first to last.
+[[nodiscard]] Tensor solve(const Problem& problem, const Execution& execution);
+
+/// The same, into `d`, which has the problem's shape and output format.
+void solve_into(const Problem& problem, const Execution& execution, Tensor& d);
+
+/// As solve(), but an atomic merge takes for each element an order that gives its bits in `got`, which is
+/// [batch,M,N], if it finds one.
+[[nodiscard]] Tensor solve_toward(const Problem& problem, const Execution& execution, const Tensor& got);
+
+/// Indices along each axis of a problem, in any order. An empty list keeps the whole axis.
+struct Selection {
+  std::vector<std::int64_t> batches{};
+  std::vector<std::int64_t> rows{};
+  std::vector<std::int64_t> columns{};
+};
+
+/// The elements where the selected rows and columns cross, with the bits that they have in the whole.
+[[nodiscard]] Problem part_of(const Problem& problem, const Selection& selection);
+
+/// The problem's elements of a tensor that has its `shape`, as [batch,M,N]. A view where it can be.
+[[nodiscard]] Tensor elements_of(const Problem& problem, const Tensor& result);
+
+/// The selected elements of a [batch,M,N] tensor.
+[[nodiscard]] Tensor part_of(const Tensor& elements, const Selection& selection);
+
+/// The same sums as a plain batched GEMM over writable copies: `a.tensor` is [batch,M,K], `b.tensor` is
+/// [batch,N,K], block scales are likewise, and every other tensor is [batch,M,N]. For small problems.
+[[nodiscard]] Problem dense_copy(const Problem& problem);
 
 }  // namespace lastbit::internal

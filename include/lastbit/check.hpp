@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lastbit/cast.hpp"
+#include "lastbit/conv.hpp"
 #include "lastbit/gemm.hpp"
 #include "lastbit/report.hpp"
 #include "lastbit/tensor.hpp"
@@ -11,12 +12,25 @@ namespace lastbit {
 struct CheckOptions {
   /// Call an output wrong only where the proven bound is broken, and skip the sharper test by trial orders.
   bool proven_only = false;
+  /// Judge a seeded sample of at least this many elements, with the edges and every tile. 0: all.
+  std::int64_t sample = 0;
+  std::uint64_t seed = 1;  ///< Of the sample.
+  /// If the output is not exact and no schedule was stated, look for one that gives it.
+  bool search = true;
+  /// Look for the cause of a difference.
+  bool diagnose = true;
 };
 
 /// Judges `got` as the result of `gemm(a, b, options)`. Without an `out_format`, an output narrower than the
-/// accumulator is taken to be the accumulator rounded to that format.
+/// accumulator is taken to be the accumulator rounded to that format. With a window, `got` is the whole
+/// result or the window alone.
 [[nodiscard]] Report check_gemm(const Tensor& a, const Tensor& b, const Tensor& got,
                                 const GemmOptions& options, const CheckOptions& check = {});
+
+/// The same for `conv(x, w, convolution, options)`.
+[[nodiscard]] Report check_conv(const Tensor& x, const Tensor& w, const Tensor& got,
+                                const Convolution& convolution, const GemmOptions& options,
+                                const CheckOptions& check = {});
 
 /// Judges `got` as the result of `cast(input, to, options)`. If one change of mode, policy or profile gives
 /// its bits, the reason names it. A stochastic cast without its random bits is at best `plausible`.

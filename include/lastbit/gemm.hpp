@@ -1,13 +1,15 @@
-// Matrix products with the bits that a GPU gives.
+// Matrix products with the bits that a GPU gives. docs/schedules.md defines schedules and epilogues.
 #pragma once
 
 #include <cstdint>
 #include <functional>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "lastbit/path.hpp"
 #include "lastbit/rounding.hpp"
+#include "lastbit/schedule.hpp"
 #include "lastbit/tensor.hpp"
 
 namespace lastbit {
@@ -15,13 +17,19 @@ namespace lastbit {
 /// Called on the caller's thread with the share of the work that is done. Throw from it to cancel.
 using Progress = std::function<void(double)>;
 
+/// Positions along one axis, from `first` up to but not including `end`.
+struct Range {
+  std::int64_t first = 0;
+  std::optional<std::int64_t> end{};  ///< Default: that of the axis.
+};
+
 struct GemmOptions {
   /// The GPU or its architecture: `h100`, `sm90`. Required.
   std::string arch{};
-  /// A kind (`mma`), a kind and shape (`mma.m16n8k8`), or the PTX spelling. Default: what libraries use
+  /// A kind (`mma`), a kind and shape (`mma.m16n8k8`), or the vendor's spelling. Default: what libraries use
   /// there.
   std::string instruction{};
-  /// Default: the one that the instruction spells, else f32.
+  /// Default: the one that the instruction spells, else f32, f64 or s32 as the inputs need.
   std::optional<Format> acc_format{};
   /// Default: the accumulator's.
   std::optional<Format> out_format{};
@@ -31,17 +39,38 @@ struct GemmOptions {
   bool transpose_b = false;  ///< B is given as [N,K].
   /// The accumulator's first value, [M,N] with an optional batch axis: the instruction's own C operand.
   std::optional<Tensor> acc_init{};
+
+  /// One of `kernels()`: a library's schedule and epilogue. What `schedule` sets overrides it.
+  std::string kernel{};
+  Schedule schedule{};
+
+  /// One for the tensor, one for each row of A or column of B, or blocks: [M,K/block] and [K/block,N].
+  /// Scales of one byte go to a block-scaled instruction, unless the schedule promotes.
+  std::optional<Tensor> scale_a{};
+  std::optional<Tensor> scale_b{};
+  /// Whether the scales of a transposed operand are transposed too. Default: as their shape shows.
+  std::optional<bool> transpose_scales{};
+  std::optional<double> alpha{};
+  std::optional<double> beta{};  ///< Default: 1. If it is 0, `c` is not read.
+  std::optional<Tensor> c{};     ///< Broadcast to the result, as NumPy does.
+  std::optional<Tensor> bias{};  ///< Likewise; for a convolution, a vector runs along the channels.
+  bool relu = false;
+  std::optional<double> out_scale{};  ///< Multiplies the result just before the output cast.
+
+  /// Only this part of the result, with the bits that it has in the whole: a range for each axis.
+  std::vector<Range> window{};
+
   int threads = 0;  ///< 0: one for each processor that the process may use.
   Path path = Path::tuned;
   Progress progress{};
 };
 
 /// A [M,K] times B [K,N], each with an optional leading batch axis; a single matrix serves a whole batch.
-/// Each element is one chain of instructions over ascending k, the last padded with zeros.
+/// With no schedule, each element is one chain of instructions over ascending k, the last padded with zeros.
 [[nodiscard]] Tensor gemm(const Tensor& a, const Tensor& b, const GemmOptions& options);
 
 /// The same, into `d`, which has the result's shape and any strides, and whose format is the output format.
-/// `d` may be `acc_init` itself, but must not overlap the inputs in any other way.
+/// `d` may be `acc_init` or `c` itself, but must not overlap the inputs in any other way.
 void gemm_into(Tensor& d, const Tensor& a, const Tensor& b, const GemmOptions& options);
 
 }  // namespace lastbit

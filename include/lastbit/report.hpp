@@ -71,6 +71,32 @@ struct Report {
     int instruction_k = 0;
     std::int64_t split_k = 1;
     std::int64_t promote_every = 0;  ///< 0: never.
+    std::string flags{};             ///< Those that state it; none for one chain.
+    bool found = false;              ///< By a search, where none was stated.
+    /// The flags of other schedules or units that the data cannot tell from this one.
+    std::vector<std::string> alike{};
+    std::string kernel{};  ///< The library kernel that was named, if any.
+    std::optional<Evidence> kernel_evidence{};
+  };
+
+  /// A fault that explains the difference.
+  struct Cause {
+    std::string id{};        ///< `missing-terms`
+    std::string message{};   ///< One sentence: which terms, which region or which mode.
+    bool confirmed = false;  ///< The model, run with this fault, gave the bits of the output.
+    std::string flags{};     ///< Those that reproduce it, if any do.
+  };
+
+  /// Only a seeded sample was judged. `elements` and every other count are then the sample's.
+  struct Sample {
+    std::int64_t of = 0;  ///< The elements that it was drawn from.
+    std::uint64_t seed = 0;
+  };
+
+  /// Only this part of the result was judged. Indices are still those of the whole.
+  struct Window {
+    Shape first{};
+    Shape shape{};
   };
 
   /// Whose conversions or operations the golden output follows, and how we know them.
@@ -91,7 +117,7 @@ struct Report {
 
   Verdict verdict = Verdict::wrong;
   std::string reason{};  ///< One sentence.
-  std::string op{};      ///< `gemm`, `op`, `cast` or `compare`.
+  std::string op{};      ///< `gemm`, `conv`, `op`, `cast` or `compare`.
   Format format{};
   Shape shape{};
   std::int64_t elements = 0;
@@ -111,6 +137,10 @@ struct Report {
   std::optional<Bounds> bounds{};
   std::optional<Profile> profile{};
   std::optional<Tolerance> tolerance{};
+  std::vector<Cause> causes{};          ///< Likeliest first.
+  std::vector<std::string> warnings{};  ///< What these inputs could not have shown.
+  std::optional<Sample> sample{};
+  std::optional<Window> window{};
 };
 
 [[nodiscard]] std::string_view to_string(Verdict verdict);

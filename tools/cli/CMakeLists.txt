@@ -5,6 +5,7 @@ add_executable(lastbit_cli
   check.cpp
   command.cpp
   compact.cpp
+  conv.cpp
   demo.cpp
   formats.cpp
   gemm.cpp
@@ -12,6 +13,7 @@ add_executable(lastbit_cli
   info.cpp
   inputs.cpp
   layout.cpp
+  kernels.cpp
   main.cpp
   op.cpp
   quantize.cpp

@@ -1,37 +1,87 @@
-// `check gemm` and `compare`.
+// `check gemm`, `check conv` and `compare`.
 #include "lastbit/check.hpp"
 
+#include <limits>
 #include <memory>
 
 #include "commands.hpp"
 #include "inputs.hpp"
+#include "support/fail.hpp"
 #include "terminal.hpp"
 #include "verdict.hpp"
 
 namespace lastbit::cli {
 
-void add_check_gemm(const Command& check) {
-  struct Arguments {
-    GemmArguments gemm;
-    TensorArgument got;
-    CheckOptions check;
-    VerdictArguments verdict;
-  };
-  const auto arguments = std::make_shared<Arguments>();
-  const Command command = check.subcommand("gemm", "Judge the result of A times B");
-  command.required("--got", "PATH[:KEY]", "The output under test", arguments->got.source);
-  arguments->got.declare_raw(command, "--got-shape", "--ldd");
-  arguments->gemm.declare(command);
-  command.flag("--proven-only", "Say wrong only where the proven bound is broken",
-               arguments->check.proven_only);
-  arguments->verdict.declare(command);
-  command.action([arguments] {
-    return arguments->verdict.judge([&] {
-      auto [a, b, options] = arguments->gemm.load();
-      const Tensor got = arguments->got.load(options.out_format, options.acc_format);
+namespace {
+
+// What `check gemm` and `check conv` add to the arguments of the product.
+struct JudgeArguments {
+  TensorArgument got;
+  Text sample;
+  std::string seed = "1";
+  bool proven_only = false;
+  bool no_search = false;
+  bool no_diagnosis = false;
+  VerdictArguments verdict;
+
+  void declare(const Command& command) {
+    command.required("--got", "PATH[:KEY]", "The output under test", got.source);
+    got.declare_raw(command, "--got-shape", "--ldd");
+    command.option("--sample", "N",
+                   "Judge a seeded sample of at least N elements, with the edges and every tile", sample);
+    command.option("--seed", "N", "Of that sample", seed);
+    command.flag("--proven-only", "Say wrong only where the proven bound is broken", proven_only);
+    command.flag("--no-search", "Do not look for a schedule that gives the output", no_search);
+    command.flag("--no-diagnosis", "Do not look for the cause of a difference", no_diagnosis);
+    verdict.declare(command);
+  }
+
+  /// `check` takes the loaded arguments, the output under test and the options of the check.
+  template <typename Check>
+  [[nodiscard]] Exit judge(const ProductArguments& product, const Check& check) const {
+    return verdict.judge([&] {
+      constexpr std::int64_t any = std::numeric_limits<std::int64_t>::max();
+      const CheckOptions options{.proven_only = proven_only,
+                                 .sample = sample ? parse_count(*sample, "--sample", any) : 0,
+                                 .seed = static_cast<std::uint64_t>(parse_count(seed, "--seed", any)),
+                                 .search = !no_search,
+                                 .diagnose = !no_diagnosis};
+      if (sample && options.sample == 0)
+        internal::fail("--sample 0 would judge nothing; leave it out to judge all");
+      ProductArguments::Loaded loaded = product.load();
+      const Tensor output = got.load(loaded.options.out_format, loaded.accumulator());
       ProgressLine progress;
-      options.progress = progress.callback();
-      return check_gemm(a, b, got, options, arguments->check);
+      loaded.options.progress = progress.callback();
+      return check(loaded, output, options);
+    });
+  }
+};
+
+}  // namespace
+
+void add_check_gemm(const Command& check) {
+  const auto product = std::make_shared<GemmArguments>();
+  const auto arguments = std::make_shared<JudgeArguments>();
+  const Command command = check.subcommand("gemm", "Judge the result of A times B");
+  arguments->declare(command);
+  product->declare(command);
+  command.action([=] {
+    return arguments->judge(*product, [](const auto& in, const Tensor& got, const CheckOptions& options) {
+      return check_gemm(in.a, in.b, got, in.options, options);
+    });
+  });
+}
+
+void add_check_conv(const Command& check) {
+  const auto product = std::make_shared<ConvArguments>();
+  const auto arguments = std::make_shared<JudgeArguments>();
+  const Command command = check.subcommand("conv", "Judge the result of a convolution");
+  arguments->declare(command);
+  product->declare(command);
+  command.action([=] {
+    const Convolution convolution = product->convolution();
+    return arguments->judge(*product, [&](const auto& in, const Tensor& got, const CheckOptions& options) {
+      return check_conv(in.a, in.b, got, convolution, in.options, options);
     });
   });
 }

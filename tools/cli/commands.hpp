@@ -5,6 +5,8 @@
 namespace lastbit::cli {
 
 void add_gemm(const Command& program);
+void add_conv(const Command& program);
+void add_kernels(const Command& program);
 void add_compare(const Command& program);
 void add_cast(const Command& program);
 void add_op(const Command& program);
@@ -22,6 +24,7 @@ void add_demo(const Command& program);
 
 // The subcommands of `check`.
 void add_check_gemm(const Command& check);
+void add_check_conv(const Command& check);
 void add_check_cast(const Command& check);
 void add_check_op(const Command& check);
 

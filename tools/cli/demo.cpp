@@ -32,8 +32,8 @@ std::int64_t count_beyond_tolerance(const Tensor& output, const internal::Refere
 Exit run_demo() {
   const Tensor a = internal::normal_tensor(formats::e4m3, {128, 1024}, 1);
   const Tensor b = internal::normal_tensor(formats::e4m3, {1024, 256}, 2);
-  const internal::Reference reference =
-      reference_product(internal::Matrix::of(a, 0), internal::Matrix::of(b, 0));
+  internal::Reference reference(a.shape()[0], b.shape()[1]);
+  reference.add_product(internal::Matrix::of(a, 0), internal::Matrix::of(b, 0), {});
   print(
       fmt::format("Two fp8 kernels multiply the same e4m3 matrices, {} by {}, and write bf16.\n"
                   "Both outputs are emulated here: no GPU made them.\n"

@@ -20,9 +20,12 @@ void add_gemm(const Command& program) {
   command.action([arguments] {
     auto [a, b, options] = arguments->gemm.load();
     internal::require_savable(arguments->output);
-    ProgressLine progress;
-    options.progress = progress.callback();
-    save(arguments->output, gemm(a, b, options));
+    {
+      ProgressLine progress;
+      options.progress = progress.callback();
+      save(arguments->output, gemm(a, b, options));
+    }
+    if (!options.kernel.empty()) announce_kernel(internal::make_problem(a, b, options));
     return Exit::success;
   });
 }

@@ -13,9 +13,11 @@ int main(int argc, char** argv) {
     return static_cast<int>(run_program(argc, argv, [](const Command& program) {
       const Command check = program.subcommand("check", "Judge a kernel's output: exact, plausible or wrong");
       add_check_gemm(check);
+      add_check_conv(check);
       add_check_cast(check);
       add_check_op(check);
       add_gemm(program);
+      add_conv(program);
       add_compare(program);
       add_cast(program);
       add_op(program);
@@ -29,6 +31,7 @@ int main(int argc, char** argv) {
       add_formats(program);
       add_units(program);
       add_layout(program);
+      add_kernels(program);
       add_demo(program);
     }));
   } catch (const std::bad_alloc&) {

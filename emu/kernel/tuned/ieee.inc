@@ -33,3 +33,40 @@ void scalar_rule(const Tile& tile, bool half) {
     }
   }
 }
+
+// Highway's MulAdd rounds twice where the processor cannot fuse it.
+HWY_INLINE Floats fused_multiply_add(Floats x, Floats y, Floats z) {
+#if HWY_NATIVE_FMA
+  return hn::MulAdd(x, y, z);
+#else
+  HWY_ALIGN float parts[3][lanes];
+  hn::Store(x, floats, parts[0]);
+  hn::Store(y, floats, parts[1]);
+  hn::Store(z, floats, parts[2]);
+  for (int i = 0; i < lanes; ++i) parts[2][i] = std::fma(parts[0][i], parts[1][i], parts[2][i]);
+  return hn::Load(floats, parts[2]);
+#endif
+}
+
+void promote(const ChainPromotion& promotion, const Tile& tile, float* totals) {
+  using enum Schedule::ScaleOrder;
+  const ChainPromotion local = promotion;
+  float* chains = tile.accumulators;
+  const int count = tile.rows * width;
+  if (local.scale_a.empty()) add_to(totals, chains, count, false);
+  HWY_ALIGN float scale_b[width] = {};
+  std::ranges::copy(local.scale_b, scale_b);
+  for (int row = 0; row < std::ssize(local.scale_a); ++row) {
+    const Floats a = hn::Set(floats, local.scale_a[row]);
+    for (int at = row * width, column = 0; column < width; column += lanes, at += lanes) {
+      const Floats b = hn::Load(floats, scale_b + column);
+      Floats value = hn::Load(floats, chains + at);
+      if (local.order != together) value = value * (local.order == a_first ? a : b);
+      const Floats factor = local.order == together ? a * b : local.order == a_first ? b : a;
+      const Floats total = hn::Load(floats, totals + at);
+      hn::Store(local.fused ? fused_multiply_add(value, factor, total) : value * factor + total, floats,
+                totals + at);
+    }
+  }
+  std::fill_n(chains, count, 0.0F);
+}

@@ -40,7 +40,8 @@ const Kernels* target_kernels() {
                                    .fused_narrow = fused_narrow,
                                    .fused_wide = fused_wide,
                                    .add_to = add_to,
-                                   .scalar_rule = scalar_rule};
+                                   .scalar_rule = scalar_rule,
+                                   .promote = promote};
   return &kernels;
 }
 

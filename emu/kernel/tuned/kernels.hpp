@@ -3,6 +3,7 @@
 
 #include <cstdint>
 
+#include "kernel/reducer.hpp"
 #include "lastbit/rounding.hpp"
 #include "tensor/matrix.hpp"
 #include "unit/unit.hpp"
@@ -73,9 +74,11 @@ struct Kernels {
   /// In 64-bit lanes, for any input. Needs the rounding mode toward zero.
   void (*fused_wide)(const Step& step, const Tile& tile) = nullptr;
 
-  // These two need the rounding mode to nearest. `half` says that the accumulator is f16.
+  // These three need the rounding mode to nearest. `half` says that the accumulator is f16.
   void (*add_to)(float* accumulators, const float* addends, int count, bool half) = nullptr;
   void (*scalar_rule)(const Tile& tile, bool half) = nullptr;
+  /// Adds the tile's accumulators to `totals` and clears them. The scales are those of this tile alone.
+  void (*promote)(const ChainPromotion& promotion, const Tile& tile, float* totals) = nullptr;
 };
 
 /// For the best instruction set that this processor has; null if it has no vectors that we can use.

@@ -8,6 +8,7 @@
 #include <cfenv>
 #include <cmath>
 #include <memory>
+#include <numeric>
 #include <stdexcept>
 #include <vector>
 
@@ -42,37 +43,104 @@ class TunedReducer {
   TunedReducer(const Instruction& instruction, const Kernels& kernels)
       : instruction_(instruction), kernels_(kernels), half_(instruction.accumulator() == formats::f16) {}
 
-  void run(const Matrix& a, const Matrix& b, std::span<std::uint32_t> codes) {
-    // Lanes run along the columns. Every rule treats A and B alike, so a thin block is done as its transpose.
-    const bool turn =
-        round_up(a.rows, kernels_.width) * b.columns < round_up(b.columns, kernels_.width) * a.rows / 2;
-    const Matrix left = turn ? b.transposed() : a;
-    const Matrix right = turn ? a.transposed() : b;
-    const std::int64_t panels = ceil_div(right.columns, kernels_.width);
-    float* sums = sums_.reserve(panels * left.rows * kernels_.width);
-    std::fill_n(sums, panels * left.rows * kernels_.width, 0.0F);
-
-    const auto for_each_accumulator = [&, width = std::int64_t{kernels_.width}](const auto& visit) {
-      for (std::int64_t row = 0; row < left.rows; ++row) {
-        for (std::int64_t panel = 0; panel < panels; ++panel) {
-          float* run = sums + (panel * left.rows + row) * width;
-          const std::int64_t first = panel * width;
-          for (std::int64_t i = 0; i < std::min(width, right.columns - first); ++i) {
-            visit(codes[turn ? (first + i) * left.rows + row : row * right.columns + first + i], run[i]);
-          }
-        }
-      }
-    };
-    for_each_accumulator([half = half_](std::uint32_t code, float& sum) { sum = to_float(code, half); });
+  void run(const Chain& chain, std::span<std::uint64_t> codes) {
+    const auto [left, right] = load(chain, codes, half_);
     for (std::int64_t k = 0; k < left.columns; k += tile_depth) {
       const std::int64_t depth = std::min<std::int64_t>(tile_depth, left.columns - k);
-      run_slice(left.window(0, k, left.rows, depth), right.window(k, 0, depth, right.columns), sums);
+      run_slice(left.window(0, k, left.rows, depth), right.window(k, 0, depth, right.columns),
+                [&](Tile& tile, std::int64_t row, std::int64_t panel) {
+                  tile.accumulators = sums_of(row, panel);
+                  run_any_tile(tile);
+                });
     }
-    std::fesetround(FE_TONEAREST);
-    for_each_accumulator([half = half_](std::uint32_t& code, float sum) { code = to_code(sum, half); });
+    store(codes, half_);
+  }
+
+  void run_promoted(const Chain& chain, ChainPromotion promotion, std::span<std::uint64_t> codes) {
+    const auto [left, right] = load(chain, codes, false);
+    if (turned_) promotion = turned(promotion);
+    // A chain that ends within its tile needs no place of its own for each element.
+    const bool within_tile = promotion.every <= tile_depth;
+    const std::int64_t count = within_tile ? std::int64_t{tile_rows} * kernels_.width : sum_count();
+    float* chains = chains_.reserve(count);
+    for (std::int64_t k = 0, depth = 0; k < left.columns; k += depth) {
+      const std::int64_t rest = std::min(promotion.every - k % promotion.every, left.columns - k);
+      depth = std::min<std::int64_t>(tile_depth, rest);
+      run_slice(left.window(0, k, left.rows, depth), right.window(k, 0, depth, right.columns),
+                [&](Tile& tile, std::int64_t row, std::int64_t panel) {
+                  tile.accumulators = chains + (within_tile ? 0 : sums_of(row, panel) - sums_of(0, 0));
+                  run_any_tile(tile);
+                  if (depth == rest) promote_tile(promotion, k / promotion.every, tile, row, panel);
+                });
+    }
+    store(codes, false);
   }
 
  private:
+  static ChainPromotion turned(ChainPromotion promotion) {
+    using enum Schedule::ScaleOrder;
+    std::swap(promotion.scale_a, promotion.scale_b);
+    if (promotion.order != together) promotion.order = promotion.order == a_first ? b_first : a_first;
+    return promotion;
+  }
+
+  void promote_tile(const ChainPromotion& promotion, std::int64_t chain, const Tile& tile, std::int64_t row,
+                    std::int64_t panel) {
+    const std::int64_t first = panel * kernels_.width;
+    ChainPromotion part = promotion;
+    if (!promotion.scale_a.empty()) {
+      part.scale_a = promotion.scale_a.subspan(chain * rows_ + row, tile.rows);
+      part.scale_b = promotion.scale_b.subspan(chain * columns_ + first,
+                                               std::min<std::int64_t>(kernels_.width, columns_ - first));
+    }
+    std::fesetround(FE_TONEAREST);
+    kernels_.promote(part, tile, sums_of(row, panel));
+  }
+
+  [[nodiscard]] std::int64_t sum_count() const { return rows_ * round_up(columns_, kernels_.width); }
+  float* sums_of(std::int64_t row, std::int64_t panel) {
+    return sums_.reserve(0) + (panel * rows_ + row) * kernels_.width;
+  }
+
+  template <typename Visit>
+  void for_each_sum(std::span<std::uint64_t> codes, const Visit& visit) {
+    for (std::int64_t row = 0; row < rows_; ++row) {
+      for (std::int64_t first = 0, panel = 0; first < columns_; first += kernels_.width, ++panel) {
+        float* run = sums_of(row, panel);
+        const std::int64_t count = std::min<std::int64_t>(kernels_.width, columns_ - first);
+        const std::int64_t step = turned_ ? rows_ : 1;
+        std::uint64_t* start = &codes[turned_ ? first * rows_ + row : row * columns_ + first];
+        for (std::int64_t i = 0; i < count; ++i) visit(start[i * step], run[i]);
+      }
+    }
+  }
+
+  // Lanes run along the columns. Every rule treats A and B alike, so a thin block is done as its transpose.
+  std::pair<Matrix, Matrix> load(const Chain& chain, std::span<std::uint64_t> codes, bool half) {
+    const Matrix& a = chain.a;
+    const Matrix& b = chain.b;
+    turned_ = round_up(a.rows, kernels_.width) * b.columns < round_up(b.columns, kernels_.width) * a.rows / 2;
+    rows_ = turned_ ? b.columns : a.rows;
+    columns_ = turned_ ? a.rows : b.columns;
+    std::fill_n(sums_.reserve(sum_count()), sum_count(), 0.0F);
+    // Most chains start from zero, which is quicker to see than to copy.
+    if (std::reduce(codes.begin(), codes.end(), std::uint64_t{0}, std::bit_or{}) != 0) {
+      for_each_sum(codes, [half](std::uint64_t code, float& sum) {
+        sum = to_float(static_cast<std::uint32_t>(code), half);
+      });
+    }
+    return turned_ ? std::pair(b.transposed(), a.transposed()) : std::pair(a, b);
+  }
+
+  void store(std::span<std::uint64_t> codes, bool half) {
+    std::fesetround(FE_TONEAREST);
+    for_each_sum(codes, [half](std::uint64_t& code, float sum) { code = to_code(sum, half); });
+  }
+
+  void run_any_tile(const Tile& tile) {
+    std::visit([&](const auto& rule) { run_tile(rule, tile); }, instruction_.unit->arithmetic);
+  }
+
   static float to_float(std::uint32_t code, bool half) {
     if (half && code != 0)
       code = static_cast<std::uint32_t>(encode(decode(code, formats::f16), formats::f32).code);
@@ -91,7 +159,8 @@ class TunedReducer {
   }
 
   // B's panels stay in the second-level cache while the rows of A pass by.
-  void run_slice(const Matrix& a, const Matrix& b, float* sums) {
+  template <typename RunTile>
+  void run_slice(const Matrix& a, const Matrix& b, const RunTile& run) {
     const std::int64_t width = kernels_.width;
     const auto depth = static_cast<int>(round_up(a.columns, instruction_.k));
     panels_.resize(ceil_div(b.columns, width));
@@ -115,8 +184,7 @@ class TunedReducer {
       kernels_.pack_rows(a.window(row, 0, tile.rows, a.columns), depth, tile.a);
       for (std::int64_t panel = 0; panel < std::ssize(panels_); ++panel) {
         tile.b = panels_[panel];
-        tile.accumulators = sums + (panel * a.rows + row) * width;
-        std::visit([&](const auto& rule) { run_tile(rule, tile); }, instruction_.unit->arithmetic);
+        run(tile, row, panel);
       }
     }
   }
@@ -156,7 +224,11 @@ class TunedReducer {
   Instruction instruction_;
   Kernels kernels_;
   bool half_;
-  Scratch<float> sums_;  // [panel][row][width]
+  bool turned_ = false;
+  std::int64_t rows_ = 0;  // These two are of the block as it is computed.
+  std::int64_t columns_ = 0;
+  Scratch<float> sums_;    // [panel][row][width]
+  Scratch<float> chains_;  // Zero between chains.
   Scratch<float> partial_sums_;
   Scratch<float> a_values_;
   Scratch<float> b_values_;
@@ -165,15 +237,24 @@ class TunedReducer {
   std::vector<Packed> panels_;
 };
 
+bool has_tiles(const Instruction& instruction) {
+  return best_kernels() != nullptr && instruction.unit->arithmetic.index() < 3 && !instruction.is_sparse() &&
+         !instruction.is_scaled();
+}
+
 }  // namespace
 }  // namespace tuned
 
 Reducer tuned_reducer(const Instruction& instruction) {
-  const tuned::Kernels* kernels = tuned::best_kernels();
-  const bool has_kernel = instruction.unit->arithmetic.index() < 3 && !instruction.is_sparse();
-  if (kernels == nullptr || !has_kernel) return plain_reducer(instruction);
+  if (!tuned::has_tiles(instruction)) return plain_reducer(instruction);
   return std::bind_front(&tuned::TunedReducer::run,
-                         std::make_shared<tuned::TunedReducer>(instruction, *kernels));
+                         std::make_shared<tuned::TunedReducer>(instruction, *tuned::best_kernels()));
+}
+
+Promoter tuned_promoter(const Instruction& instruction) {
+  if (!tuned::has_tiles(instruction)) return {};
+  return std::bind_front(&tuned::TunedReducer::run_promoted,
+                         std::make_shared<tuned::TunedReducer>(instruction, *tuned::best_kernels()));
 }
 
 }  // namespace lastbit::internal

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "lastbit/tensor.hpp"
+
+namespace lastbit::internal {
+
+struct Span {
+  std::int64_t first = 0;
+  std::int64_t count = 0;
+
+  [[nodiscard]] std::int64_t end() const { return first + count; }
+};
+
+/// The batches, the rows or the columns of a product, as positions in its result. A GEMM's have one digit
+/// each; a convolution's rows count through images and pixels.
+struct Axis {
+  struct Digit {
+    std::size_t result_axis = 0;
+    std::int64_t extent = 1;
+    std::int64_t scale = 1;  ///< The positions on that axis that one step passes: a group's channels.
+    std::int64_t first = 0;  ///< Where the window starts.
+  };
+  /// A value for each digit, in the whole result.
+  using Coordinates = std::array<std::int64_t, 4>;
+
+  std::vector<Digit> digits{};  ///< The slowest comes first.
+  /// If set, the axis is only these of the indices that its digits count.
+  std::shared_ptr<const std::vector<std::int64_t>> picks{};
+
+  [[nodiscard]] std::int64_t size() const {
+    if (picks) return std::ssize(*picks);
+    std::int64_t product = 1;
+    for (const Digit& digit : digits) product *= digit.extent;
+    return product;
+  }
+
+  [[nodiscard]] std::int64_t picked(std::int64_t index) const { return picks ? (*picks)[index] : index; }
+
+  [[nodiscard]] Coordinates at(std::int64_t index) const {
+    Coordinates coordinates{};
+    index = picked(index);
+    for (std::size_t i = digits.size(); i-- > 1; index /= digits[i].extent) {
+      coordinates[i] = digits[i].first + index % digits[i].extent;
+    }
+    if (!digits.empty()) coordinates[0] = digits[0].first + index;
+    return coordinates;
+  }
+
+  /// This axis's share of an element's offset in a tensor that has the window's shape.
+  [[nodiscard]] std::int64_t offset(std::int64_t index, const Shape& strides) const {
+    const Coordinates coordinates = at(index);
+    std::int64_t sum = 0;
+    for (std::size_t i = 0; i < digits.size(); ++i) {
+      sum += (coordinates[i] - digits[i].first) * digits[i].scale * strides[digits[i].result_axis];
+    }
+    return sum;
+  }
+};
+
+}  // namespace lastbit::internal

@@ -1,0 +1,46 @@
+// From a block's sums to its output: scales, alpha, beta, bias, ReLU and the cast.
+#pragma once
+
+#include <optional>
+
+#include "kernel/block_view.hpp"
+#include "kernel/sum.hpp"
+#include "ops/tuned_cast.hpp"
+
+namespace lastbit::internal {
+
+/// Scales, alpha, beta * C and the bias, on codes of the work format.
+void apply_linear(const Problem& problem, const Block& block, Path path, Codes& sums);
+
+/// The same for a later slice of a serial merge: `stored` stands for C, with beta 1 and no bias. If it is
+/// empty, only the scales and alpha apply.
+void apply_linear_onto(const Problem& problem, const Block& block, Path path,
+                       std::span<const std::uint64_t> stored, Codes& sums);
+
+/// ReLU, the output's scale and the cast. Owns scratch memory, so each thread makes its own.
+class OutputStage {
+ public:
+  /// `from` is the format of the codes that it will get.
+  OutputStage(const Problem& problem, const Format& from, Path path);
+
+  [[nodiscard]] std::uint64_t finish(std::uint64_t code) const { return cast(activate(code)); }
+
+  /// Overwrites `codes`. `data` is that of the view's tensor.
+  void store(Codes& codes, const BlockView& view, std::byte* data);
+
+ private:
+  [[nodiscard]] std::uint64_t activate(std::uint64_t code) const;
+  [[nodiscard]] std::uint64_t cast(std::uint64_t code) const;
+  [[nodiscard]] bool store_by_vectors(std::span<const std::uint64_t> codes, const BlockView& view,
+                                      std::size_t row, std::byte* data);
+
+  const Problem& problem_;
+  Format from_;
+  bool keeps_code_;
+  std::optional<std::uint64_t> out_scale_;
+  std::optional<TunedCast> tuned_;
+  std::vector<std::uint32_t> words_;
+  std::vector<std::uint16_t> halves_;
+};
+
+}  // namespace lastbit::internal

@@ -1,0 +1,46 @@
+// A schedule applied to one problem: which terms each chain sums, and how the chains are joined.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "kernel/problem.hpp"
+
+namespace lastbit::internal {
+
+/// Terms in the order in which they are summed. A span from a negative term stands for zeros.
+using Stream = std::vector<Span>;
+
+/// Deals out a stream from its start.
+class StreamCursor {
+ public:
+  explicit StreamCursor(std::span<const Span> stream) : rest_(stream) {}
+
+  [[nodiscard]] bool done() const { return rest_.empty(); }
+  /// The next `count` terms, or as many as are left.
+  [[nodiscard]] Stream take(std::int64_t count);
+
+ private:
+  std::span<const Span> rest_;
+  std::int64_t used_ = 0;
+};
+
+struct Plan {
+  /// What one warp sums: one chain, or those that it promotes in turn.
+  using Stripe = std::vector<Stream>;
+  /// The stripes are added first to last.
+  using Slice = std::vector<Stripe>;
+
+  std::vector<Slice> slices{};  ///< At least one. Without terms, it has one stripe of no chains.
+  bool promotes = false;
+  Schedule::Merge merge{};
+  std::optional<Format> partial_format{};  ///< What slices' sums are rounded to, if that is not `sum_format`.
+  Format sum_format{};  ///< Of all that is added outside the unit; the accumulator's for one chain.
+};
+
+[[nodiscard]] std::int64_t k_tile_of(const Schedule& schedule, const Instruction& instruction);
+
+/// Throws InputError if the schedule does not fit the instruction or the scales.
+[[nodiscard]] Plan make_plan(const Problem& problem);
+
+}  // namespace lastbit::internal

@@ -1,0 +1,203 @@
+// Blocks and threads, and the merging of a block's slices.
+#include <memory>
+#include <numeric>
+
+#include "kernel/epilogue.hpp"
+#include "kernel/math.hpp"
+#include "kernel/merge_order.hpp"
+#include "support/fail.hpp"
+#include "support/parallel.hpp"
+
+namespace lastbit::internal {
+namespace {
+
+using Merge = Schedule::Merge;
+
+class BlockSolver {
+ public:
+  BlockSolver(const Problem& problem, const Plan& plan, Path path, const Tensor* toward)
+      : problem_(problem),
+        plan_(plan),
+        path_(path),
+        toward_(toward),
+        summer_(problem, plan, path),
+        output_(problem, problem.epilogue.empty() ? plan.sum_format : problem.work_format(), path) {}
+
+  void solve(const Block& block, const BlockView& view, std::byte* data) {
+    // Integers add up alike in every order.
+    const bool in_memory = plan_.sum_format.is_float() && plan_.slices.size() > 1;
+    if (in_memory && plan_.merge == Merge::serial) {
+      merge_serially(block);
+    } else if (in_memory && plan_.merge == Merge::atomic) {
+      merge_atomically(block);
+    } else {
+      merge_partial_sums(block);
+      if (!problem_.epilogue.empty()) convert_codes(totals_, plan_.sum_format, problem_.work_format());
+      apply_linear(problem_, block, path_, totals_);
+    }
+    output_.store(totals_, view, data);
+  }
+
+ private:
+  void round_partials(std::span<std::uint64_t> codes) const {
+    if (!plan_.partial_format) return;
+    convert_codes(codes, plan_.sum_format, *plan_.partial_format);
+    convert_codes(codes, *plan_.partial_format, plan_.sum_format);
+  }
+
+  // A butterfly adds slices half their number apart first, which is a tree over the reversed indices.
+  [[nodiscard]] std::size_t slice_at(std::size_t turn) const {
+    if (plan_.merge != Merge::butterfly) return turn;
+    std::size_t slice = 0;
+    for (std::size_t bit = 1; bit < plan_.slices.size(); bit *= 2)
+      slice = 2 * slice + ((turn & bit) != 0 ? 1 : 0);
+    return slice;
+  }
+
+  void merge_partial_sums(const Block& block) {
+    const bool tree = plan_.merge == Merge::pairwise || plan_.merge == Merge::butterfly;
+    const std::size_t count = plan_.slices.size();
+    parts_.resize(std::bit_width(count) + 1);
+    std::size_t held = 0;
+    for (std::size_t turn = 0; turn < count; ++turn) {
+      summer_.sum(block, slice_at(turn), parts_[held]);
+      round_partials(parts_[held++]);
+      // A tree holds one sum for each bit that is set in the number of slices so far.
+      const std::size_t keep = tree && turn + 1 < count ? std::popcount(turn + 1) : 1;
+      for (; held > keep; --held) add_codes(parts_[held - 2], parts_[held - 1], plan_.sum_format, path_);
+    }
+    totals_.swap(parts_[0]);
+  }
+
+  void merge_serially(const Block& block) {
+    parts_.resize(1);
+    for (std::size_t slice = 0; slice < plan_.slices.size(); ++slice) {
+      summer_.sum(block, slice, parts_[0]);
+      if (slice == 0) {
+        apply_linear(problem_, block, path_, parts_[0]);
+      } else {
+        apply_linear_onto(problem_, block, path_, totals_, parts_[0]);
+      }
+      round_partials(parts_[0]);
+      totals_.swap(parts_[0]);
+    }
+  }
+
+  // The memory starts as beta * C + bias, and each slice adds its scaled sum.
+  void merge_atomically(const Block& block) {
+    totals_.assign(block.rows * block.columns, 0);
+    apply_linear(problem_, block, path_, totals_);
+    round_partials(totals_);
+    const Codes starts = totals_;
+    parts_.resize(toward_ != nullptr ? plan_.slices.size() : 1);
+    for (std::size_t slice = 0; slice < plan_.slices.size(); ++slice) {
+      Codes& part = parts_[slice % parts_.size()];
+      summer_.sum(block, slice, part);
+      apply_linear_onto(problem_, block, path_, {}, part);
+      round_partials(part);
+      add_codes(totals_, part, plan_.sum_format, path_);
+      round_partials(totals_);
+    }
+    if (toward_ != nullptr) take_other_orders(block, starts);
+  }
+
+  void take_other_orders(const Block& block, const Codes& starts) {
+    Codes wanted(totals_.size());
+    BlockView(block, *toward_).read(wanted);
+    std::size_t at = 0;
+    MergeSearch search{.accepts = [&](std::uint64_t total) { return output_.finish(total) == wanted[at]; }};
+    with_math(plan_.sum_format, path_, [&](const auto& math) {
+      search.add = [this, math](std::uint64_t x, std::uint64_t y) {
+        std::uint64_t sum = math.add(x, y);
+        round_partials({&sum, 1});
+        return sum;
+      };
+    });
+    // After a miss the output cannot be exact, and a thorough search of a wrong one would take hours.
+    bool missed = false;
+    Codes terms(parts_.size());
+    for (; at < totals_.size(); ++at) {
+      if (search.accepts(totals_[at])) continue;
+      std::ranges::transform(parts_, terms.begin(), [&](const Codes& part) { return part[at]; });
+      const std::optional<std::uint64_t> total = search.find(starts[at], terms, !missed);
+      missed = missed || !total;
+      totals_[at] = total.value_or(totals_[at]);
+    }
+  }
+
+  const Problem& problem_;
+  const Plan& plan_;
+  Path path_;
+  const Tensor* toward_;
+  SliceSummer summer_;
+  OutputStage output_;
+  Codes totals_;
+  std::vector<Codes> parts_;
+};
+
+// A block decodes its own operands, so large ones are cheaper; but each thread needs several to stay busy.
+BlockGrid plan_blocks(const Problem& problem, std::int64_t largest, int threads) {
+  constexpr std::int64_t smallest = 64;
+  BlockGrid grid{.batch = problem.batch,
+                 .m = problem.m,
+                 .n = problem.n,
+                 .block_rows = largest,
+                 .block_columns = largest};
+  while (threads > 1 && grid.count() < std::int64_t{16} * threads && grid.block_rows > smallest) {
+    (grid.block_columns >= grid.block_rows ? grid.block_columns : grid.block_rows) /= 2;
+  }
+  return grid;
+}
+
+void solve_blocks(const Problem& problem, const Execution& execution, Tensor& d, bool by_elements,
+                  const Tensor* toward) {
+  const Plan plan = make_plan(problem);
+  // Starting a thread costs about as much as a million products on the tuned path.
+  const std::int64_t products_per_thread = execution.path == Path::tuned ? 1 << 21 : 1 << 14;
+  const std::int64_t worthwhile =
+      1 + d.size() / ceil_div(products_per_thread, problem.k + problem.instruction.k);
+  const int threads = static_cast<int>(std::min<std::int64_t>(thread_count(execution.threads), worthwhile));
+  // A search for merge orders holds every slice of a block at once.
+  const std::int64_t largest = toward != nullptr               ? (plan.slices.size() > 1024 ? 8 : 64)
+                               : execution.path == Path::tuned ? 512
+                                                               : 64;
+  const BlockGrid grid = plan_blocks(problem, largest, threads);
+  std::byte* data = d.mutable_data();
+
+  const auto make_task = [&]() -> Task {
+    return [&, solver =
+                   std::make_shared<BlockSolver>(problem, plan, execution.path, toward)](std::int64_t index) {
+      const Block block = grid[index];
+      solver->solve(block, by_elements ? BlockView(block, d) : BlockView(problem, block, d), data);
+    };
+  };
+  parallel_for(grid.count(), threads, make_task, execution.progress);
+}
+
+Tensor solve_elements(const Problem& problem, const Execution& execution, const Tensor* toward) {
+  Tensor d =
+      about("the result", [&] { return Tensor(problem.out_format, {problem.batch, problem.m, problem.n}); });
+  solve_blocks(problem, execution, d, true, toward);
+  return d;
+}
+
+}  // namespace
+
+Tensor solve(const Problem& problem, const Execution& execution) {
+  return solve_elements(problem, execution, nullptr);
+}
+
+Tensor solve_toward(const Problem& problem, const Execution& execution, const Tensor& got) {
+  return solve_elements(problem, execution, problem.schedule.split_k_merge == Merge::atomic ? &got : nullptr);
+}
+
+void solve_into(const Problem& problem, const Execution& execution, Tensor& d) {
+  if (problem.schedule.split_k_merge == Merge::atomic && problem.schedule.split_k > 1) {
+    fail(
+        "atomic split-K has no single golden output; judge a kernel's with lastbit check, or give "
+        "--split-k-merge serial for one of its orders");
+  }
+  solve_blocks(problem, execution, d, false, nullptr);
+}
+
+}  // namespace lastbit::internal

@@ -1,0 +1,130 @@
+#include "kernel/sum.hpp"
+
+#include "kernel/block_view.hpp"
+#include "kernel/math.hpp"
+#include "support/interrupt.hpp"
+
+namespace lastbit::internal {
+namespace {
+
+Codes scale_codes(const Matrix& scales, const Format& format) {
+  Codes codes(scales.rows * scales.columns);
+  for (std::int64_t row = 0; row < scales.rows; ++row) {
+    scales.read_row(row, std::span(codes).subspan(row * scales.columns, scales.columns), std::identity{});
+  }
+  convert_codes(codes, scales.format, format);
+  return codes;
+}
+
+std::vector<float> scale_values(const Matrix& scales) {
+  std::vector<float> values;
+  for (const std::uint64_t code : scale_codes(scales, formats::f32)) {
+    values.push_back(std::bit_cast<float>(static_cast<std::uint32_t>(code)));
+  }
+  return values;
+}
+
+}  // namespace
+
+SliceSummer::SliceSummer(const Problem& problem, const Plan& plan, Path path)
+    : problem_(problem),
+      plan_(plan),
+      path_(path),
+      feed_(problem),
+      reduce_((path == Path::tuned ? tuned_reducer : plain_reducer)(problem.instruction)) {
+  if (path == Path::tuned && plan.promotes && problem.schedule.tf32 != Schedule::Tf32::split) {
+    promoter_ = tuned_promoter(problem.instruction);
+  }
+}
+
+void SliceSummer::sum(const Block& block, std::size_t slice, Codes& sums) {
+  const Plan::Slice& stripes = plan_.slices[slice];
+  sum_stripe(block, stripes[0], slice == 0, sums);
+  for (const Plan::Stripe& stripe : std::span(stripes).subspan(1)) {
+    sum_stripe(block, stripe, false, stripe_sums_);
+    add_codes(sums, stripe_sums_, plan_.sum_format, path_);
+  }
+}
+
+void SliceSummer::sum_stripe(const Block& block, const Plan::Stripe& stripe, bool first, Codes& sums) {
+  sums.assign(block.rows * block.columns, 0);
+  const bool has_init = first && problem_.acc_init;
+  if (has_init) BlockView(problem_, block, *problem_.acc_init).read(sums);
+  if (!plan_.promotes && !stripe.empty()) run_stream(block, stripe[0], sums);
+  if (!plan_.promotes || has_init) convert_codes(sums, problem_.instruction.accumulator(), plan_.sum_format);
+  for (std::size_t done = 0; plan_.promotes && done < stripe.size();) {
+    const std::size_t many = promote_many(block, std::span(stripe).subspan(done), sums);
+    if (many == 0) promote(block, stripe[done], sums);
+    done += std::max<std::size_t>(many, 1);
+  }
+}
+
+void SliceSummer::run_stream(const Block& block, const Stream& chain, Codes& accumulators) {
+  const std::int64_t depth = feed_.depth(chain);
+  for (StreamCursor cursor(chain); !cursor.done();) {
+    Interruptible::poll();
+    reduce_(feed_.read(block, cursor.take(depth)), accumulators);
+  }
+}
+
+Span SliceSummer::scale_block_of(const Stream& chain) const {
+  return {chain[0].first < 0 ? -1 : chain[0].first / problem_.scales->block, 1};
+}
+
+void SliceSummer::promote(const Block& block, const Stream& chain, Codes& totals) {
+  chain_sums_.assign(totals.size(), 0);
+  run_stream(block, chain, chain_sums_);
+  convert_codes(chain_sums_, problem_.instruction.accumulator(), plan_.sum_format);
+  if (!problem_.scales || problem_.scales->in_unit) {
+    add_codes(totals, chain_sums_, plan_.sum_format, path_);
+    return;
+  }
+  const auto [of_a, of_b] = feed_.read_scales(block, std::array{scale_block_of(chain)});
+  const Codes a = scale_codes(of_a, plan_.sum_format);
+  const Codes b = scale_codes(of_b, plan_.sum_format);
+  const auto order = problem_.schedule.scale_order.value_or(Schedule::ScaleOrder::together);
+  const bool fused = problem_.schedule.promote_form != Schedule::PromoteForm::unfused;
+  with_math(plan_.sum_format, path_, [&](const auto& math) {
+    for (std::size_t i = 0; i < totals.size(); ++i) {
+      const auto [value, factor] =
+          apply_scales(math, order, chain_sums_[i], a[i / b.size()], b[i % b.size()]);
+      totals[i] =
+          fused ? math.fma(value, factor, totals[i]) : math.add(math.multiply(value, factor), totals[i]);
+    }
+  });
+}
+
+std::size_t SliceSummer::promote_many(const Block& block, std::span<const Stream> chains, Codes& totals) {
+  if (!promoter_ || chains[0].size() != 1 || chains[0][0].first < 0) return 0;
+  // Chains of one length that follow each other in k; the last may be shorter.
+  Span terms = chains[0][0];
+  const std::int64_t every = terms.count;
+  const std::int64_t depth = feed_.depth(chains[0]);
+  if (every > depth) return 0;
+  std::size_t count = 1;
+  for (; count < chains.size() && terms.count % every == 0 && terms.count + every <= depth; ++count) {
+    const Stream& next = chains[count];
+    if (next.size() != 1 || next[0].first != terms.end() || next[0].count > every) break;
+    terms.count += next[0].count;
+  }
+
+  std::vector<float> scale_a;
+  std::vector<float> scale_b;
+  if (problem_.scales && !problem_.scales->in_unit) {
+    std::vector<Span> blocks;
+    for (const Stream& chain : chains.first(count)) blocks.push_back(scale_block_of(chain));
+    const auto [of_a, of_b] = feed_.read_scales(block, blocks);
+    scale_a = scale_values(of_a.transposed());
+    scale_b = scale_values(of_b);
+  }
+  promoter_(feed_.read(block, std::array{terms}),
+            {.every = every,
+             .scale_a = scale_a,
+             .scale_b = scale_b,
+             .order = problem_.schedule.scale_order.value_or(Schedule::ScaleOrder::together),
+             .fused = problem_.schedule.promote_form != Schedule::PromoteForm::unfused},
+            totals);
+  return count;
+}
+
+}  // namespace lastbit::internal

@@ -1,0 +1,67 @@
+// How a kernel orders its sum and rounds along the way, as data. docs/schedules.md defines every field.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "lastbit/format.hpp"
+#include "lastbit/unit.hpp"
+
+namespace lastbit {
+
+/// Each field is the flag of the same name. One that is left out takes the value of the named kernel, if
+/// there is one, and else its default: the first of an enumeration. Lengths count terms of the sum.
+struct Schedule {
+  /// How f32 inputs reach a tf32 unit.
+  enum class Tf32 : std::uint8_t { truncate, rne, rna, split };
+  enum class PartialTile : std::uint8_t { last, first };
+  enum class PromoteForm : std::uint8_t { fused, unfused };
+  /// Whether a sum is multiplied by the product of its two scales, or by one and then the other.
+  enum class ScaleOrder : std::uint8_t { together, a_first, b_first };
+  enum class Deal : std::uint8_t { contiguous, round_robin };
+  enum class Merge : std::uint8_t { parallel, serial, pairwise, butterfly, atomic };
+  enum class Epilogue : std::uint8_t {
+    fma_alpha,       ///< fma(alpha, sum, beta * C) + bias
+    fma_alpha_zero,  ///< The same, with +0 for a missing C.
+    fma_beta,        ///< fma(beta, C, fma(alpha, sum, bias))
+    unfused,         ///< (alpha * sum + beta * C) + bias
+  };
+
+  std::optional<Tf32> tf32{};
+  std::optional<std::int64_t> k_tile{};  ///< Default: 64, or the instruction's K if that is more.
+  std::optional<PartialTile> partial_tile{};
+  std::optional<std::int64_t> warps_k{};  ///< Each k tile is cut into this many stripes, one for each warp.
+  std::optional<std::int64_t> promote_every{};  ///< 0: never.
+  std::optional<std::int64_t> promote_first{};  ///< The length of the first chain, if it is shorter.
+  std::optional<PromoteForm> promote_form{};
+  std::optional<ScaleOrder> scale_order{};
+  std::optional<std::int64_t> split_k{};
+  std::optional<std::int64_t> split_k_grain{};  ///< Slices are made of pieces this long. Default: `k_tile`.
+  std::optional<Deal> split_k_deal{};
+  std::optional<Merge> split_k_merge{};
+  std::optional<Format> split_k_format{};  ///< Of the partial sums. Default: f32.
+  std::optional<Epilogue> epilogue{};
+
+  /// Sets one field from text: `set("split-k-deal", "round-robin")`. Underscores serve as dashes.
+  /// Throws InputError, with the choices, for an unknown name or value.
+  void set(std::string_view name, std::string_view value);
+
+  friend bool operator==(const Schedule&, const Schedule&) = default;
+};
+
+/// The flags for the fields that are set: `--promote-every 128 --split-k 4`.
+[[nodiscard]] std::string to_flags(const Schedule& schedule);
+
+/// A library's kernel, which `GemmOptions::kernel` names. Its schedule depends on the GPU and the formats.
+struct KernelInfo {
+  std::string name{};
+  std::string summary{};
+  Evidence evidence{};
+};
+
+[[nodiscard]] std::vector<KernelInfo> kernels();
+
+}  // namespace lastbit

@@ -1,0 +1,52 @@
+#include <memory>
+
+#include "commands.hpp"
+#include "inputs.hpp"
+#include "kernel/presets.hpp"
+#include "support/fail.hpp"
+#include "terminal.hpp"
+
+namespace lastbit::cli {
+namespace {
+
+// Nothing if the kernel is not known for this GPU and format.
+std::optional<std::string> flags_of(const KernelInfo& kernel, const internal::PresetRequest& request) {
+  try {
+    const internal::Preset preset = internal::find_preset(kernel.name, request);
+    const std::string instruction =
+        preset.instruction.empty() ? "" : "--instruction " + preset.instruction + " ";
+    const std::string flags = instruction + to_flags(preset.schedule);
+    return flags.empty() ? "one chain" : flags;
+  } catch (const InputError&) {
+    return std::nullopt;
+  }
+}
+
+}  // namespace
+
+void add_kernels(const Command& program) {
+  struct Arguments {
+    std::string arch = "sm90";
+    std::string format = "e4m3";
+  };
+  const auto arguments = std::make_shared<Arguments>();
+  const Command command =
+      program.subcommand("kernels", "List the library kernels, with their schedules and evidence");
+  command.option("--arch", "GPU", "The schedules are those for this GPU", arguments->arch);
+  command.option("--format", "FORMAT", "And for inputs of this format", arguments->format);
+  command.action([arguments] {
+    const internal::PresetRequest request{.arch = parse_arch(arguments->arch),
+                                          .input = parse_format(arguments->format),
+                                          .output = formats::f32};
+    std::string text;
+    for (const KernelInfo& kernel : kernels()) {
+      text += fmt::format("{}: {}\n  {} {}: {}\n  {}: {}\n", kernel.name, kernel.summary, request.arch,
+                          request.input.name, flags_of(kernel, request).value_or("not known"),
+                          to_string(kernel.evidence.level), kernel.evidence.source);
+    }
+    print(text);
+    return Exit::success;
+  });
+}
+
+}  // namespace lastbit::cli
