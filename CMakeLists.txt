@@ -33,6 +33,9 @@ find_package(Boost 1.74 REQUIRED CONFIG)
 find_package(nlohmann_json 3.10 REQUIRED)
 
 add_subdirectory(emu)
+if(NOT SKBUILD)  # The Python package runs no kernels.
+  add_subdirectory(emu/lanes)
+endif()
 
 # For our own programs and tests, which also use headers that are not installed.
 add_library(lastbit_internal INTERFACE)
@@ -44,6 +47,9 @@ if(LASTBIT_BUILD_CLI OR LASTBIT_BUILD_TESTS)
 endif()
 if(LASTBIT_BUILD_PYTHON)
   add_subdirectory(tools/python)
+endif()
+if(PROJECT_IS_TOP_LEVEL AND NOT SKBUILD)
+  add_subdirectory(examples/kernels)
 endif()
 if(LASTBIT_BUILD_BENCH)
   add_subdirectory(tools/bench)

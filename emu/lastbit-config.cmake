@@ -9,4 +9,5 @@ if(NOT TARGET lastbit::mpfr)
   set(lastbit_NOT_FOUND_MESSAGE "lastbit needs MPFR and GMP; on Debian, install libmpfr-dev")
   return()
 endif()
+find_package(Boost 1.74 QUIET CONFIG COMPONENTS context)  # Only lastbit::lanes needs it.
 include("${CMAKE_CURRENT_LIST_DIR}/lastbit-targets.cmake")

@@ -2,7 +2,7 @@
 # Sourced by quickstart.sh, test.sh and .ci/run: installs what is missing, and builds.
 
 build_packages=(g++ cmake ninja-build libboost-dev libhwy-dev libfmt-dev libcli11-dev nlohmann-json3-dev
-  libmpfr-dev zlib1g-dev)
+  libmpfr-dev libboost-context-dev zlib1g-dev)
 test_packages=(libgtest-dev libgmock-dev librapidcheck-dev libbenchmark-dev libopenblas-dev python3 python3-venv
   libeigen3-dev python3-dev xz-utils)
 

@@ -12,3 +12,7 @@ endif()
 
 add_executable(consumer consumer.cpp)
 target_link_libraries(consumer PRIVATE lastbit::lastbit)
+
+add_executable(kernel kernel.cu)
+set_source_files_properties(kernel.cu PROPERTIES LANGUAGE CXX)
+target_link_libraries(kernel PRIVATE lastbit::lanes)

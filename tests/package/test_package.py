@@ -12,6 +12,7 @@ def build_and_run_consumer(folder, *options):
     subprocess.run(["cmake", "-G", "Ninja", "-S", source, "-B", build, *options], check=True)
     subprocess.run(["cmake", "--build", build, "--parallel", str(os.cpu_count())], check=True)
     assert subprocess.check_output([build / "consumer"], cwd=folder, text=True) == "200704 exact 10\n"
+    assert subprocess.check_output([build / "kernel"], text=True) == "16\n"
     return build
 
 

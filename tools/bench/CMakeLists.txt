@@ -4,8 +4,11 @@ find_package(OpenBLAS REQUIRED CONFIG)
 add_executable(lastbit_bench
   cast.cpp
   gemm.cpp
+  lanes.cpp
   main.cpp
   op.cpp
 )
 target_include_directories(lastbit_bench SYSTEM PRIVATE ${OpenBLAS_INCLUDE_DIRS})
-target_link_libraries(lastbit_bench PRIVATE lastbit_internal benchmark::benchmark hwy::hwy ${OpenBLAS_LIBRARIES})
+target_link_libraries(lastbit_bench PRIVATE lastbit_internal lastbit::lanes benchmark::benchmark hwy::hwy ${OpenBLAS_LIBRARIES})
+# It has CUDA's macros and global names.
+set_source_files_properties(lanes.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
