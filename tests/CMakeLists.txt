@@ -23,7 +23,6 @@ add_executable(lastbit_tests
   kernel/schedule_test.cpp
   kernel/tuned_test.cpp
   case/fill_test.cpp
-  case/tiles_test.cpp
   check/compare_test.cpp
   check/verdict_test.cpp
   hunt/hunt_test.cpp
@@ -77,6 +76,17 @@ target_link_libraries(lastbit_tests PRIVATE lastbit_cast_judges)
 
 add_executable(lastbit_sweep EXCLUDE_FROM_ALL ops/cast_sweep.cpp)
 target_link_libraries(lastbit_sweep PRIVATE lastbit_cast_judges)
+
+# CUDA's macros and global names stay out of the other tests.
+add_executable(lastbit_lanes_tests lanes/errors_test.cpp lanes/examples_test.cpp lanes/kernels_test.cpp)
+target_link_libraries(lastbit_lanes_tests PRIVATE lastbit::lanes GTest::gmock_main)
+target_compile_options(lastbit_lanes_tests PRIVATE -O0)
+set_target_properties(lastbit_lanes_tests PROPERTIES UNITY_BUILD ON)
+gtest_discover_tests(lastbit_lanes_tests DISCOVERY_MODE PRE_TEST)
+if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
+  add_library(lastbit_emulated_kernels MODULE capture/emulated_kernels.cpp)
+  target_link_libraries(lastbit_emulated_kernels PRIVATE lastbit::lanes)
+endif()
 
 # Each file of end-to-end tests is one CTest test. conftest.py exits with 77 if all of it was skipped.
 file(GLOB_RECURSE scripts CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} test_*.py)

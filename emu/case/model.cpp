@@ -5,6 +5,7 @@
 #include "case/ptx_form.hpp"
 #include "case/register_model.hpp"
 #include "lastbit/cast.hpp"
+#include "lastbit/conv.hpp"
 #include "lastbit/gemm.hpp"
 #include "lastbit/op.hpp"
 #include "support/fail.hpp"
@@ -88,6 +89,30 @@ CaseModel product_model(const Recording& recording, int threads, Path path) {
           }};
 }
 
+// Only our own kernel's order is known, and it computes nothing but fprop with channels last.
+CaseModel conv_model(const Recording& recording, int threads, Path path) {
+  const Case& description = recording.description();
+  if (description.runner != "kernel") fail("the order in which this convolution sums is not known");
+  require_understood(recording, "layout stride pad dilation", "x w");
+  if (setting_or<std::string>(description, "layout", "nhwc") != "nhwc") fail("this layout is not modelled");
+  const Convolution convolution{.layout = Convolution::Layout::nhwc,
+                                .stride = setting_or(description, "stride", Shape{1}),
+                                .pad = setting_or(description, "pad", Shape{0}),
+                                .dilation = setting_or(description, "dilation", Shape{1})};
+  const GemmOptions options{.arch = description.arch,
+                            .instruction = description.instruction,
+                            .out_format = parse_format(description.output.format),
+                            .threads = threads,
+                            .path = path};
+  const Format x = input_format(description, "x");
+  const Format w = input_format(description, "w");
+  return {.unit = select_instruction(options.arch, options.instruction, x, w, {}).unit->info,
+          .compute = [&recording, convolution, options, x, w] {
+            return conv(interpret(recording.input("x"), x), interpret(recording.input("w"), w), convolution,
+                        options);
+          }};
+}
+
 CaseModel cast_model(const Recording& recording, int threads, Path path) {
   require_understood(recording, "", "a");
   PtxCast form = parse_ptx_cast(recording.description().instruction);
@@ -126,6 +151,7 @@ CaseModel model_of(const Recording& recording, int threads, Path path) {
   if (kind == "mma" && recording.description().settings.contains("registers"))
     return register_model(recording);
   if (kind == "mma" || kind == "gemm") return product_model(recording, threads, path);
+  if (kind == "conv") return conv_model(recording, threads, path);
   if (kind == "cast") return cast_model(recording, threads, path);
   if (kind == "op") return op_model(recording, threads, path);
   fail("the operation '{}' is not modelled", printable(kind));

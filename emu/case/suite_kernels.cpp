@@ -1,4 +1,4 @@
-// Whole kernels: those of tools/capture, cuBLASLt, cuDNN and PyTorch.
+// Whole kernels: those of examples/kernels, cuBLASLt, cuDNN and PyTorch.
 #include <fmt/core.h>
 
 #include <array>
@@ -47,6 +47,7 @@ struct ConvProblem {
   std::array<std::int64_t, 2> stride{1, 1};
   std::array<std::int64_t, 2> pad{0, 0};
   std::array<std::int64_t, 2> dilation{1, 1};
+  std::int64_t groups = 1;
 };
 
 // With more channels than a k tile holds, the order of taps and channels shows in the bits.
@@ -60,6 +61,15 @@ constexpr std::array conv_problems{
                 .pad = {1, 2},
                 .dilation = {1, 3}}};
 
+constexpr std::array grouped_conv_problems{
+    ConvProblem{.label = "grouped", .x = {1, 8, 8, 64}, .filter = {32, 3, 3}, .pad = {1, 1}, .groups = 4},
+    ConvProblem{.label = "depthwise", .x = {1, 9, 9, 32}, .filter = {32, 3, 3}, .pad = {1, 1}, .groups = 32}};
+
+// A weight's gradient sums over pixels, so it needs many of them, and few weights keep it small.
+constexpr std::array gradient_problems{
+    ConvProblem{.label = "3x3", .x = {2, 12, 12, 16}, .filter = {72, 3, 3}, .pad = {1, 1}}, conv_problems[2],
+    grouped_conv_problems[0]};
+
 Case conv_case(const Runs& runs, const std::string& label, const ConvProblem& problem,
                Settings settings = {}) {
   const auto list = [](const auto& sizes) { return Shape(sizes.begin(), sizes.end()); };
@@ -71,11 +81,23 @@ Case conv_case(const Runs& runs, const std::string& label, const ConvProblem& pr
                    {"stride", list(problem.stride)},
                    {"pad", list(problem.pad)},
                    {"dilation", list(problem.dilation)}});
+  if (problem.groups > 1) settings["groups"] = problem.groups;
   Case one = kernel_case("conv", runs, std::string(problem.label) + label, settings);
   const auto [filters, r, s] = problem.filter;
   one.inputs = {{"x", {runs.a, list(problem.x), "normal"}},
-                {"w", {runs.b, {filters, r, s, problem.x[3]}, "normal"}}};
+                {"w", {runs.b, {filters, r, s, problem.x[3] / problem.groups}, "normal"}}};
   one.output = {runs.out, {problem.x[0], extent(0), extent(1), filters}};
+  return one;
+}
+
+// dY takes the place of the input whose gradient is wanted.
+Case gradient_case(const Runs& runs, const std::string& direction, const std::string& algorithm,
+                   const ConvProblem& problem) {
+  Case one = conv_case(runs, fmt::format(".{}.{}", direction, algorithm), problem,
+                       {{"direction", direction}, {"algorithm", algorithm}});
+  const auto replaced = one.inputs.extract(direction == "dgrad" ? "x" : "w");
+  one.inputs["dy"] = {runs.a, one.output.shape, "normal"};
+  one.output.shape = replaced.mapped().shape;
   return one;
 }
 
@@ -90,6 +112,17 @@ void add_own_kernels(std::vector<Case>& suite) {
     for (Case& one : cases) {
       one.instruction = fmt::format("mma.m16n8k{}", k);
       suite.push_back(one);
+    }
+  }
+  for (const std::string& operation : expand_braces("add sub mul div")) {
+    for (const std::string format : {"f32", "f16", "bf16"}) {
+      const CaseTensor input{format, {2000}, "hard; hard; bits; binades -3 3"};
+      suite.push_back({.name = fmt::format("kernel.{}.{}", operation, format),
+                       .op = "op",
+                       .runner = "kernel",
+                       .instruction = fmt::format("{}.rn.{}", operation, format),
+                       .inputs = {{"a", input}, {"b", input}},
+                       .output = {format, input.shape}});
     }
   }
 }
@@ -145,6 +178,14 @@ void add_cudnn(std::vector<Case>& suite) {
     for (const ConvProblem& problem : conv_problems) suite.push_back(conv_case(runs, "", problem));
     for (const std::string algorithm : {"implicit_gemm", "implicit_precomp_gemm"}) {
       suite.push_back(conv_case(runs, '.' + algorithm, conv_problems[0], {{"algorithm", algorithm}}));
+    }
+    if (format == "f32") continue;
+    for (const ConvProblem& problem : grouped_conv_problems) suite.push_back(conv_case(runs, "", problem));
+    for (const std::string direction : {"dgrad", "wgrad"}) {
+      for (const ConvProblem& problem : gradient_problems) {
+        suite.push_back(gradient_case(runs, direction, "heuristic", problem));
+      }
+      suite.push_back(gradient_case(runs, direction, "deterministic", gradient_problems[0]));
     }
   }
 }

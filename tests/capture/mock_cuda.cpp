@@ -4,11 +4,11 @@
 #include <cuda.h>
 #include <cudnn.h>
 
+#include <algorithm>
 #include <array>
+#include <cstdint>
 #include <cstdlib>
 #include <cstring>
-
-#include "../../tools/capture/tiles.cuh"
 
 namespace {
 
@@ -46,6 +46,23 @@ struct Strided {
   int n = 0, c = 0, h = 0, w = 0;
   std::array<int, 4> steps{};
 };
+
+// The library's own arithmetic says what shape Y must have, and whether the groups fit the channels.
+cudnnStatus_t check_shapes(cudnnTensorDescriptor_t x, cudnnFilterDescriptor_t filter,
+                           cudnnConvolutionDescriptor_t convolution, cudnnTensorDescriptor_t y) {
+  std::array<int, 4> sizes{};
+  cudnnGetConvolution2dForwardOutputDim(convolution, x, filter, &sizes[0], &sizes[1], &sizes[2], &sizes[3]);
+  const Strided output(y);
+  return sizes == std::array{output.n, output.c, output.h, output.w} ? CUDNN_STATUS_SUCCESS
+                                                                     : CUDNN_STATUS_BAD_PARAM;
+}
+
+// Each element of a gradient is the first of dY less the first of the other input.
+cudnnStatus_t fill_gradient(void* gradient, int count, const void* dy, const void* other) {
+  std::fill_n(static_cast<float*>(gradient), count,
+              *static_cast<const float*>(dy) - *static_cast<const float*>(other));
+  return CUDNN_STATUS_SUCCESS;
+}
 
 template <typename Target, typename Value>
 CUresult give(Target* target, Value value) {
@@ -99,26 +116,11 @@ CUresult cuLaunchKernel(CUfunction, unsigned x, unsigned y, unsigned z, unsigned
                         unsigned layers, unsigned shared, CUstream stream, void** parameters, void** extra) {
   if (y * z * rows * layers != 1 || shared != 0 || stream != nullptr || extra != nullptr)
     return CUDA_ERROR_INVALID_VALUE;
-  const auto& sizes = *static_cast<lastbit::capture::ConvSizes*>(parameters[0]);
-  const std::array<int, 17> seen{static_cast<int>(x),
-                                 static_cast<int>(threads),
-                                 sizes.n,
-                                 sizes.h,
-                                 sizes.w,
-                                 sizes.c,
-                                 sizes.k,
-                                 sizes.r,
-                                 sizes.s,
-                                 sizes.p,
-                                 sizes.q,
-                                 sizes.stride_h,
-                                 sizes.stride_w,
-                                 sizes.pad_h,
-                                 sizes.pad_w,
-                                 sizes.dilation_h,
-                                 sizes.dilation_w};
+  std::array<int, 17> seen{static_cast<int>(x), static_cast<int>(threads)};
+  std::memcpy(&seen[2], parameters[0], 15 * sizeof(int));
+  const int n = seen[2], k = seen[6], p = seen[9], q = seen[10];
   void* output = *static_cast<void**>(parameters[3]);
-  std::memset(output, 0, sizeof(float) * sizes.n * sizes.p * sizes.q * sizes.k);
+  std::memset(output, 0, sizeof(float) * n * p * q * k);
   return copy(output, seen.data(), sizeof seen);
 }
 
@@ -172,17 +174,12 @@ cudnnStatus_t cudnnGetConvolutionForwardAlgorithm_v7(cudnnHandle_t, cudnnTensorD
   *count = 2;
   return CUDNN_STATUS_SUCCESS;
 }
-// The library's own arithmetic says what shape the output must have.
 cudnnStatus_t cudnnGetConvolutionForwardWorkspaceSize(cudnnHandle_t, cudnnTensorDescriptor_t x,
                                                       cudnnFilterDescriptor_t filter,
                                                       cudnnConvolutionDescriptor_t convolution,
                                                       cudnnTensorDescriptor_t y, cudnnConvolutionFwdAlgo_t,
                                                       std::size_t*) {
-  std::array<int, 4> sizes{};
-  cudnnGetConvolution2dForwardOutputDim(convolution, x, filter, &sizes[0], &sizes[1], &sizes[2], &sizes[3]);
-  const Strided output(y);
-  return sizes == std::array{output.n, output.c, output.h, output.w} ? CUDNN_STATUS_SUCCESS
-                                                                     : CUDNN_STATUS_BAD_PARAM;
+  return check_shapes(x, filter, convolution, y);
 }
 // Each output is channel 1 of pixel (2, 3) of its image, less the first weight.
 cudnnStatus_t cudnnConvolutionForward(cudnnHandle_t, const void*, cudnnTensorDescriptor_t x_layout,
@@ -195,4 +192,53 @@ cudnnStatus_t cudnnConvolutionForward(cudnnHandle_t, const void*, cudnnTensorDes
         static_cast<const float*>(x)[input.at(i / output.steps[0], 1, 2, 3)] - *static_cast<const float*>(w);
   }
   return CUDNN_STATUS_SUCCESS;
+}
+
+cudnnStatus_t cudnnGetConvolutionBackwardDataAlgorithm_v7(cudnnHandle_t, cudnnFilterDescriptor_t,
+                                                          cudnnTensorDescriptor_t,
+                                                          cudnnConvolutionDescriptor_t,
+                                                          cudnnTensorDescriptor_t, int, int* count,
+                                                          cudnnConvolutionBwdDataAlgoPerf_t*) {
+  *count = 1;
+  return CUDNN_STATUS_SUCCESS;
+}
+cudnnStatus_t cudnnGetConvolutionBackwardDataWorkspaceSize(cudnnHandle_t, cudnnFilterDescriptor_t filter,
+                                                           cudnnTensorDescriptor_t dy,
+                                                           cudnnConvolutionDescriptor_t convolution,
+                                                           cudnnTensorDescriptor_t dx,
+                                                           cudnnConvolutionBwdDataAlgo_t, std::size_t*) {
+  return check_shapes(dx, filter, convolution, dy);
+}
+cudnnStatus_t cudnnConvolutionBackwardData(cudnnHandle_t, const void*, cudnnFilterDescriptor_t, const void* w,
+                                           cudnnTensorDescriptor_t, const void* dy,
+                                           cudnnConvolutionDescriptor_t, cudnnConvolutionBwdDataAlgo_t, void*,
+                                           std::size_t, const void*, cudnnTensorDescriptor_t dx_layout,
+                                           void* dx) {
+  const Strided output(dx_layout);
+  return fill_gradient(dx, output.n * output.steps[0], dy, w);
+}
+
+cudnnStatus_t cudnnGetConvolutionBackwardFilterAlgorithm_v7(cudnnHandle_t, cudnnTensorDescriptor_t,
+                                                            cudnnTensorDescriptor_t,
+                                                            cudnnConvolutionDescriptor_t,
+                                                            cudnnFilterDescriptor_t, int, int* count,
+                                                            cudnnConvolutionBwdFilterAlgoPerf_t*) {
+  *count = 1;
+  return CUDNN_STATUS_SUCCESS;
+}
+cudnnStatus_t cudnnGetConvolutionBackwardFilterWorkspaceSize(cudnnHandle_t, cudnnTensorDescriptor_t x,
+                                                             cudnnTensorDescriptor_t dy,
+                                                             cudnnConvolutionDescriptor_t convolution,
+                                                             cudnnFilterDescriptor_t dw,
+                                                             cudnnConvolutionBwdFilterAlgo_t, std::size_t*) {
+  return check_shapes(x, dw, convolution, dy);
+}
+cudnnStatus_t cudnnConvolutionBackwardFilter(cudnnHandle_t, const void*, cudnnTensorDescriptor_t,
+                                             const void* x, cudnnTensorDescriptor_t, const void* dy,
+                                             cudnnConvolutionDescriptor_t, cudnnConvolutionBwdFilterAlgo_t,
+                                             void*, std::size_t, const void*,
+                                             cudnnFilterDescriptor_t dw_layout, void* dw) {
+  std::size_t bytes = 0;
+  cudnnGetFilterSizeInBytes(dw_layout, &bytes);
+  return fill_gradient(dw, static_cast<int>(bytes / sizeof(float)), dy, x);
 }

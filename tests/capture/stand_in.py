@@ -3,6 +3,7 @@
 It shares nothing with the runner: lanes follow the vendor's tables, and addresses are checked.
 """
 
+import ctypes
 import re
 import subprocess
 import tempfile
@@ -54,6 +55,22 @@ class StandIn:
 
     def synchronize(self):
         pass
+
+
+class Emulator(StandIn):
+    """Runs the kernels of examples/kernels lane by lane, in this process."""
+
+    def load(self, image, name):
+        return name
+
+    def launch(self, function, blocks, threads, arguments):
+        module = ctypes.CDLL(str(self.program.parents[1] / "tests/liblastbit_emulated_kernels.so"))
+        module.launch_emulated.restype = ctypes.c_char_p
+        sizes, *pointers = arguments
+        values = [sizes, *(ctypes.c_void_p(x.value and self.memory[x.value].ctypes.data) for x in pointers)]
+        packed = (ctypes.c_void_p * len(values))(*map(ctypes.addressof, values))
+        if error := module.launch_emulated(function.encode(), b"sm%d" % self.sm, blocks, threads, packed):
+            raise RuntimeError(error.decode())
 
 
 def canonical(values, word):

@@ -15,7 +15,7 @@ import numpy as np
 import pytest
 from harness import ROOT, SUITE, layout, layout_tables, needs_layouts
 from safetensors import safe_open
-from stand_in import ELEMENTWISE, StandIn
+from stand_in import ELEMENTWISE, Emulator, StandIn
 
 # isort: split
 import capture
@@ -143,6 +143,22 @@ def test_registers_follow_the_vendors_tables():
     assert unlisted <= {("A", True), ("B", True)}
 
 
+def test_our_own_kernels_get_the_arguments_that_their_cases_state(lastbit, run, generator, monkeypatch):
+    (generator.folder / toolchain.PRODUCTS["kernels"]).write_bytes(b"")
+    monkeypatch.setattr(generator, "failures", {})
+    names = [name for name in CASES if name.startswith("kernel.") and not name.endswith(("2048", "3x3"))]
+    run(names, device=Emulator)
+    assert len(names) > 20 and judged_elements(lastbit) == elements(names)
+
+
+def test_a_kernels_error_reaches_python(run, generator, monkeypatch):
+    (generator.folder / toolchain.PRODUCTS["kernels"]).write_bytes(b"")
+    monkeypatch.setattr(generator, "failures", {})
+    too_new = CASES["kernel.conv.f32.bf16.bf16.stem"].fields | {"min_sm": 75}
+    failed, recorded = run([too_new, "kernel.add.f16"], device=Emulator, sm=75, status=1).values()
+    assert "block (0,0,0), warp 0: mma.sync" in failed["reason"] and recorded["status"] == "recorded"
+
+
 class Faulty(StandIn):
     """Misbehaves on `sub` alone."""
 
@@ -262,7 +278,9 @@ def test_the_model_computes_every_case_that_it_does_not_decline(lastbit):
     declined = {
         Path(one["file"]).stem for one in lastbit.json("replay .", 1)["recordings"] if one["not_judged"]
     }
-    unmodelled = r"\.(conv|approx|full)\.|^cublaslt|^torch.(gemm|m..imum|fmod|pow)|mma.*(-sp|s32|f64|f4|f8f6)"
+    unmodelled = (
+        r"\.(approx|full)\.|^cublaslt|^cudnn|^torch.(conv|gemm|m..imum|fmod|pow)|mma.*(-sp|s32|f64|f4|f8f6)"
+    )
     assert declined == {name for name in CASES if re.search(unmodelled, name)}
 
 

@@ -74,26 +74,8 @@ def run(gpu, build, case):
 def test_the_driver_gets_what_cuda_h_declares(gpu, build):
     assert (gpu.sm, gpu.provenance["device"], gpu.provenance["driver"][:9]) == (89, "mock", "CUDA 13.1")
     arrays, _ = run(gpu, build, CASES["kernel.conv.f32.tf32.tf32.uneven"])
-    tiles = -(-2 * 6 * 10 // 16) * 3
-    assert arrays["d"].view("i4").ravel()[:17].tolist() == [
-        tiles,
-        32,
-        2,
-        11,
-        9,
-        24,
-        24,
-        3,
-        2,
-        6,
-        10,
-        2,
-        1,
-        1,
-        2,
-        1,
-        3,
-    ]
+    blocks, threads, *sizes = arrays["d"].view("i4").ravel()[:17].tolist()
+    assert (blocks, threads, sizes) == (4, 128, [2, 11, 9, 24, 24, 3, 2, 6, 10, 2, 1, 1, 2, 1, 3])
     with pytest.raises(CudaError, match="cuModuleGetFunction gave CUDA_ERROR_OF_THE_MOCK"):
         run(gpu, build, CASES["kernel.gemm.f32.f16.f16.45x37x203.wide"])
 
@@ -123,9 +105,23 @@ def test_cublaslt_takes_the_descriptors_of_every_case(gpu, build):
 
 
 @pytest.mark.parametrize(
-    ("name", "algorithm"), [("uneven", 2), ("stem", 2), ("3x3.implicit_precomp_gemm", 1)]
+    ("name", "algorithm"),
+    [("uneven", 2), ("stem", 2), ("3x3.implicit_precomp_gemm", 1), ("grouped", 2), ("depthwise", 2)],
 )
 def test_cudnn_is_asked_for_the_convolution_that_the_case_states(gpu, build, name, algorithm):
-    x, provenance = run(gpu, build, CASES[f"cudnn.conv.f32.f32.f32.{name}"])
+    x, provenance = run(gpu, build, CASES[f"cudnn.conv.f32.tf32.tf32.{name}"])
     assert (x["d"] == (x["x"][:, 2, 3, 1] - x["w"].flat[0])[:, None, None, None]).all()
     assert provenance["algorithm"]["id"] == algorithm
+
+
+@pytest.mark.parametrize(("direction", "other"), [("dgrad", "w"), ("wgrad", "x")])
+def test_cudnn_is_asked_for_the_gradient_that_the_case_states(gpu, build, direction, other):
+    cases = [case for name, case in CASES.items() if "tf32" in name and direction in name]
+    assert len(cases) == 4
+    for case in cases:
+        x, provenance = run(gpu, build, case)
+        assert (x["d"] == x["dy"].flat[0] - x[other].flat[0]).all()
+        assert provenance["algorithm"]["id"] == case.name.endswith("deterministic")
+    for change, cause in ({"groups": 7}, "must divide"), ({"direction": "fprop"}, "inputs w and x"):
+        with pytest.raises(ValueError, match=cause):
+            run(gpu, build, dataclasses.replace(cases[0], fields=cases[0].fields | change))

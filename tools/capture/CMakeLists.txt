@@ -32,7 +32,8 @@ foreach(target IN LISTS LASTBIT_CUDA_TARGETS)
   list(APPEND gencode -gencode=arch=${virtual},code=${target})
 endforeach()
 add_custom_target(capture_kernels ALL VERBATIM BYPRODUCTS kernels.fatbin
-  COMMAND ${nvcc} -std=c++17 -fatbin ${gencode} ${CMAKE_CURRENT_SOURCE_DIR}/kernels.cu -o kernels.fatbin)
+  COMMAND ${nvcc} -std=c++20 -I${root}/include -fatbin ${gencode}
+    ${CMAKE_CURRENT_SOURCE_DIR}/kernels.cu -o kernels.fatbin)
 
 # A header and its library come from one folder, the first that has both.
 function(add_vendor_part name header)

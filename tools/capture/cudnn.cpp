@@ -1,5 +1,5 @@
-// A forward convolution by cuDNN, with channels last and f32 sums. It uses the calls that take an algorithm
-// by name, since a case has to say what ran.
+// A convolution or one of its gradients by cuDNN, with channels last and f32 sums. It uses the calls that
+// take an algorithm by name, since a case has to say what ran. A gradient goes by the letter of its tensor.
 #include <cudnn.h>
 
 #include <array>
@@ -40,7 +40,7 @@ auto make_filter(const Request& request) {
   CALL(cudnnCreateFilterDescriptor, &filter);
   auto owner = owned(filter, cudnnDestroyFilterDescriptor);
   CALL(cudnnSetFilter4dDescriptor, filter, type_of(request, "w"), CUDNN_TENSOR_NHWC, request.integer("k"),
-       request.integer("c"), request.integer("r"), request.integer("s"));
+       request.integer("c") / request.integer("groups"), request.integer("r"), request.integer("s"));
   return owner;
 }
 
@@ -51,22 +51,26 @@ auto make_convolution(const Request& request) {
   CALL(cudnnSetConvolution2dDescriptor, convolution, request.integer("pad_h"), request.integer("pad_w"),
        request.integer("stride_h"), request.integer("stride_w"), request.integer("dilation_h"),
        request.integer("dilation_w"), CUDNN_CROSS_CORRELATION, CUDNN_DATA_FLOAT);
+  CALL(cudnnSetConvolutionGroupCount, convolution, request.integer("groups"));
   return owner;
 }
 
 // Floats go to the tensor cores as tf32 by default, and only CUDNN_FMA_MATH keeps them whole.
 cudnnMathType_t math_of(const Request& request) {
-  const std::string& format = request.text("x_format");
+  const std::string& format = request.text(request.text("direction") == "dgrad" ? "w_format" : "x_format");
   return format == "f32" ? CUDNN_FMA_MATH : format == "tf32" ? CUDNN_DEFAULT_MATH : CUDNN_TENSOR_OP_MATH;
 }
 
-std::string run_convolution(const Request& request) {
-  const int images = request.integer("n");
-  const auto x = make_tensor(type_of(request, "x"), images, request.integer("c"), request.integer("h"),
-                             request.integer("w"));
-  const auto y = make_tensor(type_of(request, "d"), images, request.integer("k"), request.integer("p"),
-                             request.integer("q"));
-  const auto filter = make_filter(request);
+template <typename Descriptor>
+struct Operand {
+  Descriptor descriptor;
+  void* address;
+};
+
+// The calls of the three directions differ only in their names and in the order of the tensors.
+template <typename Choice, auto Rank, auto Measure, auto Run>
+std::string run_direction(const Request& request, const std::map<std::string, decltype(Choice::algo)>& named,
+                          const auto& first, const auto& second, const auto& result) {
   const auto convolution = make_convolution(request);
   const cudnnMathType_t math = math_of(request);
   CALL(cudnnSetConvolutionMathType, convolution.get(), math);
@@ -76,33 +80,61 @@ std::string run_convolution(const Request& request) {
 
   const auto limit = static_cast<std::size_t>(request.integer("workspace_bytes"));
   const auto first_ranked = [&] {
-    std::array<cudnnConvolutionFwdAlgoPerf_t, 2 * CUDNN_CONVOLUTION_FWD_ALGO_COUNT> choices{};
+    std::array<Choice, 16> choices{};
     int count = 0;
-    CALL(cudnnGetConvolutionForwardAlgorithm_v7, library, x.get(), filter.get(), convolution.get(), y.get(),
-         choices.size(), &count, choices.data());
-    for (const cudnnConvolutionFwdAlgoPerf_t& choice : std::span(choices).first(count)) {
+    check(Rank(library, first.descriptor, second.descriptor, convolution.get(), result.descriptor,
+               choices.size(), &count, choices.data()),
+          "ranking the algorithms");
+    for (const Choice& choice : std::span(choices).first(count)) {
       if (choice.status == CUDNN_STATUS_SUCCESS && choice.memory <= limit) return choice.algo;
     }
     throw Unsupported("cuDNN offers no algorithm for it");
   };
-  const cudnnConvolutionFwdAlgo_t algorithm =
-      request.text("algorithm") == "heuristic"
-          ? first_ranked()
-          : request.choice<cudnnConvolutionFwdAlgo_t>(
-                "algorithm", {{"implicit_gemm", CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM},
-                              {"implicit_precomp_gemm", CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM}});
+  const auto algorithm =
+      request.text("algorithm") == "heuristic" ? first_ranked() : request.choice("algorithm", named);
   std::size_t needed = 0;
-  CALL(cudnnGetConvolutionForwardWorkspaceSize, library, x.get(), filter.get(), convolution.get(), y.get(),
-       algorithm, &needed);
+  check(Measure(library, first.descriptor, second.descriptor, convolution.get(), result.descriptor, algorithm,
+                &needed),
+        "sizing the workspace");
   if (needed > limit) throw Unsupported("cuDNN wants a workspace of " + std::to_string(needed) + " bytes");
 
   const float alpha = 1;
   const float beta = 0;
-  CALL(cudnnConvolutionForward, library, &alpha, x.get(), request.address("x_address"), filter.get(),
-       request.address("w_address"), convolution.get(), algorithm, request.address("workspace"), limit, &beta,
-       y.get(), request.address("d_address"));
+  check(Run(library, &alpha, first.descriptor, first.address, second.descriptor, second.address,
+            convolution.get(), algorithm, request.address("workspace"), limit, &beta, result.descriptor,
+            result.address),
+        "the convolution");
   return "cuDNN " + std::to_string(cudnnGetVersion()) + "\nid " + std::to_string(algorithm) + " math_type " +
          std::to_string(math) + " workspace_bytes " + std::to_string(needed);
+}
+
+std::string run_convolution(const Request& request) {
+  const int images = request.integer("n");
+  const auto input = make_tensor(type_of(request, "x"), images, request.integer("c"), request.integer("h"),
+                                 request.integer("w"));
+  const auto output = make_tensor(type_of(request, "y"), images, request.integer("k"), request.integer("p"),
+                                  request.integer("q"));
+  const auto filter = make_filter(request);
+  const Operand<cudnnTensorDescriptor_t> x{input.get(), request.address("x_address")};
+  const Operand<cudnnFilterDescriptor_t> w{filter.get(), request.address("w_address")};
+  const Operand<cudnnTensorDescriptor_t> y{output.get(), request.address("y_address")};
+
+  if (request.text("direction") == "dgrad") {
+    return run_direction<cudnnConvolutionBwdDataAlgoPerf_t, cudnnGetConvolutionBackwardDataAlgorithm_v7,
+                         cudnnGetConvolutionBackwardDataWorkspaceSize, cudnnConvolutionBackwardData>(
+        request, {{"deterministic", CUDNN_CONVOLUTION_BWD_DATA_ALGO_1}}, w, y, x);
+  }
+  if (request.text("direction") == "wgrad") {
+    return run_direction<cudnnConvolutionBwdFilterAlgoPerf_t, cudnnGetConvolutionBackwardFilterAlgorithm_v7,
+                         cudnnGetConvolutionBackwardFilterWorkspaceSize, cudnnConvolutionBackwardFilter>(
+        request, {{"deterministic", CUDNN_CONVOLUTION_BWD_FILTER_ALGO_1}}, x, y, w);
+  }
+  return run_direction<cudnnConvolutionFwdAlgoPerf_t, cudnnGetConvolutionForwardAlgorithm_v7,
+                       cudnnGetConvolutionForwardWorkspaceSize, cudnnConvolutionForward>(
+      request,
+      {{"implicit_gemm", CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM},
+       {"implicit_precomp_gemm", CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM}},
+      x, w, y);
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 """The ways to run a case. Each runs it twice and judges nothing."""
 
 import ctypes
+import math
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -19,6 +20,11 @@ POISONS = (0xA5, 0x5A)
 GUARD_BYTES = 256
 WORKSPACE_BYTES = 32 << 20
 CONV_SETTINGS = {"layout": "nhwc", "stride": [1, 1], "pad": [0, 0], "dilation": [1, 1]}
+# For each direction, the operands that stand for X, W and Y.
+CONV_OPERANDS = {"fprop": ("x", "w", "d"), "dgrad": ("d", "w", "dy"), "wgrad": ("x", "d", "dy")}
+# As in examples/kernels.
+KERNEL_TILE, KERNEL_THREADS = 32, 128
+KERNEL_OPERATIONS = ("add", "sub", "mul", "div")
 KERNEL_INSTRUCTIONS = {
     "f16": "mma.m16n8k8",
     "bf16": "mma.m16n8k16",
@@ -152,15 +158,24 @@ def gemm_sizes(case: Case, transpose_b: bool, addend: str) -> dict[str, int]:
 
 
 def conv_sizes(case: Case, settings: dict[str, Any]) -> dict[str, int]:
-    """Of X [n, h, w, c], W [k, r, s, c] and Y [n, p, q, k], then the steps, as tiles.cuh lists them."""
-    (n, h, w, c), (k, r, s, _) = case.inputs["x"]["shape"], case.inputs["w"]["shape"]
+    """Of X [n, h, w, c], W [k, r, s, c] and Y [n, p, q, k], then the steps, as conv.cu lists them."""
+    direction, groups = settings.get("direction", "fprop"), settings.get("groups", 1)
+    if direction not in CONV_OPERANDS:
+        raise ValueError(f"its direction must be one of {', '.join(CONV_OPERANDS)}")
+    names, operands = CONV_OPERANDS[direction], case.inputs | {"d": case.output}
+    if set(operands) != set(names):
+        raise ValueError(f"{direction} takes the inputs {' and '.join(sorted(set(names) - {'d'}))}")
+    (n, h, w, c), (k, r, s, _) = (operands[name]["shape"] for name in names[:2])
+    if type(groups) is not int or groups < 1 or c % groups or k % groups:
+        raise ValueError(f"its groups must divide both its {c} channels and its {k} filters")
     stride, pad, dilation = settings["stride"], settings["pad"], settings["dilation"]
     if settings["layout"] != "nhwc" or min(*stride, *dilation) < 1 or min(pad) < 0:
         raise ValueError("it needs the layout nhwc, a positive stride and dilation, and no negative pad")
     p = (h + 2 * pad[0] - dilation[0] * (r - 1) - 1) // stride[0] + 1
     q = (w + 2 * pad[1] - dilation[1] * (s - 1) - 1) // stride[1] + 1
-    inputs, out = case.inputs["x"]["format"], case.output["format"]
-    case.require({"x": (inputs, (n, h, w, c)), "w": (inputs, (k, r, s, c)), "d": (out, (n, p, q, k))})
+    formats = dict.fromkeys(names, next(iter(case.inputs.values()))["format"]) | {"d": case.output["format"]}
+    shapes = (n, h, w, c), (k, r, s, c // groups), (n, p, q, k)
+    case.require({name: (formats[name], shape) for name, shape in zip(names, shapes, strict=True)})
     steps = {
         f"{key}_{axis}": settings[key][i]
         for key in ("stride", "pad", "dilation")
@@ -173,38 +188,65 @@ def plain_data(inputs: dict[str, Tensor]) -> dict[str, bytes]:
     return {key: tensor.data for key, tensor in inputs.items()}
 
 
+@dataclass(frozen=True)
+class KernelCall:
+    name: str
+    sizes: list[int]  # The first parameter: a struct of ints.
+    operands: list[str]
+    blocks: int
+
+
+def product_call(case: Case) -> KernelCall:
+    if case.fields["op"] == "gemm":
+        settings = case.settings(instruction="", transpose_b=False)
+        sizes, operands = gemm_sizes(case, True, "acc_init"), ["a", "b", "acc_init", "d"]
+        rows, columns = sizes["m"], sizes["n"]
+    else:
+        settings = case.settings(instruction="", **CONV_SETTINGS)
+        sizes, operands = conv_sizes(case, settings), ["x", "w", "d"]
+        rows, columns = sizes["n"] * sizes["p"] * sizes["q"], sizes["k"]
+    name, other = (case.inputs[key]["format"] for key in operands[:2])
+    given = (other, settings["instruction"], case.output["format"])
+    if given != (name, KERNEL_INSTRUCTIONS.get(name), "f32") or not settings.get("transpose_b", True):
+        raise ValueError(f"the kernels take B transposed, give f32 and use {KERNEL_INSTRUCTIONS}")
+    tiles = -(-rows // KERNEL_TILE) * -(-columns // KERNEL_TILE)
+    return KernelCall(f"{case.fields['op']}_{name}", list(sizes.values()), operands, tiles)
+
+
+def binary_op_call(case: Case) -> KernelCall:
+    name, shape = case.output["format"], tuple(case.output["shape"])
+    spellings = [f"{operation}.rn.{name}" for operation in KERNEL_OPERATIONS]
+    instruction = case.settings(instruction="")["instruction"]
+    if name not in ("f32", "f16", "bf16") or instruction not in spellings:
+        raise ValueError(
+            f"the kernels compute {', '.join(KERNEL_OPERATIONS)} as .rn.f32, .rn.f16 or .rn.bf16"
+        )
+    case.require(dict.fromkeys("abd", (name, shape)))
+    count = math.prod(shape)
+    blocks = min(-(-count // KERNEL_THREADS), 1024)
+    return KernelCall(f"op_{name}", [spellings.index(instruction), count], ["a", "b", "d"], blocks)
+
+
 class KernelRunner:
-    """The GEMM and the convolution of kernels.cu."""
+    """The kernels of examples/kernels."""
 
     def __init__(self, device: Device, build: Build) -> None:
         self.device, self.image = device, build.product("kernels").read_bytes()
         self.provenance = {"compiler": ptx.Assembler(build.ptxas(), device.sm).describe()}
 
     def __call__(self, case: Case, inputs: dict[str, Tensor]) -> Result:
-        arguments: list[Argument]
-        if case.fields["op"] == "gemm":
-            settings = case.settings(instruction="", transpose_b=False)
-            sizes, operands = gemm_sizes(case, True, "acc_init"), ["a", "b", "acc_init", "d"]
-            rows, columns = sizes["m"], sizes["n"]
-        else:
-            settings = case.settings(instruction="", **CONV_SETTINGS)
-            sizes, operands = conv_sizes(case, settings), ["x", "w", "d"]
-            rows, columns = sizes["n"] * sizes["p"] * sizes["q"], sizes["k"]
-        name = inputs[operands[0]].format
-        given = (inputs[operands[1]].format, settings["instruction"], case.output["format"])
-        if given != (name, KERNEL_INSTRUCTIONS.get(name), "f32") or not settings.get("transpose_b", True):
-            raise ValueError(f"the kernels take B transposed, give f32 and use {KERNEL_INSTRUCTIONS}")
-        function = self.device.load(self.image, f"{case.fields['op']}_{name}")
-        # The sizes are one parameter: a struct of ints.
-        arguments = [(ctypes.c_int * len(sizes))(*sizes.values())]
+        if case.fields["op"] not in ("gemm", "conv", "op"):
+            raise ValueError(f"there is no kernel for {case.fields['op']}")
+        kernel = binary_op_call(case) if case.fields["op"] == "op" else product_call(case)
+        function = self.device.load(self.image, kernel.name)
 
         def call(pointers: dict[str, int]) -> None:
-            addresses = [DevicePointer(pointers.get(operand, 0)) for operand in operands]
-            self.device.launch(function, -(-rows // 16) * -(-columns // 8), 32, arguments + addresses)
+            arguments: list[Argument] = [(ctypes.c_int * len(kernel.sizes))(*kernel.sizes)]
+            arguments += [DevicePointer(pointers.get(operand, 0)) for operand in kernel.operands]
+            self.device.launch(function, kernel.blocks, KERNEL_THREADS, arguments)
 
-        return Result(
-            *run_twice(self.device, plain_data(inputs), byte_size(case.output), 4, call), self.provenance
-        )
+        size, element_bytes = byte_size(case.output), word_bytes(case.output["format"])
+        return Result(*run_twice(self.device, plain_data(inputs), size, element_bytes, call), self.provenance)
 
 
 class LibraryRunner:
@@ -219,9 +261,11 @@ class LibraryRunner:
     def request(self, case: Case) -> dict[str, Any]:
         if case.fields["op"] != {"cublaslt": "gemm", "cudnn": "conv"}[self.name]:
             raise ValueError(f"{self.name} has no {case.fields['op']}")
+        request: dict[str, Any]
         if self.name == "cudnn":
-            settings = case.settings(algorithm="heuristic", **CONV_SETTINGS)
-            request = conv_sizes(case, settings) | {"algorithm": settings["algorithm"]}
+            settings = case.settings(algorithm="heuristic", direction="fprop", groups=1, **CONV_SETTINGS)
+            request = conv_sizes(case, settings)
+            request |= {key: settings[key] for key in ("algorithm", "direction", "groups")}
         else:
             request = case.settings(
                 transpose_b=False, alpha=1, beta=0, fast_accumulation=False, split_k=0, split_k_format="f32"
@@ -229,15 +273,18 @@ class LibraryRunner:
             request |= gemm_sizes(case, request["transpose_b"], "c")
             if (request["beta"] != 0) != ("c" in case.inputs):
                 raise ValueError("beta and the input c go together")
-        operands = case.inputs | {"d": case.output}
-        request |= {f"{key}_format": operand["format"] for key, operand in operands.items()}
         return request | {"workspace": self.workspace, "workspace_bytes": WORKSPACE_BYTES}
 
     def __call__(self, case: Case, inputs: dict[str, Tensor]) -> Result:
         request, provenance = self.request(case), {}
+        operands = case.inputs | {"d": case.output}
+        letters = {key: key for key in operands}
+        if self.name == "cudnn":
+            letters = dict(zip(CONV_OPERANDS[request["direction"]], "xwy", strict=True))
+        request |= {f"{letters[key]}_format": operand["format"] for key, operand in operands.items()}
 
         def call(pointers: dict[str, int]) -> None:
-            fields = request | {f"{key}_address": pointer for key, pointer in pointers.items()}
+            fields = request | {f"{letters[key]}_address": pointer for key, pointer in pointers.items()}
             text = " ".join(f"{key} {int(x) if isinstance(x, bool) else x}" for key, x in fields.items())
             status, _, reply = self.function(text.encode()).decode().partition("\n")
             if status != "done":
