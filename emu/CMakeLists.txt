@@ -88,8 +88,11 @@ add_library(lastbit STATIC
   kernel/setup.cpp
   kernel/solve.cpp
   kernel/sum.cpp
+  kernel/sparsity.cpp
+  kernel/tuned/double_reducer.cpp
   kernel/tuned/kernels.cpp
   kernel/tuned/reducer.cpp
+  kernel/tuned/tile_runner.cpp
 
   case/case.cpp
   case/defined.cpp

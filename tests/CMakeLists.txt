@@ -8,6 +8,7 @@ add_executable(lastbit_tests
   support/main.cpp
   support/oracle.cpp
   support/slow_kernel.cpp
+  support/oracle_amd.cpp
 
   format/rounding_test.cpp
   tensor/tensor_test.cpp

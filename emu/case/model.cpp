@@ -45,6 +45,12 @@ Format input_format(const Case& description, const std::string& name) {
   return parse_format(found->second.format);
 }
 
+std::optional<Tensor> optional_input(const Recording& recording, const std::string& name) {
+  if (std::ranges::count(recording.input_names(), name) == 0) return std::nullopt;
+  if (!recording.description().inputs.contains(name)) return recording.input(name);
+  return interpret(recording.input(name), input_format(recording.description(), name));
+}
+
 // At K = 32 an e2m1 element has a byte to itself, which the card reads as e2m3. A recording that has such
 // bytes gives them as e2m3, and that unit computes them; the unit that ran is still the spelled one.
 Format spelled_format(const std::vector<Format>& spelled, const Format& given) {
@@ -56,7 +62,7 @@ CaseModel product_model(const Recording& recording, int threads, Path path) {
   if (!description.runner.empty() && !is_listed(description.runner, "ptx kernel")) {
     fail("the order in which {} sums is not known", printable(description.runner));
   }
-  require_understood(recording, "acc_format transpose_a transpose_b", "a b acc_init");
+  require_understood(recording, "acc_format transpose_a transpose_b", "a b acc_init scale_a scale_b");
   GemmOptions options{.arch = description.arch,
                       .instruction = description.instruction,
                       .out_format = parse_format(description.output.format),
@@ -78,13 +84,11 @@ CaseModel product_model(const Recording& recording, int threads, Path path) {
     options.instruction = fmt::format("{}.{}", unit.instruction, unit.shapes.back());
     options.acc_format = unit.accumulator;
   }
-  std::optional<Format> c;
-  if (description.inputs.contains("acc_init")) c = input_format(description, "acc_init");
-  return {.unit = unit, .compute = [&recording, options, a, b, c]() mutable {
-            if (std::ranges::count(recording.input_names(), "acc_init") != 0) {
-              const Tensor init = recording.input("acc_init");
-              options.acc_init = c ? interpret(init, *c) : init;
-            }
+  return {.unit = unit, .compute = [&recording, options, a, b]() mutable {
+            options.acc_init = optional_input(recording, "acc_init");
+            options.scale_a = optional_input(recording, "scale_a");
+            options.scale_b = optional_input(recording, "scale_b");
+            options.transpose_scales = false;
             return gemm(interpret(recording.input("a"), a), interpret(recording.input("b"), b), options);
           }};
 }

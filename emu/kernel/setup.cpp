@@ -4,6 +4,7 @@
 
 #include "kernel/plan.hpp"
 #include "kernel/schedule.hpp"
+#include "kernel/sparsity.hpp"
 #include "support/fail.hpp"
 #include "support/text.hpp"
 #include "tensor/interpret.hpp"
@@ -172,6 +173,7 @@ void finish_problem(Problem& problem, const GemmOptions& options, const Preset& 
   }
   set_epilogue(problem, options, bias);
   set_output(problem, options, preset);
+  require_storable(problem);
   (void)make_plan(problem);  // So that a bad schedule is refused before anything is allocated.
 }
 

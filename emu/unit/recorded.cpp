@@ -35,7 +35,9 @@ constexpr std::array recorded_units{
         "sm80.mma.m8n8k4.f32.f16.f16 "
         "sm120.mma.f32.f16.f16 sm120.mma.f16.f16.f16 sm120.mma.f32.bf16.bf16 sm120.mma.f32.tf32.tf32 "
         "sm120.mma.f32.e4m3.e4m3 sm120.mma.f16.e4m3.e4m3 sm120.mma.f32.e5m2.e4m3 "
-        "sm120.mma.f32.e2m1.e2m1 sm120.mma.f32.e3m2.e2m3"},
+        "sm120.mma.f32.e2m1.e2m1 sm120.mma.f32.e3m2.e2m3 "
+        "sm120.mma.mxf8f6f4.f32.e4m3.e4m3 sm120.mma.mxf8f6f4.f32.e5m2.e2m1 "
+        "sm120.mma.mxf4.f32.e2m1.e2m1 sm120.mma.nvf4.f32.e2m1.e2m1"},
     RecordedUnits{"PantheonSim (rebuilt from digests)",
                   "sm86.mma.f32.f16.f16 sm86.mma.f16.f16.f16 sm86.mma.f32.bf16.bf16 sm86.mma.f32.tf32.tf32 "
                   "sm90.mma.f32.f16.f16 sm90.mma.f16.f16.f16 sm90.mma.f32.bf16.bf16 sm90.mma.f32.tf32.tf32"},

@@ -198,6 +198,8 @@ class ModifierReader {
         (block_scale_ || scales_ != 0 || spelling_.scale || spelling_.scale_block != 0)) {
       fail("block scales need a kind: mxf8f6f4, mxf4 or mxf4nvf4");
     }
+    if (kind == "mxf4" && scales_ != 0 && scales_ != 2)
+      fail("kind::mxf4 has blocks of 32; use kind::mxf4nvf4");
     if (scales_ != 0) spelling_.scale_block = (kind == "mxf8f6f4" ? 32 : 64) / scales_;
     if (is_one_of(kind, "mxf4 mxf8f6f4")) {
       if (spelling_.scale_block == 0) spelling_.scale_block = 32;

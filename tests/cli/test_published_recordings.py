@@ -26,12 +26,9 @@ def imported(published, root, tmp_path_factory):
 def test_no_mismatch(lastbit, imported, path):
     judged = Counter()
     for recording in lastbit.json(["replay", imported, "--path", path])["recordings"]:
-        file = Path(recording["file"])
-        if recording["not_judged"]:
-            assert re.search("mxf", file.name), recording["not_judged"]
-        else:
-            assert (recording["origin"], recording["mismatches"]) == ("gpu", 0)
-            judged[file.parent.name] += recording["elements"]
+        assert not recording["not_judged"]
+        assert (recording["origin"], recording["mismatches"]) == ("gpu", 0)
+        judged[Path(recording["file"]).parent.name] += recording["elements"]
     # The published set of Khattak and Mikaitis is larger than the part that is usually to hand.
     assert judged.pop("khattak-mikaitis") >= 60000
     in_registers = {
@@ -39,7 +36,7 @@ def test_no_mismatch(lastbit, imported, path):
     }
     assert in_registers == {"pantheonsim-registers": 79872, "rocjitsu-registers": 628, "zluda": 384}
     assert judged.pop("rocjitsu") == 1108
-    assert judged == {"observations": 193, "pantheonsim": 86016, "tensor-mirror": 404096}
+    assert judged == {"observations": 193, "pantheonsim": 86016, "tensor-mirror": 480640}
 
 
 def test_exactly_the_replayed_units_claim_to_be_recorded(lastbit, imported):

@@ -39,34 +39,31 @@ HardCase named_unit_case(std::string_view name, Style style, std::int64_t m, std
 
 TEST(TunedPath, EqualsPlainForEveryUnitShapeAndStyle) {
   std::uint64_t seed = 0;
-  for (const UnitInfo& unit : dense_nvidia_units()) {
-    for (const std::string& shape : unit.shapes) {
-      for (int style = 0; style < style_count; ++style) {
-        const auto k = static_cast<std::int64_t>(1 + ++seed % 67);
-        ASSERT_EQ(target_that_differs(hard_case(unit, shape, static_cast<Style>(style), 3, 9, k, seed)), "")
-            << unit.name << ' ' << shape << ", style " << style;
-      }
-    }
-  }
+  for_each_unit_and_style([&](const UnitInfo& unit, const std::string& shape, Style style) {
+    const auto k = static_cast<std::int64_t>(1 + ++seed % 67);
+    EXPECT_EQ(target_that_differs(hard_case(unit, shape, style, 3, 9, k, seed)), "")
+        << unit.name << ' ' << shape << ", style " << static_cast<int>(style);
+  });
 }
 
 RC_GTEST_PROP(TunedPath, EqualsPlainAcrossTilesAndPanels, ()) {
-  RC_ASSERT(target_that_differs(draw_hard_case(40, 80, 40)).empty());
+  RC_ASSERT(target_that_differs(draw_any_hard_case(40, 80, 40)).empty());
 }
 
 RC_GTEST_PROP(TunedPath, EqualsPlainOnLongChains, ()) {
-  RC_ASSERT(target_that_differs(draw_hard_case(4, 20, 600)).empty());
+  RC_ASSERT(target_that_differs(draw_any_hard_case(4, 20, 600)).empty());
 }
 
 RC_GTEST_PROP(TunedPath, EqualsPlainOnThinBlocks, ()) {
-  RC_ASSERT(target_that_differs(draw_hard_case(150, 3, 70)).empty());
+  RC_ASSERT(target_that_differs(draw_any_hard_case(150, 3, 70)).empty());
 }
 
 TEST(TunedPath, DecodesEveryCode) {
-  for (const Format& format : {f16, bf16, e4m3, e5m2}) {
+  for (const Format& format :
+       {f16, bf16, e4m3, e5m2, e3m2, e2m3, e2m1, e4m3fnuz, e5m2fnuz, s8, u8, s4, u4, b1}) {
     HardCase one{.a = Tensor::from_values(format, {1, 1}, {1}),
                  .b = Tensor(format, {1, std::int64_t{1} << format.bits()}),
-                 .options = {.arch = "sm120"}};
+                 .options = {.arch = format.name.ends_with("fnuz") ? "gfx942" : "sm120"}};
     for (std::int64_t code = 0; code < one.b.size(); ++code) one.b.set_bits(code, code);
     EXPECT_EQ(target_that_differs(one), "") << format.name;
   }
@@ -88,9 +85,10 @@ TEST(TunedPath, ThreadsAndBlocksChangeNoBit) {
 
 TEST(TunedPath, IgnoresAndRestoresTheCallersFloatingPointState) {
   for (const char* unit :
-       {"sm90.wgmma.f32.bf16.bf16", "sm90.mma.f16.e5m2.e5m2", "sm80.mma.m8n8k4.f32.f16.f16"}) {
+       {"sm90.wgmma.f32.bf16.bf16", "sm90.mma.f16.e5m2.e5m2", "sm80.mma.m8n8k4.f32.f16.f16",
+        "gfx908.mfma.f32.bf16.bf16", "sm80.mma.rm.f64.f64.f64"}) {
     for (const Style style : {Style::tiny, Style::rare_specials}) {
-      const HardCase one = named_unit_case(unit, style, 130, 260, 33);
+      const HardCase one = named_unit_case(unit, style, 130, 260, 9);
       const std::vector<std::uint64_t> plain = run_on(one, Path::plain);
       for (const int mode : {FE_UPWARD, FE_DOWNWARD, FE_TOWARDZERO}) {
         const internal::DefaultFloatEnvironment restore_afterwards;

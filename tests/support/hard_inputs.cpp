@@ -1,6 +1,8 @@
 #include "support/hard_inputs.hpp"
 
 #include <array>
+#include <map>
+#include <set>
 
 #include "case/generate.hpp"
 #include "support/random.hpp"
@@ -43,7 +45,7 @@ class CodeSource {
   bool one_in(int count) { return random_.below(count) == 0; }
 
   std::uint64_t special() {
-    if (one_in(4)) return nan_code(format_);
+    if (one_in(4) && format_.has_nan()) return nan_code(format_);
     return encode({.kind = Number::Kind::infinite, .negative = one_in(2)}, format_).code;
   }
 
@@ -68,7 +70,50 @@ class CodeSource {
   int spread_;
 };
 
+// An accumulator near the end of its range wraps or saturates.
+Tensor integer_tensor(const Format& format, const Shape& shape, Style style, std::uint64_t seed) {
+  Random random(seed);
+  Tensor tensor(format, shape);
+  const std::uint64_t largest = detail::max_finite_magnitude(format);
+  for (std::int64_t i = 0; i < tensor.size(); ++i) {
+    std::uint64_t code = random.next();
+    if (format == s32 && style != Style::any_bits)
+      code = largest + (code >> (44 + code % 20)) * (code % 3 - 1);
+    if (style == Style::largest_sums) code = largest + (format.is_signed() ? seed % 2 : 0);
+    tensor.set_bits(i, code & detail::low_bits(format.bits()));
+  }
+  return tensor;
+}
+
+Tensor scale_tensor(const Format& format, const Shape& shape, Style style, int centre, std::uint64_t seed) {
+  Random random(seed);
+  Tensor tensor(format, shape);
+  const std::int64_t nan = static_cast<std::int64_t>(nan_code(format));
+  const std::int64_t middle = format == e8m0 ? 127 + centre : 56;
+  const std::int64_t spread = style == Style::any_finite || style == Style::any_bits ? nan
+                              : style == Style::wide || format == ue4m3              ? 24
+                                                                                     : 3;
+  for (std::int64_t i = 0; i < tensor.size(); ++i) {
+    const auto offset = static_cast<std::int64_t>(random.below(2 * spread + 1)) - spread;
+    const bool special = style == Style::rare_specials && random.below(20) == 0;
+    tensor.set_bits(i, special ? nan : std::clamp<std::int64_t>(middle + offset, 0, nan - 1));
+  }
+  return tensor;
+}
+
+// Zeroes two places in each group of four, one in two, or two pairs in eight.
+void make_sparse(Tensor& a, int group, Random& random) {
+  const std::int64_t k = a.shape()[1];
+  const int places = std::min(group, 4);
+  std::array<int, 4> order{0, 1, 2, 3};
+  for (std::int64_t i = 0; i < a.size(); ++i) {
+    if (i % k % group == 0) random.shuffle(std::span(order).first(places));
+    if (order.at(i % k % group * places / group) < places / 2) a.set_bits(i, 0);
+  }
+}
+
 Tensor styled_tensor(const Format& format, const Shape& shape, Style style, int centre, std::uint64_t seed) {
+  if (!format.is_float()) return integer_tensor(format, shape, style, seed);
   if (style == Style::normal) return internal::normal_tensor(format, shape, seed);
   CodeSource source(format, style, centre, seed);
   Tensor tensor(format, shape);
@@ -113,15 +158,16 @@ HardCase hard_case(const UnitInfo& unit, const std::string& shape, Style style, 
                    std::int64_t n, std::int64_t k, std::uint64_t seed) {
   Random random(seed);
   const int centre = operand_centre(style, unit.accumulator, random);
-  const std::string kind = unit.instruction.substr(0, unit.instruction.find('.'));
+  const int own_centre = unit.scale_block != 0 ? 0 : centre;
+  const std::string kind = unit.instruction == "mma.m8n8k4" ? "mma" : unit.instruction;
   HardCase made{
       .unit = unit,
       .instruction_k = std::stoi(shape.substr(shape.find('k') + 1)),
-      .a = styled_tensor(unit.a, {m, k}, style, centre, random.next()),
-      .b = styled_tensor(unit.b, {k, n}, style, centre, random.next()),
+      .a = styled_tensor(unit.a, {m, k}, style, own_centre, random.next()),
+      .b = styled_tensor(unit.b, {k, n}, style, own_centre, random.next()),
       .options = {.arch = unit.arch, .instruction = kind + "." + shape, .acc_format = unit.accumulator}};
   if (style == Style::cancelling) make_products_cancel(made.a, made.b, random);
-  if (style == Style::at_the_floor) {
+  if (style == Style::at_the_floor && unit.a.is_float()) {
     for (std::int64_t i = 0; i < m; ++i)
       aim_at_the_floor(made.a.slice(0, i, 1), unit.accumulator, true, random);
     for (std::int64_t j = 0; j < n; ++j)
@@ -129,6 +175,12 @@ HardCase hard_case(const UnitInfo& unit, const std::string& shape, Style style, 
   } else if (random.below(4) != 0) {
     const Style of_c = random.below(4) == 0 ? static_cast<Style>(random.below(style_count)) : style;
     made.options.acc_init = styled_tensor(unit.accumulator, {m, n}, of_c, 2 * centre, random.next());
+  }
+  if (unit.sparse_group != 0) make_sparse(made.a, unit.sparse_group, random);
+  if (unit.scale_block != 0) {
+    const std::int64_t blocks = (k + unit.scale_block - 1) / unit.scale_block;
+    made.options.scale_a = scale_tensor(unit.scale, {m, blocks}, style, centre, random.next());
+    made.options.scale_b = scale_tensor(unit.scale, {blocks, n}, style, centre, random.next());
   }
   return made;
 }
@@ -142,14 +194,46 @@ std::vector<UnitInfo> dense_nvidia_units() {
   return all;
 }
 
-HardCase draw_hard_case(std::int64_t max_m, std::int64_t max_n, std::int64_t max_k) {
-  static const std::vector<UnitInfo> all = dense_nvidia_units();
-  const UnitInfo unit = draw_from(all);
+void for_each_unit_and_style(const std::function<void(const UnitInfo&, const std::string&, Style)>& visit) {
+  std::set<std::string> seen;
+  int turn = 0;
+  for (const UnitInfo& unit : units()) {
+    for (const std::string& shape : unit.shapes) {
+      const std::string key = unit.arithmetic + std::string(unit.a.name) +
+                              std::string(unit.accumulator.name) + shape.substr(shape.find('k')) +
+                              (unit.sparse_group != 0 ? " sparse" : "");
+      const int styles = seen.insert(key).second ? style_count : 1;
+      for (int i = 0; i < styles && !::testing::Test::HasFailure(); ++i)
+        visit(unit, shape, static_cast<Style>(turn++ % style_count));
+    }
+  }
+}
+
+namespace {
+
+HardCase draw_case_of(const UnitInfo& unit, std::int64_t max_m, std::int64_t max_n, std::int64_t max_k) {
   const std::string shape = draw_from(unit.shapes);
   const auto style = static_cast<Style>(draw(0, style_count - 1));
   const Shape extents{draw(1, max_m), draw(1, max_n), draw(1, max_k)};
   RC_LOG() << unit.name << ' ' << shape << ", style " << static_cast<int>(style) << '\n';
   return hard_case(unit, shape, style, extents[0], extents[1], extents[2], draw_seed());
+}
+
+}  // namespace
+
+HardCase draw_hard_case(std::int64_t max_m, std::int64_t max_n, std::int64_t max_k) {
+  static const std::vector<UnitInfo> all = dense_nvidia_units();
+  return draw_case_of(draw_from(all), max_m, max_n, max_k);
+}
+
+HardCase draw_any_hard_case(std::int64_t max_m, std::int64_t max_n, std::int64_t max_k) {
+  static const std::map<std::string, std::vector<UnitInfo>> by_rule = [] {
+    std::map<std::string, std::vector<UnitInfo>> groups;
+    for (const UnitInfo& unit : units()) groups[unit.arithmetic].push_back(unit);
+    return groups;
+  }();
+  const auto rule = std::next(by_rule.begin(), draw(0, std::ssize(by_rule) - 1));
+  return draw_case_of(draw_from(rule->second), max_m, max_n, max_k);
 }
 
 }  // namespace lastbit::test

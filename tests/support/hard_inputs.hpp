@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string>
 
 #include "lastbit/lastbit.hpp"
@@ -42,5 +43,12 @@ struct HardCase {
 
 /// Inside a property: any of those units, and any shape and style, with extents from 1 up to these.
 [[nodiscard]] HardCase draw_hard_case(std::int64_t max_m, std::int64_t max_n, std::int64_t max_k);
+
+/// The same for every unit, with each rule as likely as any other.
+[[nodiscard]] HardCase draw_any_hard_case(std::int64_t max_m, std::int64_t max_n, std::int64_t max_k);
+
+/// Every unit in every shape, until the test fails. The first with each rule, format and K gets every style,
+/// and the others one each.
+void for_each_unit_and_style(const std::function<void(const UnitInfo&, const std::string&, Style)>& visit);
 
 }  // namespace lastbit::test

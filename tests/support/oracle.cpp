@@ -1,116 +1,13 @@
 #include "support/oracle.hpp"
 
-#include <boost/multiprecision/cpp_int.hpp>
-#include <map>
+#include <cfenv>
+#include <cmath>
+
+#include "support/oracle_numbers.hpp"
 
 namespace lastbit::test {
 namespace oracle {
 namespace {
-
-// Every value is a whole number of 2^-400.
-using Fixed =
-    boost::multiprecision::number<boost::multiprecision::cpp_int_backend<>, boost::multiprecision::et_off>;
-constexpr int point = 400;
-
-struct Layout {
-  int exponent_bits;
-  int fraction_bits;
-  std::uint64_t largest;  // The code of the largest finite value.
-  bool has_infinity = true;
-  int ignored_bits = 0;
-
-  [[nodiscard]] int bias() const { return (1 << (exponent_bits - 1)) - 1; }
-  [[nodiscard]] std::uint64_t sign() const { return std::uint64_t{1} << (exponent_bits + fraction_bits); }
-};
-
-const Layout& layout_of(std::string_view name) {
-  static const std::map<std::string_view, Layout> layouts{
-      {"f32", {8, 23, 0x7f7fffff}}, {"tf32", {8, 10, 0x3fbff, true, 13}},
-      {"f16", {5, 10, 0x7bff}},     {"bf16", {8, 7, 0x7f7f}},
-      {"e5m2", {5, 2, 0x7b}},       {"e4m3", {4, 3, 0x7e, false}}};
-  return layouts.at(name);
-}
-
-struct Value {
-  bool nan = false;
-  bool infinite = false;
-  bool negative = false;
-  Fixed size = 0;
-  int nominal = 0;
-
-  [[nodiscard]] bool zero() const { return !nan && !infinite && size == 0; }
-  [[nodiscard]] Fixed with_sign() const { return negative ? -size : size; }
-};
-
-// Carries on past the largest finite code, as if the exponent were wider.
-Fixed size_of(std::uint64_t magnitude, const Layout& layout) {
-  const std::uint64_t unit = std::uint64_t{1} << layout.fraction_bits;
-  const int field = static_cast<int>(magnitude / unit);
-  const Fixed significand = field == 0 ? magnitude : unit + magnitude % unit;
-  return significand << (point + std::max(field, 1) - layout.bias() - layout.fraction_bits);
-}
-
-Value read(std::uint64_t code, const Layout& layout) {
-  code >>= layout.ignored_bits;
-  const std::uint64_t magnitude = code % layout.sign();
-  const bool infinite = layout.has_infinity && magnitude == layout.largest + 1;
-  return {.nan = magnitude > layout.largest && !infinite,
-          .infinite = infinite,
-          .negative = code >= layout.sign(),
-          .size = size_of(magnitude, layout),
-          .nominal = std::max(static_cast<int>(magnitude >> layout.fraction_bits), 1) - layout.bias()};
-}
-
-Value times(const Value& x, const Value& y) {
-  const bool nan = x.nan || y.nan || (x.infinite && y.zero()) || (y.infinite && x.zero());
-  return {.nan = nan,
-          .infinite = !nan && (x.infinite || y.infinite),
-          .negative = x.negative != y.negative,
-          .size = (x.size * y.size) >> point,
-          .nominal = x.nominal + y.nominal};
-}
-
-// The last magnitude, up to one past the largest, whose value does not exceed `size`.
-std::uint64_t code_below(const Fixed& size, const Layout& layout) {
-  std::uint64_t code = 0;
-  for (std::uint64_t bit = layout.sign() / 2; bit > 0; bit /= 2) {
-    if (code + bit <= layout.largest + 1 && size_of(code + bit, layout) <= size) code += bit;
-  }
-  return code;
-}
-
-// One past the largest stands for overflow.
-std::uint64_t rounded(const Fixed& size, bool negative, const Layout& layout, std::string_view mode) {
-  const std::uint64_t below = code_below(size, layout);
-  const bool away = mode == (negative ? "rd" : "ru");
-  const bool nearest = mode.starts_with("rn");
-  if (below > layout.largest) return away || nearest ? below : layout.largest;
-  if (size_of(below, layout) == size) return below;
-  if (mode == "odd") return std::min(below | 1, layout.largest);
-  if (!nearest) return away ? below + 1 : below;
-  const Fixed twice_middle = size_of(below, layout) + size_of(below + 1, layout);
-  if (2 * size != twice_middle) return 2 * size > twice_middle ? below + 1 : below;
-  return mode == "rna" || (mode == "rne" && below % 2 == 1) ? below + 1 : below;
-}
-
-// The code of the result if a term is not finite, else 0.
-std::uint64_t special_sum(const std::vector<Value>& terms, const Layout& result) {
-  const auto has_infinity = [&](bool negative) {
-    return std::ranges::any_of(terms,
-                               [&](const Value& term) { return term.infinite && term.negative == negative; });
-  };
-  if (std::ranges::any_of(terms, &Value::nan) || (has_infinity(false) && has_infinity(true)))
-    return result.sign() - 1;
-  if (has_infinity(true)) return result.sign() + result.largest + 1;
-  return has_infinity(false) ? result.largest + 1 : 0;
-}
-
-std::uint64_t ieee_sum(const Value& x, const Value& y, const Layout& result) {
-  if (const std::uint64_t special = special_sum({x, y}, result); special != 0) return special;
-  const Fixed sum = x.with_sign() + y.with_sign();
-  const bool negative = sum == 0 ? x.negative && y.negative : sum < 0;
-  return (negative ? result.sign() : 0) + rounded(abs(sum), negative, result, "rne");
-}
 
 struct Parameters {
   std::size_t l;
@@ -119,8 +16,6 @@ struct Parameters {
   int e0;
   bool half;
 };
-
-Fixed chopped(const Fixed& size, int exponent) { return (size >> (point + exponent)) << (point + exponent); }
 
 std::uint64_t fused(std::vector<Value> terms, std::uint64_t c, const Parameters& rule) {
   const Layout& result = layout_of(rule.half ? "f16" : "f32");
@@ -134,10 +29,9 @@ std::uint64_t fused(std::vector<Value> terms, std::uint64_t c, const Parameters&
   for (const Value& term : terms) sum += (term.negative ? -1 : 1) * chopped(term.size, e - rule.f);
   if (sum == 0) return 0;
   const Fixed size = abs(sum);
-  const int lead = static_cast<int>(msb(size)) - point;
-  const std::uint64_t magnitude = rule.half
-                                      ? rounded(size, false, result, "rne")
-                                      : code_below(chopped(size, std::max(lead, -126) - rule.p), result);
+  const std::uint64_t magnitude =
+      rule.half ? rounded(size, false, result, "rne")
+                : code_below(chopped(size, std::max(lead_of(size), -126) - rule.p), result);
   return sum < 0 && magnitude != 0 ? result.sign() + magnitude : magnitude;
 }
 
@@ -180,33 +74,135 @@ std::uint64_t via_f16(const std::vector<Value>& products, std::uint64_t c, const
   return ieee_sum(read(total, result), read(c, result), result);
 }
 
-}  // namespace
-}  // namespace oracle
+bool has_word(const UnitInfo& unit, std::string_view word) {
+  return unit.instruction.find(word) != std::string::npos;
+}
 
-std::uint64_t oracle_dot(const UnitInfo& unit, int instruction_k, std::vector<std::uint64_t> a,
-                         std::vector<std::uint64_t> b, std::uint64_t c) {
-  using namespace oracle;
+// The product of the scales of one block.
+Value scale_product(const UnitInfo& unit, const OracleScales& scales, std::size_t k) {
+  const std::size_t block = k / (has_word(unit, "nvf4") || has_word(unit, "block16") ? 16 : 32);
+  const auto one_of = [&](const OracleCodes& codes) -> Value {
+    if (block >= codes.size()) return {.size = Fixed{1} << point};
+    if (has_word(unit, "nvf4")) return read(codes[block], layout_of("e4m3"));
+    const int exponent = static_cast<int>(codes[block]) - 127;
+    return {.nan = exponent == 128, .size = Fixed{1} << (point + exponent), .nominal = exponent};
+  };
+  return times(one_of(scales.a), one_of(scales.b));
+}
+
+std::uint64_t fp4(const UnitInfo& unit, const Values& products, const OracleScales& scales, std::size_t first,
+                  std::uint64_t c) {
+  Values terms;
+  int floor = -139;  // A run that cancels is no term, but still raises the exponent.
+  for (std::size_t run = 0; run < 64; run += 16) {
+    const Value scale = scale_product(unit, scales, first + run);
+    Fixed sum = 0;
+    for (std::size_t k = run; k < run + 16; ++k) {
+      sum += products[k].with_sign();
+      if (!products[k].zero() && !scale.zero()) floor = std::max(floor, scale.nominal);
+    }
+    terms.push_back(times({.negative = sum < 0, .size = abs(sum)}, scale));
+  }
+  return fused(terms, c, {.l = 4, .f = 35, .p = 23, .e0 = floor, .half = false});
+}
+
+// `first` is the instruction's first k.
+std::uint64_t nvidia_instruction(const UnitInfo& unit, Values a, Values b, const OracleScales& scales,
+                                 std::size_t first, std::uint64_t c) {
   const Parameters rule = parameters_of(unit);
   const bool through_f16 = unit.a.name.starts_with('e') && unit.instruction == "mma" &&
                            (unit.arch == "sm90" || unit.arch == "sm100");
-  const auto operand = [&](std::uint64_t code, const Format& format) {
-    Value value = read(code, layout_of(format.name));
-    if (through_f16 && value.size != 0)
-      value.nominal = std::max(static_cast<int>(msb(value.size)) - point, -14);
-    return value;
+  Values products;
+  for (std::size_t k = 0; k < a.size(); ++k) {
+    for (Value* factor : {&a[k], &b[k]}) {
+      if (through_f16 && factor->size != 0) factor->nominal = std::max(lead_of(factor->size), -14);
+    }
+    products.push_back(times(a[k], b[k]));
+    if (has_word(unit, "mxf8")) products[k] = times(products[k], scale_product(unit, scales, first));
+  }
+  if (has_word(unit, "mxf4") || has_word(unit, "nvf4")) return fp4(unit, products, scales, first, c);
+  if (unit.instruction == "mma.m8n8k4" && unit.arch != "sm75") return scalar(products, c, rule.half);
+  if (through_f16) return via_f16(products, c, rule);
+  for (auto step = products.begin(); step != products.end();) {
+    const auto end = step + std::min<std::ptrdiff_t>(rule.l, products.end() - step);
+    c = fused({step, end}, c, rule);
+    step = end;
+  }
+  return c;
+}
+
+// Drops the last zeros of each group of A, and what they meet in B.
+void keep_stored(const UnitInfo& unit, Values& a, Values& b) {
+  const int group = unit.a.name == "tf32" ? 2 : 4;
+  for (auto k = std::ssize(a) - 1, dropped = std::ptrdiff_t{0}; k >= 0; --k) {
+    if (k % group == group - 1) dropped = 0;
+    if (!a[k].zero() || dropped == group / 2) continue;
+    a.erase(a.begin() + k);
+    b.erase(b.begin() + k);
+    ++dropped;
+  }
+}
+
+std::uint64_t integer_chain(const UnitInfo& unit, int instruction_k, const OracleCodes& a,
+                            const OracleCodes& b, std::uint64_t c) {
+  const auto value = [](std::uint64_t code, std::string_view name) {
+    const Fixed modulus = Fixed{1} << std::stoi(std::string(name.substr(1)));
+    return name[0] == 's' && 2 * code >= modulus ? code - modulus : Fixed{code};
   };
+  const Fixed limit = Fixed{1} << 31;
+  Fixed sum = value(c, "s32");
+  for (std::size_t k = 0; k < a.size(); ++k) {
+    sum += has_word(unit, "xor") ? Fixed{a[k] ^ b[k]} : value(a[k], unit.a.name) * value(b[k], unit.b.name);
+    if (has_word(unit, "satfinite") && (k + 1) % instruction_k == 0) sum = std::clamp(sum, -limit, limit - 1);
+  }
+  return ((sum % (2 * limit) + 2 * limit) % (2 * limit)).convert_to<std::uint64_t>();
+}
+
+// f64 lies beyond the oracle's fixed point, so the C library is the judge.
+std::uint64_t double_chain(const UnitInfo& unit, const OracleCodes& a, const OracleCodes& b,
+                           std::uint64_t c) {
+  std::fesetround(has_word(unit, ".rz")   ? FE_TOWARDZERO
+                  : has_word(unit, ".rm") ? FE_DOWNWARD
+                  : has_word(unit, ".rp") ? FE_UPWARD
+                                          : FE_TONEAREST);
+  volatile auto sum = std::bit_cast<double>(c);
+  for (std::size_t k = 0; k < a.size(); ++k)
+    sum = std::fma(std::bit_cast<double>(a[k]), std::bit_cast<double>(b[k]), sum);
+  std::fesetround(FE_TONEAREST);
+  const double result = sum;
+  return std::isnan(result) ? 0xfff8000000000000 : std::bit_cast<std::uint64_t>(result);
+}
+
+std::uint64_t single_chain(const UnitInfo& unit, const Values& a, const Values& b, std::uint64_t c) {
+  const Layout& single = layout_of("f32");
+  for (std::size_t k = 0; k < a.size(); ++k) c = ieee_sum(times(a[k], b[k]), read(c, single), single);
+  return c == 0x7fffffff && unit.arch.starts_with("gfx") ? 0xffc00000 : c;
+}
+
+}  // namespace
+}  // namespace oracle
+
+std::uint64_t oracle_dot(const UnitInfo& unit, int instruction_k, OracleCodes a, OracleCodes b,
+                         std::uint64_t c, const OracleScales& scales) {
+  using namespace oracle;
   while (a.size() % instruction_k != 0) a.push_back(0);
   b.resize(a.size());
+  if (unit.accumulator.name == "s32") return integer_chain(unit, instruction_k, a, b, c);
+  if (unit.accumulator.name == "f64") return double_chain(unit, a, b, c);
 
-  const std::size_t group = std::min<std::size_t>(rule.l, instruction_k);
-  for (std::size_t first = 0; first < a.size(); first += group) {
-    std::vector<Value> products;
-    for (std::size_t k = first; k < first + group; ++k)
-      products.push_back(times(operand(a[k], unit.a), operand(b[k], unit.b)));
-    if (unit.instruction == "mma.m8n8k4" && unit.arch != "sm75") {
-      c = scalar(products, c, rule.half);
+  for (std::size_t first = 0; first < a.size(); first += instruction_k) {
+    Values x;
+    Values y;
+    for (std::size_t k = first; k < first + instruction_k; ++k) {
+      x.push_back(read(a[k], layout_of(unit.a.name)));
+      y.push_back(read(b[k], layout_of(unit.b.name)));
+    }
+    if (has_word(unit, ".sp")) keep_stored(unit, x, y);
+    if (unit.instruction == "fma" || unit.a.name == "f32") {
+      c = single_chain(unit, x, y, c);
     } else {
-      c = through_f16 ? via_f16(products, c, rule) : fused(products, c, rule);
+      c = unit.arch.starts_with("gfx") ? amd_instruction(unit, x, y, c)
+                                       : nvidia_instruction(unit, x, y, scales, first, c);
     }
   }
   return c;

@@ -10,8 +10,15 @@
 
 namespace lastbit::test {
 
-[[nodiscard]] std::uint64_t oracle_dot(const UnitInfo& unit, int instruction_k, std::vector<std::uint64_t> a,
-                                       std::vector<std::uint64_t> b, std::uint64_t c);
+using OracleCodes = std::vector<std::uint64_t>;
+
+struct OracleScales {
+  OracleCodes a{};
+  OracleCodes b{};
+};
+
+[[nodiscard]] std::uint64_t oracle_dot(const UnitInfo& unit, int instruction_k, OracleCodes a, OracleCodes b,
+                                       std::uint64_t c, const OracleScales& scales = {});
 
 /// Rounds a finite f32 to a narrower format, with overflow as IEEE 754 directs. `mode` is `rne` and so on.
 [[nodiscard]] std::uint64_t oracle_round(std::uint32_t f32_code, std::string_view format,

@@ -7,6 +7,7 @@ add_executable(lastbit_bench
   lanes.cpp
   main.cpp
   op.cpp
+  units.cpp
 )
 target_include_directories(lastbit_bench SYSTEM PRIVATE ${OpenBLAS_INCLUDE_DIRS})
 target_link_libraries(lastbit_bench PRIVATE lastbit_internal lastbit::lanes benchmark::benchmark hwy::hwy ${OpenBLAS_LIBRARIES})

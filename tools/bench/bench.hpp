@@ -17,6 +17,7 @@ void add_ratio(const std::string& name, const Setup& subject, const Setup& basel
 void add_cast_benchmarks();
 void add_gemm_benchmarks();
 void add_lanes_benchmarks();
+void add_unit_benchmarks();
 void add_op_benchmarks();
 
 }  // namespace lastbit::bench

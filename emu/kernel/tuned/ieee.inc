@@ -35,17 +35,21 @@ void scalar_rule(const Tile& tile, bool half) {
 }
 
 // Highway's MulAdd rounds twice where the processor cannot fuse it.
-HWY_INLINE Floats fused_multiply_add(Floats x, Floats y, Floats z) {
+template <typename Vector>
+HWY_INLINE Vector fused_multiply_add(Vector x, Vector y, Vector z) {
 #if HWY_NATIVE_FMA
   return hn::MulAdd(x, y, z);
 #else
-  HWY_ALIGN float parts[3][lanes];
-  hn::Store(x, floats, parts[0]);
-  hn::Store(y, floats, parts[1]);
-  hn::Store(z, floats, parts[2]);
-  for (int i = 0; i < lanes; ++i) parts[2][i] = std::fma(parts[0][i], parts[1][i], parts[2][i]);
-  return hn::Load(floats, parts[2]);
+  for (std::size_t i = 0; i < sizeof z.raw / sizeof z.raw[0]; ++i)
+    z.raw[i] = std::fma(x.raw[i], y.raw[i], z.raw[i]);
+  return z;
 #endif
+}
+
+bool has_nan(const float* values, int count) {
+  auto found = hn::IsNaN(hn::Zero(floats));
+  for (int i = 0; i < count; i += lanes) found = hn::Or(found, hn::IsNaN(hn::Load(floats, values + i)));
+  return !hn::AllFalse(floats, found);
 }
 
 void promote(const ChainPromotion& promotion, const Tile& tile, float* totals) {

@@ -31,6 +31,9 @@ const Kernels* target_kernels() { return nullptr; }
 #include "kernel/tuned/narrow.inc"
 #include "kernel/tuned/wide.inc"
 #include "kernel/tuned/ieee.inc"
+#include "kernel/tuned/products.inc"
+#include "kernel/tuned/cdna.inc"
+#include "kernel/tuned/rdna.inc"
 // clang-format on
 
 const Kernels* target_kernels() {
@@ -41,7 +44,17 @@ const Kernels* target_kernels() {
                                    .fused_wide = fused_wide,
                                    .add_to = add_to,
                                    .scalar_rule = scalar_rule,
-                                   .promote = promote};
+                                   .promote = promote,
+                                   .fma_floats = fma_chain<float>,
+                                   .fma_doubles = fma_chain<double>,
+                                   .integer_sum = integer_sum,
+                                   .fp4_runs = fp4_runs,
+                                   .adder_tree = adder_tree,
+                                   .exact_sum = exact_sum,
+                                   .late_c = late_c,
+                                   .ones_complement = ones_complement,
+                                   .floored_groups = floored_groups,
+                                   .has_nan = has_nan};
   return &kernels;
 }
 

@@ -23,12 +23,30 @@ inline constexpr int row_pitch = tile_depth + 16;
 /// slack.
 inline constexpr int max_operand_exponent = 48;
 
-/// An operand, decoded to f32, which holds every input format exactly.
+/// The most blocks of scales in a tile.
+inline constexpr int max_blocks = tile_depth / 16;
+
+/// How codes become values.
+enum class Reading : std::uint8_t {
+  exact,
+  flushed,              ///< A subnormal is a zero of its sign.
+  flushed_to_positive,  ///< It is +0, and so is -0.
+  folded,               ///< Each is multiplied by its scale, a power of two.
+  integer,
+  centred_bit,  ///< -1/2 or 1/2.
+};
+
+/// An operand, decoded to f32, which holds every input format but f64 exactly.
 struct Packed {
+  Matrix codes{};
   float* values = nullptr;
   std::uint32_t* slacks = nullptr;
+  const float* scales = nullptr;  ///< For A, [rows][max_blocks]; for B, [blocks][width]. Null without scales.
+  int scale_block = 0;
   int min_exponent = 0;  ///< The nominal exponent of its subnormals.
+  Reading reading = Reading::exact;
   bool in_range = false;
+  bool faint = false;  ///< A value that is not zero has a nominal exponent below -max_operand_exponent.
 };
 
 struct Tile {
@@ -64,9 +82,9 @@ struct Step {
 struct Kernels {
   int width = 0;  ///< The columns in a panel.
 
-  /// Both pad with zeros up to `depth`, and set `in_range`.
-  void (*pack_rows)(const Matrix& a, int depth, Packed& packed) = nullptr;
-  void (*pack_panel)(const Matrix& b, int depth, Packed& packed) = nullptr;
+  /// Both pad with zeros up to `depth`, and set `in_range` and `faint`.
+  void (*pack_rows)(int depth, Packed& packed) = nullptr;
+  void (*pack_panel)(int depth, Packed& packed) = nullptr;
 
   /// In 32-bit lanes. Returns false, having changed nothing, if the tile needs more range than those have.
   /// Needs the rounding mode down for a biased step, else toward zero.
@@ -79,6 +97,22 @@ struct Kernels {
   void (*scalar_rule)(const Tile& tile, bool half) = nullptr;
   /// Adds the tile's accumulators to `totals` and clears them. The scales are those of this tile alone.
   void (*promote)(const ChainPromotion& promotion, const Tile& tile, float* totals) = nullptr;
+
+  // For any input. The multiply-adds round as the mode says, fp4 needs toward zero, and the tree nearest.
+  void (*fma_floats)(const float* a, const float* b, int rows, int depth, float* sums) = nullptr;
+  /// Its panels are half as wide.
+  void (*fma_doubles)(const double* a, const double* b, int rows, int depth, double* sums) = nullptr;
+  void (*integer_sum)(const IntegerSum& rule, int instruction_k, const Tile& tile) = nullptr;
+  void (*fp4_runs)(const Fused& rule, const Format& scale, const Tile& tile) = nullptr;
+  void (*adder_tree)(int step_products, int instruction_k, const Tile& tile) = nullptr;
+
+  // An element is right only if its operands are in range, and it is not NaN. The first needs the rounding
+  // mode down, and the others to nearest.
+  void (*exact_sum)(int step_products, const Tile& tile) = nullptr;
+  void (*late_c)(const LateC& rule, const Tile& tile) = nullptr;
+  void (*ones_complement)(const Tile& tile) = nullptr;
+  void (*floored_groups)(const FlooredGroups& rule, const Tile& tile) = nullptr;
+  bool (*has_nan)(const float* values, int count) = nullptr;
 };
 
 /// For the best instruction set that this processor has; null if it has no vectors that we can use.

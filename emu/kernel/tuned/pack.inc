@@ -29,7 +29,7 @@ void gather(const Matrix& matrix, std::uint32_t* codes, int rows, int pitch) {
 
 class Decoder {
  public:
-  Decoder(const Format& format, int min_exponent)
+  Decoder(const Format& format, const Packed& packed)
       : magnitude_mask_(splat(static_cast<std::uint32_t>(
             detail::low_bits(format.exponent_bits + format.fraction_bits) << (23 - format.fraction_bits)))),
         largest_(hn::Set(
@@ -38,13 +38,16 @@ class Decoder {
             hn::Set(ints, format.specials == Specials::ieee ? ((1 << format.exponent_bits) - 1) << 23 : 0)),
         rebias_(splat(f32_power(-format.bias))),
         smallest_normal_(splat(f32_power(format.min_exponent()))),
-        least_nominal_(splat(f32_power(min_exponent))),
+        least_nominal_(splat(f32_power(packed.min_exponent))),
         worst_slack_(hn::Zero(words)),
         magnitude_shift_(23 - format.fraction_bits - format.padding_bits),
-        sign_shift_(32 - format.bits()) {}
+        sign_shift_(32 - format.bits()),
+        reading_(packed.reading),
+        lone_nan_(detail::nan_is_negative_zero(format)) {}
 
-  // Stores the values of one vector of codes, and returns their slacks.
-  HWY_INLINE Words decode(const std::uint32_t* codes, float* values) {
+  // Stores the values of one vector of codes, and returns their slacks. Only folding calls `scale`.
+  template <typename Scale>
+  HWY_INLINE Words decode(const std::uint32_t* codes, float* values, const Scale& scale) {
     const Words code = hn::Load(words, codes);
     const Words placed = hn::And(hn::ShiftLeftSame(code, magnitude_shift_), magnitude_mask_);
     const Ints magnitude = hn::BitCast(ints, placed);
@@ -56,20 +59,36 @@ class Decoder {
         bits_of(hn::Abs(hn::Sub(floats_of(hn::Add(placed, smallest_normal_)), floats_of(smallest_normal_))));
     const Words special =
         hn::IfThenElse(where(hn::Eq(magnitude, infinity_)), splat(f32_exponent_mask), splat(0x7fffffff));
-    Words value =
-        hn::IfThenElse(where(hn::Lt(magnitude, hn::Set(ints, 1 << 23))), subnormal, hn::Add(placed, rebias_));
+    const auto below_normal = where(hn::Lt(magnitude, hn::Set(ints, 1 << 23)));
+    Words value = hn::IfThenElse(below_normal, subnormal, hn::Add(placed, rebias_));
     value = hn::IfThenElse(where(hn::Gt(magnitude, largest_)), special, value);
-    const Words sign = hn::And(hn::ShiftLeftSame(code, sign_shift_), splat(0x80000000));
+    Words sign = hn::And(hn::ShiftLeftSame(code, sign_shift_), splat(0x80000000));
+    if (lone_nan_) value = hn::IfThenElse(hn::Eq(code, splat(0x80)), splat(0x7fffffff), value);
+
+    const auto zero = hn::Eq(value, hn::Zero(words));
+    Words nominal = hn::Max(value, least_nominal_);
+    if (reading_ == Reading::folded) {
+      value = bits_of(floats_of(value) * scale());
+      nominal = bits_of(floats_of(nominal) * scale());
+    } else if (reading_ != Reading::exact) {
+      value = hn::IfThenZeroElse(below_normal, value);
+      if (reading_ == Reading::flushed_to_positive) sign = hn::IfThenZeroElse(below_normal, sign);
+    }
     hn::Store(floats_of(hn::Or(value, sign)), floats, values);
 
-    const auto zero = hn::Eq(placed, hn::Zero(words));
-    const Words slack =
-        hn::Sub(splat(127 + max_operand_exponent), hn::ShiftRight<23>(hn::Max(value, least_nominal_)));
-    worst_slack_ = hn::Max(worst_slack_, slack);  // A negative one wraps to a large one.
-    return hn::IfThenElse(zero, splat(255), slack);
+    // A negative slack wraps to a large one. A zero has one only if its scale is NaN.
+    const Words slack = hn::Sub(splat(127 + max_operand_exponent), hn::ShiftRight<23>(nominal));
+    const auto counts = hn::Or(hn::Not(zero), hn::Ne(value, hn::Zero(words)));
+    worst_slack_ = hn::Max(worst_slack_, hn::IfThenElseZero(counts, slack));
+    return hn::IfThenElse(zero, splat(255), hn::Min(slack, splat(255)));
   }
 
-  [[nodiscard]] bool all_in_range() const { return hn::GetLane(hn::MaxOfLanes(words, worst_slack_)) < 255; }
+  void report(Packed& packed) const {
+    const std::uint32_t worst = hn::GetLane(hn::MaxOfLanes(words, worst_slack_));
+    // Folding is exact only while the last bit of every value stays within the range of f32.
+    packed.in_range = worst < (reading_ == Reading::folded ? 127 + max_operand_exponent : 255);
+    packed.faint = worst > 2 * max_operand_exponent;
+  }
 
  private:
   Words magnitude_mask_;
@@ -81,34 +100,60 @@ class Decoder {
   Words worst_slack_;
   int magnitude_shift_;
   int sign_shift_;
+  Reading reading_;
+  bool lone_nan_;
 };
 
-void pack_rows(const Matrix& a, int depth, Packed& packed) {
-  HWY_ALIGN std::uint32_t codes[tile_rows * tile_depth];
-  const int rows = static_cast<int>(a.rows);
-  const int pitch = (depth + lanes - 1) / lanes * lanes;
-  gather(a, codes, rows, pitch);
-  Decoder decoder(a.format, packed.min_exponent);
-  for (int row = 0; row < rows; ++row) {
-    for (int k = 0; k < depth; k += lanes) {
-      const Words slack = decoder.decode(codes + row * pitch + k, packed.values + row * row_pitch + k);
-      hn::Store(hn::Mul(slack, splat(0x01010101)), words, packed.slacks + row * row_pitch + k);
-    }
+// Returns false if the codes are not integers.
+bool decode_integers(const Packed& packed, const std::uint32_t* codes, int count, float* values) {
+  if (packed.reading != Reading::integer && packed.reading != Reading::centred_bit) return false;
+  const Format& format = packed.codes.format;
+  const Ints sign = hn::Set(ints, format.is_signed() ? 1 << (format.bits() - 1) : 0);
+  const Ints mask = hn::Set(ints, (1 << format.bits()) - 1);
+  const Floats centre = hn::Set(floats, packed.reading == Reading::centred_bit ? 0.5F : 0.0F);
+  for (int i = 0; i < count; i += lanes) {
+    const Ints code = hn::And(hn::BitCast(ints, hn::Load(words, codes + i)), mask);
+    hn::Store(hn::ConvertTo(floats, hn::Sub(hn::Xor(code, sign), sign)) - centre, floats, values + i);
   }
-  packed.in_range = decoder.all_in_range();
+  return true;
 }
 
-void pack_panel(const Matrix& b, int depth, Packed& packed) {
+void pack_rows(int depth, Packed& packed) {
+  HWY_ALIGN std::uint32_t codes[tile_rows * tile_depth];
+  const Packed local = packed;  // Lets the compiler see that no store changes it.
+  const int rows = static_cast<int>(local.codes.rows);
+  const int pitch = (depth + lanes - 1) / lanes * lanes;
+  gather(local.codes, codes, rows, pitch);
+  Decoder decoder(local.codes.format, local);
+  for (int row = 0; row < rows; ++row) {
+    if (decode_integers(local, codes + row * pitch, depth, local.values + row * row_pitch)) continue;
+    for (int k = 0; k < depth; k += lanes) {
+      const auto scale = [&]() HWY_ATTR {
+        return hn::Set(floats, local.scales[row * max_blocks + k / local.scale_block]);
+      };
+      const Words slack = decoder.decode(codes + row * pitch + k, local.values + row * row_pitch + k, scale);
+      hn::Store(hn::Mul(slack, splat(0x01010101)), words, local.slacks + row * row_pitch + k);
+    }
+  }
+  decoder.report(packed);
+}
+
+void pack_panel(int depth, Packed& packed) {
   HWY_ALIGN std::uint32_t codes[tile_depth * width];
-  gather(b, codes, depth, width);
-  Decoder decoder(b.format, packed.min_exponent);
+  const Packed local = packed;
+  gather(local.codes, codes, depth, width);
+  if (decode_integers(local, codes, depth * width, local.values)) return;
+  Decoder decoder(local.codes.format, local);
   for (int k = 0; k < depth; ++k) {
     Words slacks = hn::Zero(words);
     for (int quarter = 3; quarter >= 0; --quarter) {
       const int at = k * width + quarter * lanes;
-      slacks = hn::Or(hn::ShiftLeft<8>(slacks), decoder.decode(codes + at, packed.values + at));
+      const auto scale = [&]() HWY_ATTR {
+        return hn::Load(floats, local.scales + k / local.scale_block * width + quarter * lanes);
+      };
+      slacks = hn::Or(hn::ShiftLeft<8>(slacks), decoder.decode(codes + at, local.values + at, scale));
     }
-    hn::Store(slacks, words, packed.slacks + k * lanes);
+    hn::Store(slacks, words, local.slacks + k * lanes);
   }
-  packed.in_range = decoder.all_in_range();
+  decoder.report(packed);
 }

@@ -1,7 +1,5 @@
-// The tuned path's loops over tiles, and its choice of kernel for each.
+// The tuned path's loops over tiles.
 #include "kernel/reducer.hpp"
-
-#include <hwy/aligned_allocator.h>
 
 #include <array>
 #include <bit>
@@ -9,71 +7,75 @@
 #include <cmath>
 #include <memory>
 #include <numeric>
-#include <stdexcept>
 #include <vector>
 
-#include "kernel/tuned/kernels.hpp"
+#include "kernel/tuned/double_reducer.hpp"
+#include "kernel/tuned/tile_runner.hpp"
 #include "support/integer.hpp"
 
 namespace lastbit::internal {
 namespace tuned {
 namespace {
 
-// Grows to the largest size asked for, and is aligned for any vector.
-template <typename T>
-class Scratch {
- public:
-  T* reserve(std::int64_t count) {
-    if (count > size_) {
-      memory_ = hwy::AllocateAligned<T>(count);
-      if (!memory_) throw std::bad_alloc();
-      std::fill_n(memory_.get(), count, T{});
-      size_ = count;
-    }
-    return memory_.get();
-  }
+bool is_rdna_rule(const Arithmetic& rule) {
+  return std::holds_alternative<OnesComplement>(rule) || std::holds_alternative<FlooredGroups>(rule);
+}
 
- private:
-  hwy::AlignedFreeUniquePtr<T[]> memory_;
-  std::int64_t size_ = 0;
+// What stands for a NaN of the kernels in the result: its bits that are kept, and those that are set.
+struct NanRule {
+  std::uint32_t kept = 0;
+  std::uint32_t set = 0x7fffffff;
 };
+
+NanRule nan_rule_of(const Instruction& instruction) {
+  const Arithmetic& rule = instruction.unit->arithmetic;
+  if (std::holds_alternative<IntegerSum>(rule)) return {.kept = ~0U, .set = 0};
+  if (is_rdna_rule(rule)) return {.kept = ~0U, .set = 0x00400000};
+  const bool cdna3 = std::holds_alternative<LateC>(rule);
+  return cdna3 || !instruction.nan_is_known() ? NanRule{.set = 0xffc00000} : NanRule{};
+}
 
 class TunedReducer {
  public:
   TunedReducer(const Instruction& instruction, const Kernels& kernels)
-      : instruction_(instruction), kernels_(kernels), half_(instruction.accumulator() == formats::f16) {}
+      : instruction_(instruction),
+        kernels_(kernels),
+        runner_(instruction, kernels),
+        half_(instruction.accumulator() == formats::f16) {
+    const UnitInfo& unit = instruction.unit->info;
+    for (std::uint64_t code = 0; instruction.is_scaled() && code < scale_values_.size(); ++code)
+      scale_values_[code] = held_accumulator(encode(decode(code, unit.scale), formats::f32).code, false);
+  }
 
   void run(const Chain& chain, std::span<std::uint64_t> codes) {
-    const auto [left, right] = load(chain, codes, half_);
-    for (std::int64_t k = 0; k < left.columns; k += tile_depth) {
-      const std::int64_t depth = std::min<std::int64_t>(tile_depth, left.columns - k);
-      run_slice(left.window(0, k, left.rows, depth), right.window(k, 0, depth, right.columns),
-                [&](Tile& tile, std::int64_t row, std::int64_t panel) {
-                  tile.accumulators = sums_of(row, panel);
-                  run_any_tile(tile);
-                });
+    const Chain whole = load(chain, codes, half_);
+    for (std::int64_t k = 0; k < whole.a.columns; k += tile_depth) {
+      const std::int64_t depth = std::min<std::int64_t>(tile_depth, whole.a.columns - k);
+      run_slice(whole, k, depth, [&](Tile& tile, std::int64_t row, std::int64_t panel) {
+        tile.accumulators = sums_of(row, panel);
+        runner_.run(tile, turned_);
+      });
     }
-    store(codes, half_);
+    store(codes, half_, nan_rule_of(instruction_));
   }
 
   void run_promoted(const Chain& chain, ChainPromotion promotion, std::span<std::uint64_t> codes) {
-    const auto [left, right] = load(chain, codes, false);
+    const Chain whole = load(chain, codes, false);
     if (turned_) promotion = turned(promotion);
     // A chain that ends within its tile needs no place of its own for each element.
     const bool within_tile = promotion.every <= tile_depth;
     const std::int64_t count = within_tile ? std::int64_t{tile_rows} * kernels_.width : sum_count();
     float* chains = chains_.reserve(count);
-    for (std::int64_t k = 0, depth = 0; k < left.columns; k += depth) {
-      const std::int64_t rest = std::min(promotion.every - k % promotion.every, left.columns - k);
+    for (std::int64_t k = 0, depth = 0; k < whole.a.columns; k += depth) {
+      const std::int64_t rest = std::min(promotion.every - k % promotion.every, whole.a.columns - k);
       depth = std::min<std::int64_t>(tile_depth, rest);
-      run_slice(left.window(0, k, left.rows, depth), right.window(k, 0, depth, right.columns),
-                [&](Tile& tile, std::int64_t row, std::int64_t panel) {
-                  tile.accumulators = chains + (within_tile ? 0 : sums_of(row, panel) - sums_of(0, 0));
-                  run_any_tile(tile);
-                  if (depth == rest) promote_tile(promotion, k / promotion.every, tile, row, panel);
-                });
+      run_slice(whole, k, depth, [&](Tile& tile, std::int64_t row, std::int64_t panel) {
+        tile.accumulators = chains + (within_tile ? 0 : sums_of(row, panel) - sums_of(0, 0));
+        runner_.run(tile, turned_);
+        if (depth == rest) promote_tile(promotion, k / promotion.every, tile, row, panel);
+      });
     }
-    store(codes, false);
+    store(codes, false, {});
   }
 
  private:
@@ -116,7 +118,7 @@ class TunedReducer {
   }
 
   // Lanes run along the columns. Every rule treats A and B alike, so a thin block is done as its transpose.
-  std::pair<Matrix, Matrix> load(const Chain& chain, std::span<std::uint64_t> codes, bool half) {
+  Chain load(const Chain& chain, std::span<std::uint64_t> codes, bool half) {
     const Matrix& a = chain.a;
     const Matrix& b = chain.b;
     turned_ = round_up(a.rows, kernels_.width) * b.columns < round_up(b.columns, kernels_.width) * a.rows / 2;
@@ -125,63 +127,67 @@ class TunedReducer {
     std::fill_n(sums_.reserve(sum_count()), sum_count(), 0.0F);
     // Most chains start from zero, which is quicker to see than to copy.
     if (std::reduce(codes.begin(), codes.end(), std::uint64_t{0}, std::bit_or{}) != 0) {
-      for_each_sum(codes, [half](std::uint64_t code, float& sum) {
-        sum = to_float(static_cast<std::uint32_t>(code), half);
-      });
+      for_each_sum(codes, [half](std::uint64_t code, float& sum) { sum = held_accumulator(code, half); });
     }
-    return turned_ ? std::pair(b.transposed(), a.transposed()) : std::pair(a, b);
+    return turned_
+               ? Chain{b.transposed(), a.transposed(), chain.scale_b.transposed(), chain.scale_a.transposed()}
+               : chain;
   }
 
-  void store(std::span<std::uint64_t> codes, bool half) {
+  void store(std::span<std::uint64_t> codes, bool half, NanRule nan) {
     std::fesetround(FE_TONEAREST);
-    for_each_sum(codes, [half](std::uint64_t& code, float sum) { code = to_code(sum, half); });
+    for_each_sum(codes, [half, nan](std::uint64_t& code, float sum) {
+      const auto bits = std::bit_cast<std::uint32_t>(sum);
+      code = half ? accumulator_code(sum, true) : std::isnan(sum) ? (bits & nan.kept) | nan.set : bits;
+    });
   }
 
-  void run_any_tile(const Tile& tile) {
-    std::visit([&](const auto& rule) { run_tile(rule, tile); }, instruction_.unit->arithmetic);
-  }
-
-  static float to_float(std::uint32_t code, bool half) {
-    if (half && code != 0)
-      code = static_cast<std::uint32_t>(encode(decode(code, formats::f16), formats::f32).code);
-    return std::bit_cast<float>(code);
-  }
-
-  static std::uint32_t to_code(float sum, bool half) {
-    const auto code = std::bit_cast<std::uint32_t>(sum);
-    if (half) return static_cast<std::uint32_t>(encode(decode(code, formats::f32), formats::f16).code);
-    return std::isnan(sum) ? static_cast<std::uint32_t>(nan_code(formats::f32)) : code;
-  }
-
-  [[nodiscard]] int min_exponent(const Format& format) const {
-    return (std::holds_alternative<ViaF16>(instruction_.unit->arithmetic) ? formats::f16 : format)
-        .min_exponent();
+  // The scales of `lines` lines from `first`, for the tile at `k`. Those of its padding are 1.
+  void pack_scales(const Matrix& scales, std::int64_t first, std::int64_t lines, std::int64_t k,
+                   int line_pitch, int block_pitch, float* values, Packed& packed) const {
+    packed.scale_block = instruction_.unit->info.scale_block;
+    if (packed.scale_block == 0) return;
+    packed.scales = values;
+    std::fill_n(values, std::max(tile_rows, kernels_.width) * max_blocks, 1.0F);
+    const std::int64_t start = k / packed.scale_block;
+    const std::int64_t blocks =
+        std::min<std::int64_t>(tile_depth / packed.scale_block, scales.columns - start);
+    for (std::int64_t line = 0; line < lines; ++line) {
+      for (std::int64_t block = 0; block < blocks; ++block)
+        values[line * line_pitch + block * block_pitch] =
+            scale_values_[scales.at(first + line, start + block)];
+    }
   }
 
   // B's panels stay in the second-level cache while the rows of A pass by.
   template <typename RunTile>
-  void run_slice(const Matrix& a, const Matrix& b, const RunTile& run) {
+  void run_slice(const Chain& chain, std::int64_t k, std::int64_t count, const RunTile& run) {
+    constexpr std::int64_t scales_size = std::int64_t{max_width} * max_blocks;
     const std::int64_t width = kernels_.width;
-    const auto depth = static_cast<int>(round_up(a.columns, instruction_.k));
-    panels_.resize(ceil_div(b.columns, width));
+    const int depth = runner_.padded(count);
+    panels_.assign(ceil_div(columns_, width), runner_.packing(chain.b.format));
     float* values = b_values_.reserve(std::ssize(panels_) * depth * width);
     std::uint32_t* slacks = b_slacks_.reserve(std::ssize(panels_) * depth * width / 4);
+    float* scales = b_scales_.reserve(std::ssize(panels_) * scales_size);
     for (std::int64_t panel = 0; panel < std::ssize(panels_); ++panel) {
-      panels_[panel] = {.values = values + panel * depth * width,
-                        .slacks = slacks + panel * depth * width / 4,
-                        .min_exponent = min_exponent(b.format)};
-      const std::int64_t columns = std::min(width, b.columns - panel * width);
-      kernels_.pack_panel(b.window(0, panel * width, b.rows, columns), depth, panels_[panel]);
+      Packed& packed = panels_[panel];
+      packed.codes = chain.b.window(k, panel * width, count, std::min(width, columns_ - panel * width));
+      packed.values = values + panel * depth * width;
+      packed.slacks = slacks + panel * depth * width / 4;
+      pack_scales(chain.scale_b.transposed(), panel * width, packed.codes.columns, k, 1, kernels_.width,
+                  scales + panel * scales_size, packed);
+      kernels_.pack_panel(depth, packed);
     }
 
-    const std::int64_t packed_size = std::min<std::int64_t>(a.rows, tile_rows) * row_pitch;
-    Tile tile{.a = {.values = a_values_.reserve(packed_size),
-                    .slacks = a_slacks_.reserve(packed_size),
-                    .min_exponent = min_exponent(a.format)},
-              .last = depth};
-    for (std::int64_t row = 0; row < a.rows; row += tile_rows) {
-      tile.rows = static_cast<int>(std::min<std::int64_t>(tile_rows, a.rows - row));
-      kernels_.pack_rows(a.window(row, 0, tile.rows, a.columns), depth, tile.a);
+    const std::int64_t packed_size = std::min<std::int64_t>(rows_, tile_rows) * row_pitch;
+    Tile tile{.a = runner_.packing(chain.a.format), .last = depth};
+    tile.a.values = a_values_.reserve(packed_size);
+    tile.a.slacks = a_slacks_.reserve(packed_size);
+    for (std::int64_t row = 0; row < rows_; row += tile_rows) {
+      tile.rows = static_cast<int>(std::min<std::int64_t>(tile_rows, rows_ - row));
+      tile.a.codes = chain.a.window(row, k, tile.rows, count);
+      pack_scales(chain.scale_a, row, tile.rows, k, max_blocks, 1, a_scales_.reserve(scales_size), tile.a);
+      kernels_.pack_rows(depth, tile.a);
       for (std::int64_t panel = 0; panel < std::ssize(panels_); ++panel) {
         tile.b = panels_[panel];
         run(tile, row, panel);
@@ -189,47 +195,18 @@ class TunedReducer {
     }
   }
 
-  // The kernels are behind pointers, so no compiler can move their arithmetic across a change of mode.
-  void run_steps(Fused rule, bool interleaved, const Tile& tile) const {
-    rule.step_products = instruction_.step_products();
-    const Step step{.rule = rule, .interleaved = interleaved};
-    std::fesetround(step.biased() ? FE_DOWNWARD : FE_TOWARDZERO);
-    if (kernels_.fused_narrow(step, tile)) return;
-    std::fesetround(FE_TOWARDZERO);
-    kernels_.fused_wide(step, tile);
-  }
-
-  void run_tile(const Fused& rule, const Tile& tile) const { run_steps(rule, false, tile); }
-
-  void run_tile(const ViaF16& rule, const Tile& tile) {
-    const int count = tile.rows * kernels_.width;
-    Tile part = tile;
-    part.accumulators = partial_sums_.reserve(count);
-    for (part.first = tile.first; part.first < tile.last; part.first = part.last) {
-      part.last = part.first + instruction_.k;
-      std::fill_n(part.accumulators, count, 0.0F);
-      run_steps(rule.half, true, part);
-      std::fesetround(FE_TONEAREST);
-      kernels_.add_to(tile.accumulators, part.accumulators, count, half_);
-    }
-  }
-
-  void run_tile(const Scalar& /*rule*/, const Tile& tile) const { kernels_.scalar_rule(tile, half_); }
-
-  template <typename Rule>
-  void run_tile(const Rule& /*rule*/, const Tile& /*tile*/) const {
-    throw std::logic_error("this rule has no vector kernel");
-  }
-
   Instruction instruction_;
   Kernels kernels_;
+  TileRunner runner_;
+  std::array<float, 256> scale_values_{};
   bool half_;
   bool turned_ = false;
   std::int64_t rows_ = 0;  // These two are of the block as it is computed.
   std::int64_t columns_ = 0;
   Scratch<float> sums_;    // [panel][row][width]
   Scratch<float> chains_;  // Zero between chains.
-  Scratch<float> partial_sums_;
+  Scratch<float> a_scales_;
+  Scratch<float> b_scales_;
   Scratch<float> a_values_;
   Scratch<float> b_values_;
   Scratch<std::uint32_t> a_slacks_;
@@ -237,9 +214,10 @@ class TunedReducer {
   std::vector<Packed> panels_;
 };
 
+// RDNA's 16-bit accumulators have no vector kernel.
 bool has_tiles(const Instruction& instruction) {
-  return best_kernels() != nullptr && instruction.unit->arithmetic.index() < 3 && !instruction.is_sparse() &&
-         !instruction.is_scaled();
+  return best_kernels() != nullptr &&
+         (!is_rdna_rule(instruction.unit->arithmetic) || instruction.accumulator() == formats::f32);
 }
 
 }  // namespace
@@ -247,12 +225,16 @@ bool has_tiles(const Instruction& instruction) {
 
 Reducer tuned_reducer(const Instruction& instruction) {
   if (!tuned::has_tiles(instruction)) return plain_reducer(instruction);
+  if (instruction.accumulator() == formats::f64)
+    return tuned::double_reducer(instruction, *tuned::best_kernels());
   return std::bind_front(&tuned::TunedReducer::run,
                          std::make_shared<tuned::TunedReducer>(instruction, *tuned::best_kernels()));
 }
 
 Promoter tuned_promoter(const Instruction& instruction) {
-  if (!tuned::has_tiles(instruction)) return {};
+  const bool into_f32 =
+      instruction.accumulator() == formats::f32 || instruction.accumulator() == formats::f16;
+  if (!tuned::has_tiles(instruction) || !into_f32 || instruction.is_scaled()) return {};
   return std::bind_front(&tuned::TunedReducer::run_promoted,
                          std::make_shared<tuned::TunedReducer>(instruction, *tuned::best_kernels()));
 }

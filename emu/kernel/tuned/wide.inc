@@ -21,51 +21,100 @@ HWY_INLINE Doubles nominal_power(Doubles x, Doubles least) {
                             hn::Max(binade_of(x), least));
 }
 
-HWY_INLINE void widen(const float* values, int count, Doubles least, double* wide, double* nominal) {
+HWY_INLINE Doubles load_wide(const float* values) {
+  return hn::PromoteTo(doubles, hn::LoadU(narrowed, values));
+}
+HWY_INLINE void store_narrowed(Doubles x, float* values) {
+  hn::Store(hn::DemoteTo(narrowed, x), narrowed, values);
+}
+
+void widen(const float* values, int count, Doubles least, double* wide, double* nominal) {
   for (int i = 0; i < count; i += wide_lanes) {
-    const Doubles x = hn::PromoteTo(doubles, hn::LoadU(narrowed, values + i));
+    const Doubles x = load_wide(values + i);
     hn::Store(x, doubles, wide + i);
     hn::Store(nominal_power(x, least), doubles, nominal + i);
   }
 }
 
+// The two ends of a fused step: its exponent, and the rounding of its sum.
+class WideResult {
+ public:
+  explicit WideResult(const Fused& rule)
+      : floor_(power_of_two(rule.floor_exponent)),
+        grid_(power_of_two(-rule.aligned_bits)),
+        last_place_(power_of_two(-rule.result_bits)),
+        smallest_normal_(power_of_two(rule.nearest ? -14 : -126)),
+        overflow_(power_of_two(rule.nearest ? 16 : 128)),
+        nearest_(rule.nearest) {}
+
+  // 2^E, before the products have had their say.
+  [[nodiscard]] HWY_INLINE Doubles top_of(Doubles c) const {
+    return hn::Max(floor_, nominal_power(c, smallest_normal_));
+  }
+
+  // What turns a term into units of the grid.
+  [[nodiscard]] HWY_INLINE Doubles scale_for(Doubles top) const { return reciprocal_of_power(top * grid_); }
+
+  [[nodiscard]] HWY_INLINE Doubles finish(Doubles sum) const {
+    const Doubles place = hn::Mul(hn::Min(hn::Max(binade_of(sum), smallest_normal_), overflow_), last_place_);
+    const Doubles places = hn::Mul(sum, reciprocal_of_power(place));
+    const Doubles rounded = hn::Mul(nearest_ ? hn::Round(places) : hn::Trunc(places), place);
+    const Doubles infinity = hn::CopySignToAbs(hn::Inf(doubles), rounded);
+    // Adding +0 turns -0 into +0.
+    return hn::IfThenElse(hn::Ge(hn::Abs(rounded), overflow_), infinity, hn::Add(rounded, hn::Zero(doubles)));
+  }
+
+ private:
+  Doubles floor_;
+  Doubles grid_;
+  Doubles last_place_;
+  Doubles smallest_normal_;
+  Doubles overflow_;
+  bool nearest_;
+};
+
 class WideStep {
  public:
   explicit WideStep(const Step& step, const Tile& tile)
-      : floor_(power_of_two(step.rule.floor_exponent)),
-        grid_(power_of_two(-step.rule.aligned_bits)),
-        last_place_(power_of_two(-step.rule.result_bits)),
-        smallest_normal_(power_of_two(step.rule.nearest ? -14 : -126)),
-        overflow_(power_of_two(step.rule.nearest ? 16 : 128)),
+      : result_(step.rule),
         least_a_(power_of_two(tile.a.min_exponent)),
         least_b_(power_of_two(tile.b.min_exponent)),
         products_(step.rule.step_products),
-        nearest_(step.rule.nearest),
         interleaved_(step.interleaved) {}
 
-  void load_panel(const float* b) {
+  // Here and in run(), the scales may be null.
+  void load_panel(const float* b, const float* scales) {
     for (int i = 0; i < products_; ++i) {
       widen(b + Step::product(interleaved_, i) * width, width, least_b_, b_ + i * width,
             b_nominal_ + i * width);
     }
+    for (int i = 0; scales != nullptr && i < products_ * width; i += wide_lanes)
+      apply_scale(load_wide(scales + i % width), b_ + i, b_nominal_ + i);
   }
 
-  void run(const float* a, float* row) {
+  void run(const float* a, const float* scale, float* row) {
     // It may read past the step, into the padding of the packed row.
     widen(a, Step::product(interleaved_, products_), least_a_, a_, a_nominal_);
+    for (int i = 0; scale != nullptr && i < products_; i += wide_lanes)
+      apply_scale(hn::Set(doubles, *scale), a_ + i, a_nominal_ + i);
     run_half_row(0, row);
     run_half_row(width / 2, row);
   }
 
  private:
+  static HWY_INLINE void apply_scale(Doubles scale, double* values, double* nominal) {
+    hn::Store(hn::Load(doubles, values) * scale, doubles, values);
+    hn::Store(hn::Load(doubles, nominal) * nominal_power(scale, hn::Zero(doubles)), doubles, nominal);
+  }
+
   HWY_INLINE void run_half_row(int column, float* row) const {
     Doubles sum[4];
     Doubles top[4];
     Doubles scale[4];
 #pragma GCC unroll 4
     for (int q = 0; q < 4; ++q) {
-      sum[q] = hn::PromoteTo(doubles, hn::Load(narrowed, row + column + q * wide_lanes));
-      top[q] = hn::Max(floor_, nominal_power(sum[q], smallest_normal_));
+      sum[q] = load_wide(row + column + q * wide_lanes);
+      top[q] = result_.top_of(sum[q]);
     }
     for (int i = 0; i < products_; ++i) {
       const Doubles factor = hn::Set(doubles, a_nominal_[Step::product(interleaved_, i)]);
@@ -77,7 +126,7 @@ class WideStep {
     }
 #pragma GCC unroll 4
     for (int q = 0; q < 4; ++q) {
-      scale[q] = reciprocal_of_power(hn::Mul(top[q], grid_));
+      scale[q] = result_.scale_for(top[q]);
       sum[q] = hn::Trunc(hn::Mul(sum[q], scale[q]));
     }
     for (int i = 0; i < products_; ++i) {
@@ -90,25 +139,11 @@ class WideStep {
     }
 #pragma GCC unroll 4
     for (int q = 0; q < 4; ++q) {
-      const Doubles result = finish(hn::Mul(sum[q], reciprocal_of_power(scale[q])));
-      hn::Store(hn::DemoteTo(narrowed, result), narrowed, row + column + q * wide_lanes);
+      store_narrowed(result_.finish(sum[q] * reciprocal_of_power(scale[q])), row + column + q * wide_lanes);
     }
   }
 
-  [[nodiscard]] HWY_INLINE Doubles finish(Doubles sum) const {
-    const Doubles place = hn::Mul(hn::Min(hn::Max(binade_of(sum), smallest_normal_), overflow_), last_place_);
-    const Doubles places = hn::Mul(sum, reciprocal_of_power(place));
-    const Doubles rounded = hn::Mul(nearest_ ? hn::Round(places) : hn::Trunc(places), place);
-    const Doubles infinity = hn::CopySignToAbs(hn::Inf(doubles), rounded);
-    // Adding +0 turns -0 into +0.
-    return hn::IfThenElse(hn::Ge(hn::Abs(rounded), overflow_), infinity, hn::Add(rounded, hn::Zero(doubles)));
-  }
-
-  Doubles floor_;
-  Doubles grid_;
-  Doubles last_place_;
-  Doubles smallest_normal_;
-  Doubles overflow_;
+  WideResult result_;
   Doubles least_a_;
   Doubles least_b_;
   HWY_ALIGN double a_[max_fused_products];
@@ -116,7 +151,6 @@ class WideStep {
   HWY_ALIGN double b_[max_fused_products * width];
   HWY_ALIGN double b_nominal_[max_fused_products * width];
   int products_;
-  bool nearest_;
   bool interleaved_;
 };
 
@@ -125,8 +159,12 @@ void fused_wide(const Step& step, const Tile& tile) {
   const int products = step.rule.step_products;
   for (int index = tile.first / products; index < tile.last / products; ++index) {
     const int k = step.start(index);
-    wide.load_panel(tile.b.values + k * width);
-    for (int row = 0; row < tile.rows; ++row)
-      wide.run(tile.a.values + row * row_pitch + k, tile.accumulators + row * width);
+    // With scales, a step is one block.
+    const bool scaled = tile.a.scales != nullptr;
+    wide.load_panel(tile.b.values + k * width, scaled ? tile.b.scales + index * width : nullptr);
+    for (int row = 0; row < tile.rows; ++row) {
+      wide.run(tile.a.values + row * row_pitch + k,
+               scaled ? tile.a.scales + row * max_blocks + index : nullptr, tile.accumulators + row * width);
+    }
   }
 }
