@@ -104,6 +104,7 @@ add_library(lastbit STATIC
   case/ptx_form.cpp
   case/recording.cpp
   case/register_model.cpp
+  case/sparse_model.cpp
   case/suite.cpp
   case/suite_elementwise.cpp
   case/suite_kernels.cpp

@@ -4,6 +4,7 @@
 
 #include "case/ptx_form.hpp"
 #include "case/register_model.hpp"
+#include "case/sparse_model.hpp"
 #include "lastbit/cast.hpp"
 #include "lastbit/conv.hpp"
 #include "lastbit/gemm.hpp"
@@ -61,6 +62,10 @@ CaseModel product_model(const Recording& recording, int threads, Path path) {
   const Case& description = recording.description();
   if (!description.runner.empty() && !is_listed(description.runner, "ptx kernel")) {
     fail("the order in which {} sums is not known", printable(description.runner));
+  }
+  if (description.inputs.contains("metadata") && setting_or(description, "transpose_b", false)) {
+    require_understood(recording, "transpose_b", "a b acc_init metadata");
+    return sparse_model(recording);
   }
   require_understood(recording, "acc_format transpose_a transpose_b", "a b acc_init scale_a scale_b");
   GemmOptions options{.arch = description.arch,

@@ -27,6 +27,20 @@ TEST(ExactDot, KeepsWhatADoubleWouldLose) {
   EXPECT_EQ(exact_bf16_dot({0x1p-53, 0x1p-100}, {1, 0x1p-100}, 1).nearest, 1 + 0x1p-52);
 }
 
+TEST(ExactDot, TakesDoublesAndIntegers) {
+  const auto dot = [](const Format& format, std::uint64_t a, std::uint64_t b, std::uint64_t c) {
+    return internal::exact_dot(std::array{decode(a, format)}, std::array{decode(b, format)},
+                               decode(c, format));
+  };
+  EXPECT_EQ(dot(f64, 0x3ff0000000000001, 0x3ff0000000000001, 0xbff0000000000002).hex, "0x1p-104");
+  EXPECT_EQ(dot(f64, 0x7fe0000000000000, 0x7fe0000000000000, 0).hex, "0x1p+2046");
+  EXPECT_EQ(dot(f64, 1, 0x7ff0000000000000, 0).hex, "inf");
+  // One and a half of the least subnormal, and then just under that.
+  EXPECT_EQ(dot(f64, 3, 0x3fe0000000000000, 0).nearest, 0x2p-1074);
+  EXPECT_EQ(dot(f64, 0x8000000000000001, 0x3fe0000000000001, 2).nearest, 0x1p-1074);
+  EXPECT_EQ(dot(s8, 0x80, 0x7f, 0xff).nearest, -128 * 127 - 1);
+}
+
 TEST(ExactDot, CombinesSpecialsAsIeeeDoes) {
   EXPECT_EQ(exact_bf16_dot({HUGE_VAL, 1}, {-1, 1}).hex, "-inf");
   EXPECT_EQ(exact_bf16_dot({HUGE_VAL}, {0}).hex, "nan");

@@ -1,6 +1,10 @@
+#include "exact/value.hpp"
 #include "support/hard_inputs.hpp"
 #include "support/oracle.hpp"
 #include "support/testing.hpp"
+#include "unit/dot.hpp"
+#include "unit/loss.hpp"
+#include "unit/select.hpp"
 
 namespace lastbit::test {
 namespace {
@@ -34,6 +38,37 @@ TEST(PlainPath, EqualsTheOracleForEveryUnitShapeAndStyle) {
 
 RC_GTEST_PROP(PlainPath, EqualsTheOracleOnLongChains, ()) {
   RC_ASSERT(plain_equals_oracle(draw_any_hard_case(2, 2, 300)));
+}
+
+// One step against the exact sum. Normal values keep clear of flushes and of the exponent floor.
+TEST(Losses, CoverAStepAndItsTraceEndsInItsResult) {
+  std::uint64_t seed = 0;
+  for (const UnitInfo& unit : units()) {
+    if (!unit.a.is_float() || unit.a == f64 || unit.scale_block != 0) continue;
+    const HardCase one = hard_case(unit, unit.shapes[0], Style::normal, 1, 1, 32, ++seed);
+    const internal::Instruction instruction =
+        internal::select_instruction(unit.arch, one.options.instruction, unit.a, unit.b, unit.accumulator);
+    std::vector<Number> a;
+    std::vector<Number> b;
+    double sum = 0;
+    double weight = 0;
+    for (int k = 0; k < instruction.step_products(); ++k) {
+      a.push_back(decode(one.a.bits(k), unit.a));
+      b.push_back(decode(one.b.bits(k), unit.b));
+      sum += one.a.value(k) * one.b.value(k);
+      weight += internal::weight_of(a[k], unit.a) * internal::weight_of(b[k], unit.b);
+    }
+    internal::Trace trace;
+    const std::uint64_t code = run_chain(instruction, a, b, 0, {}, &trace);
+    const internal::Losses losses = losses_of(instruction);
+    // The steps of zeros that fill the instruction can round again.
+    const double steps = 1.0 * instruction.k / instruction.step_products();
+    EXPECT_NEAR(to_double(code, unit.accumulator), sum,
+                (instruction.k * losses.term + steps * losses.result) * weight)
+        << unit.name;
+    ASSERT_FALSE(trace.empty()) << unit.name;
+    EXPECT_EQ(encode(trace.back().after, unit.accumulator).code, code) << unit.name;
+  }
 }
 
 }  // namespace
