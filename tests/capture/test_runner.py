@@ -273,13 +273,16 @@ def test_the_model_computes_every_case_that_it_does_not_decline(lastbit):
     for name, case in CASES.items():
         output = Tensor(case.output["format"], tuple(case.output["shape"]), bytes(byte_size(case.output)))
         provenance = {"origin": "model", "device": "none", "source": "this test", "method": "zeros"}
-        data = recording_bytes(case.fields | {"arch": "sm90"}, provenance, {"d": output})
+        arch = (
+            "sm120" if case.fields.get("min_sm") == 120 else "sm89" if name.startswith("mma-sp") else "sm90"
+        )
+        data = recording_bytes(case.fields | {"arch": arch}, provenance, {"d": output})
         Path(f"{name}.lbrec").write_bytes(data)
     declined = {
         Path(one["file"]).stem for one in lastbit.json("replay .", 1)["recordings"] if one["not_judged"]
     }
     unmodelled = (
-        r"\.(approx|full)\.|^cublaslt|^cudnn|^torch.(conv|gemm|m..imum|fmod|pow)|mma.*(-sp|s32|f64|f4|f8f6)"
+        r"\.(approx|full)\.|^cublaslt|^cudnn|^torch.(conv|gemm|m..imum|fmod|pow)|wgmma-sp|sp.*e[45]m"
     )
     assert declined == {name for name in CASES if re.search(unmodelled, name)}
 

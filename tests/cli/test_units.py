@@ -1,7 +1,10 @@
 """The integer, block-scaled, sparse, f64 and AMD units from the command line, against NumPy."""
 
+import json
+
 import numpy as np
 import pytest
+from safetensors.numpy import save_file
 
 E2M1 = np.array([0, 0.5, 1, 1.5, 2, 3, 4, 6])
 E2M1 = np.concatenate([E2M1, -E2M1])
@@ -82,6 +85,32 @@ def test_a_sparse_instruction_takes_only_an_a_that_it_can_store(lastbit, random)
             f"gemm a.npy b.npy -o e.npy --arch a10g --instruction mma.sp --path {path}",
             "in row 5, too few of k = 40 to 43 are zero",
         )
+
+
+def test_replay_places_a_stored_half_by_its_metadata(lastbit, random):
+    a, b = (random.integers(-8, 9, shape).astype("f2") for shape in [(2, 16, 16), (2, 8, 32)])
+    c = random.integers(-8, 9, (2, 16, 8)).astype("f4")
+    # In every row, the groups take turns to store their places 1 and 2, and 0 and 3.
+    met = (np.arange(0, 32, 8)[:, None] + [1, 2, 4, 7]).ravel()
+    d = (c + a @ b[:, :, met].transpose(0, 2, 1)).astype("f4")
+    tensors = {"a": a, "b": b, "acc_init": c, "metadata": np.full((2, 32, 1), 0xC9C9C9C9, "u4"), "d": d}
+    described = {
+        name: {"format": f"{array.dtype.kind}{8 * array.itemsize}", "shape": array.shape}
+        for name, array in tensors.items()
+    }
+    case = {
+        "op": "mma",
+        "arch": "sm86",
+        "transpose_b": True,
+        "output": described.pop("d"),
+        "inputs": described,
+    }
+    case["instruction"] = "mma.sp.sync.aligned.m16n8k32.row.col.f32.f16.f16.f32"
+    provenance = {"origin": "model", "device": "none", "source": "this test", "method": "NumPy"}
+    metadata = {"lastbit_recording": "1", "case": json.dumps(case), "provenance": json.dumps(provenance)}
+    save_file(tensors, "tile.lbrec", metadata)
+    (recording,) = lastbit.json("replay tile.lbrec")["recordings"]
+    assert (recording["elements"], recording["mismatches"]) == (256, 0)
 
 
 @pytest.mark.parametrize("arch", ["a100", "mi250x"])
