@@ -281,9 +281,7 @@ def test_the_model_computes_every_case_that_it_does_not_decline(lastbit):
     declined = {
         Path(one["file"]).stem for one in lastbit.json("replay .", 1)["recordings"] if one["not_judged"]
     }
-    unmodelled = (
-        r"\.(approx|full)\.|^cublaslt|^cudnn|^torch.(conv|gemm|m..imum|fmod|pow)|wgmma-sp|sp.*e[45]m"
-    )
+    unmodelled = r"\.(approx|full)\.|^cublaslt|^cudnn|^torch.(conv|gemm|m..imum|fmod|pow)|wgmma-sp|sp.*e[45]m"
     assert declined == {name for name in CASES if re.search(unmodelled, name)}
 
 

@@ -52,8 +52,8 @@ RC_GTEST_PROP(Reference, EqualsATripleLoop, ()) {
   const Shape size{draw(1, 9), draw(1, 20), draw(1, 200)};
   const Tensor a = internal::normal_tensor(e4m3, {size[0], size[2]}, draw_seed());
   const Tensor b = internal::normal_tensor(e4m3, {size[2], size[1]}, draw_seed());
-  const internal::Reference reference =
-      reference_product(internal::Matrix::of(a, 0), internal::Matrix::of(b, 0));
+  internal::Reference reference(size[0], size[1]);
+  reference.add_product(internal::Matrix::of(a, 0), internal::Matrix::of(b, 0), {});
   const auto lifted = [](double x) { return x == 0 ? 0 : std::max(std::abs(x), 0x1p-6); };
   const std::int64_t i = draw(0, size[0] - 1);
   const std::int64_t j = draw(0, size[1] - 1);
