@@ -4,7 +4,7 @@
 build_packages=(g++ cmake ninja-build libboost-dev libhwy-dev libfmt-dev libcli11-dev nlohmann-json3-dev
   libmpfr-dev libboost-context-dev zlib1g-dev)
 test_packages=(libgtest-dev libgmock-dev librapidcheck-dev libbenchmark-dev libopenblas-dev python3 python3-venv
-  libeigen3-dev python3-dev xz-utils)
+  libeigen3-dev libonnx-testdata time python3-dev xz-utils)
 
 install_packages() {
   if ! command -v apt-get >/dev/null; then

@@ -76,7 +76,11 @@ ProvenBound::Finding ProvenBound::judge(std::uint64_t got, const Sum& sum, const
   const double weight =
       factor * (sum.weight == 0 ? 0 : std::max(sum.weight, least_weight_)) + affine.addend_weight;
   const double allowed = weight == 0 ? 0 : growth_ * weight + outer_.underflow * std::max(1.0, factor);
-  if (decode(got, out_).is_zero() && is_clamped(problem_.epilogue, truth)) return {.allowed = allowed};
+  if (problem_.epilogue.relu) {
+    const double value = to_double(got, out_);
+    if (value == 0 && is_clamped(problem_.epilogue, truth)) return {.allowed = allowed};
+    if (is_clamped(problem_.epilogue, value)) return {.error = std::abs(value), .possible = false};
+  }
 
   // The least magnitude in the output that may stand for an overflow on the way there.
   double largest = largest_value(problem_.work_format()) *

@@ -64,8 +64,9 @@ void screen_block(const Problem& problem, const Block& block, const Matrix& got,
       const Affine affine = has_epilogue ? affines.at(row, column) : Affine{};
       const double weight = std::abs(affine.factor) * sum.weight + affine.addend_weight;
       // Most elements are within the bound and less suspect than those kept, by their plain distance alone.
-      const double distance = std::abs(value_of(decode(code, got.format)) - affine.of(sum.value));
-      if (distance < weight * std::min(bound.growth(), result.least_kept())) continue;
+      const double value = value_of(decode(code, got.format));
+      const double innocent = weight * std::min(bound.growth(), result.least_kept());
+      if (std::abs(value - affine.of(sum.value)) < innocent && !is_clamped(problem.epilogue, value)) continue;
 
       const ProvenBound::Finding finding = bound.judge(code, sum, affine);
       if (!finding.possible) ++result.impossible;

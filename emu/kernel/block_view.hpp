@@ -18,7 +18,7 @@ class BlockView {
     for (std::int64_t i = 0; i < block.rows; ++i)
       rows_.push_back(base + problem.rows.offset(block.row + i, strides));
     for (std::int64_t j = 0; j < block.columns; ++j)
-      columns_.push_back(problem.columns.offset(block.column + j, strides));
+      add_column(problem.columns.offset(block.column + j, strides));
   }
 
   /// The tensor is [batch,M,N].
@@ -26,7 +26,7 @@ class BlockView {
     const Shape& strides = tensor.strides();
     for (std::int64_t i = 0; i < block.rows; ++i)
       rows_.push_back(block.batch * strides[0] + (block.row + i) * strides[1]);
-    for (std::int64_t j = 0; j < block.columns; ++j) columns_.push_back((block.column + j) * strides[2]);
+    for (std::int64_t j = 0; j < block.columns; ++j) add_column((block.column + j) * strides[2]);
   }
 
   [[nodiscard]] const std::vector<std::int64_t>& row_offsets() const { return rows_; }
@@ -56,17 +56,27 @@ class BlockView {
   /// `data` is the tensor's.
   template <typename Code>
   void write_row(std::byte* data, std::size_t row, const Code* codes) const {
-    with_word_type(tensor_->format().bytes(),
-                   [=, start = rows_[row], columns = std::span(columns_)]<typename Word>(Word) {
-                     for (std::size_t j = 0; j < columns.size(); ++j)
-                       store_word(data, start + columns[j], static_cast<Word>(codes[j]));
-                   });
+    with_word_type(format().bytes(), [&]<typename Word>(Word) {
+      for (const Span& run : runs_) {
+        std::byte* start = data + (rows_[row] + columns_[run.first]) * std::int64_t{sizeof(Word)};
+        const Code* from = codes + run.first;
+        for (std::int64_t j = 0, count = run.count; j < count; ++j)
+          store_word(start, j, static_cast<Word>(from[j]));
+      }
+    });
   }
 
  private:
+  void add_column(std::int64_t offset) {
+    if (columns_.empty() || offset != columns_.back() + 1) runs_.push_back({std::ssize(columns_), 0});
+    ++runs_.back().count;
+    columns_.push_back(offset);
+  }
+
   const Tensor* tensor_;
   std::vector<std::int64_t> rows_;
   std::vector<std::int64_t> columns_;
+  std::vector<Span> runs_;  // Of columns that lie side by side.
 };
 
 }  // namespace lastbit::internal

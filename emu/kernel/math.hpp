@@ -71,6 +71,23 @@ inline void convert_codes(std::span<std::uint64_t> codes, const Format& from, co
   for (std::uint64_t& code : codes) code = encode(decode(code, from), to).code;
 }
 
+/// Rounds each code to `via`, and leaves it in its own format.
+inline void round_codes(std::span<std::uint64_t> codes, const Format& format, const Format& via, Path path) {
+  // Within the normal binades of `via` but the last, that is an addition and a mask.
+  const int drop = format.fraction_bits - via.fraction_bits;
+  const bool quick = path == Path::tuned && format == formats::f32 && drop > 0 &&
+                     via.min_exponent() >= format.min_exponent();
+  const std::uint64_t low = quick ? static_cast<std::uint64_t>(via.min_exponent() + format.bias) << 23 : 0;
+  const std::uint64_t span = quick ? static_cast<std::uint64_t>((1 << via.exponent_bits) - 3) << 23 : 0;
+  for (std::uint64_t& code : codes) {
+    if ((code & 0x7fffffff) - low < span) {
+      code = (code + detail::low_bits(drop - 1) + (code >> drop) % 2) >> drop << drop;
+    } else {
+      code = encode(decode(encode(decode(code, format), via).code, via), format).code;
+    }
+  }
+}
+
 /// A scaled sum is `value` times `factor`. That last multiplication is left open, since it may be fused.
 struct ScaledSum {
   std::uint64_t value;

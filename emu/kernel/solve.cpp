@@ -40,9 +40,7 @@ class BlockSolver {
 
  private:
   void round_partials(std::span<std::uint64_t> codes) const {
-    if (!plan_.partial_format) return;
-    convert_codes(codes, plan_.sum_format, *plan_.partial_format);
-    convert_codes(codes, *plan_.partial_format, plan_.sum_format);
+    if (plan_.partial_format) round_codes(codes, plan_.sum_format, *plan_.partial_format, path_);
   }
 
   // A butterfly adds slices half their number apart first, which is a tree over the reversed indices.
@@ -135,6 +133,13 @@ class BlockSolver {
   std::vector<Codes> parts_;
 };
 
+std::int64_t largest_block(const Problem& problem, const Plan& plan, Path path, bool holds_every_slice) {
+  if (holds_every_slice) return plan.slices.size() > 1024 ? 8 : 64;
+  if (path == Path::plain) return 64;
+  // With few terms, it matters more that the sums stay in the cache than that operands are decoded seldom.
+  return problem.k <= 128 ? 256 : 512;
+}
+
 // A block decodes its own operands, so large ones are cheaper; but each thread needs several to stay busy.
 BlockGrid plan_blocks(const Problem& problem, std::int64_t largest, int threads) {
   constexpr std::int64_t smallest = 64;
@@ -157,11 +162,8 @@ void solve_blocks(const Problem& problem, const Execution& execution, Tensor& d,
   const std::int64_t worthwhile =
       1 + d.size() / ceil_div(products_per_thread, problem.k + problem.instruction.k);
   const int threads = static_cast<int>(std::min<std::int64_t>(thread_count(execution.threads), worthwhile));
-  // A search for merge orders holds every slice of a block at once.
-  const std::int64_t largest = toward != nullptr               ? (plan.slices.size() > 1024 ? 8 : 64)
-                               : execution.path == Path::tuned ? 512
-                                                               : 64;
-  const BlockGrid grid = plan_blocks(problem, largest, threads);
+  const BlockGrid grid =
+      plan_blocks(problem, largest_block(problem, plan, execution.path, toward != nullptr), threads);
   std::byte* data = d.mutable_data();
 
   const auto make_task = [&]() -> Task {

@@ -5,6 +5,7 @@ add_executable(lastbit_bench
   cast.cpp
   gemm.cpp
   lanes.cpp
+  kernel.cpp
   main.cpp
   op.cpp
   units.cpp

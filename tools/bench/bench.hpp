@@ -18,6 +18,7 @@ void add_cast_benchmarks();
 void add_gemm_benchmarks();
 void add_lanes_benchmarks();
 void add_unit_benchmarks();
+void add_kernel_benchmarks();
 void add_op_benchmarks();
 
 }  // namespace lastbit::bench

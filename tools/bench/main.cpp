@@ -57,6 +57,7 @@ int main(int argc, char** argv) {
   lastbit::bench::add_gemm_benchmarks();
   lastbit::bench::add_lanes_benchmarks();
   lastbit::bench::add_unit_benchmarks();
+  lastbit::bench::add_kernel_benchmarks();
   lastbit::bench::add_op_benchmarks();
   benchmark::RunSpecifiedBenchmarks();
   benchmark::Shutdown();

@@ -9,6 +9,7 @@
 #include "support/parallel.hpp"
 #include "support/text.hpp"
 #include "tensor/interpret.hpp"
+#include "terminal.hpp"
 #include "unit/select.hpp"
 
 namespace lastbit::cli {
@@ -219,9 +220,9 @@ Convolution ConvArguments::convolution() const {
 void announce_kernel(const internal::Problem& problem) {
   const std::string flags = to_flags(problem.schedule);
   const Evidence& evidence = problem.kernel->evidence;
-  fmt::print(stderr, "{} is {} on {}\nevidence: {} ({})\n", problem.kernel->name,
-             flags.empty() ? "one chain" : flags, problem.instruction.unit->info.name,
-             to_string(evidence.level), evidence.source);
+  print(fmt::format("{} is {} on {}\nevidence: {} ({})\n", problem.kernel->name,
+                    flags.empty() ? "one chain" : flags, problem.instruction.unit->info.name,
+                    to_string(evidence.level), evidence.source));
 }
 
 }  // namespace lastbit::cli

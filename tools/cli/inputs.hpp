@@ -84,7 +84,7 @@ struct ConvArguments : ProductArguments {
   Text k_order{};
 };
 
-/// Says on standard error which schedule a named kernel stands for here, and how we know it.
+/// Prints which schedule a named kernel stands for here, and how we know it.
 void announce_kernel(const internal::Problem& problem);
 
 }  // namespace lastbit::cli
