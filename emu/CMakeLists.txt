@@ -99,6 +99,7 @@ add_library(lastbit STATIC
   case/fill.cpp
   case/generate.cpp
   case/generate_factors.cpp
+  case/instruction_name.cpp
   case/model.cpp
   case/patterns.cpp
   case/ptx_form.cpp
@@ -111,14 +112,20 @@ add_library(lastbit STATIC
   case/suite_matrix.cpp
 
   check/accuracy.cpp
+  check/accuracy_summary.cpp
   check/affine.cpp
   check/bound.cpp
   check/check_cast.cpp
   check/check_gemm.cpp
   check/check_op.cpp
+  check/compare_archs.cpp
+  check/conclusion.cpp
   check/difference.cpp
   check/judge.cpp
+  check/map.cpp
+  check/merge.cpp
   check/replay.cpp
+  check/reproducer.cpp
   check/sample.cpp
   check/screen.cpp
   check/terms.cpp
@@ -126,17 +133,29 @@ add_library(lastbit STATIC
   check/trials.cpp
 
   report/file_info.cpp
+  report/chart_errors.cpp
+  report/chart_maps.cpp
+  report/html.cpp
   report/json.cpp
+  report/junit.cpp
+  report/markup.cpp
   report/layout.cpp
   report/layout_svg.cpp
   report/replay.cpp
+  report/store.cpp
   report/table.cpp
   report/text.cpp
+  report/wording.cpp
 
-  hunt/quarries.cpp
+  hunt/elementwise.cpp
+  hunt/products.cpp
   hunt/search.cpp
   hunt/shrink.cpp
   hunt/text.cpp
+
+  golden/corpus.cpp
+  golden/elementwise_sets.cpp
+  golden/product_sets.cpp
 )
 add_library(lastbit::lastbit ALIAS lastbit)
 set_target_properties(lastbit PROPERTIES POSITION_INDEPENDENT_CODE ON)

@@ -163,6 +163,21 @@ std::array<Tensor, 2> generate_factors(const Factor& a, const Factor& b, const G
   return tensors;
 }
 
+void make_sparse(Tensor& matrix, std::size_t axis, int group, std::uint64_t seed) {
+  if (group == 0) return;
+  Tensor lines = axis == 1 ? matrix : matrix.transposed();
+  const std::int64_t length = lines.shape()[1];
+  const int width = std::max(group / 4, 1);  // Elements of 4 bits go in pairs.
+  std::vector<int> places(group / width);
+  std::iota(places.begin(), places.end(), 0);
+  Random random(seed);
+  for (std::int64_t i = 0; i < lines.size(); ++i) {
+    const std::int64_t within = i % length % group;
+    if (within == 0) random.shuffle(std::span(places));
+    if (2 * places[within / width] >= std::ssize(places)) lines.set_bits(i, 0);
+  }
+}
+
 Tensor generate_scales(const Format& format, const Shape& shape, const GenerateOptions& options) {
   CodeSource source(format, part_seed(options.seed, 0));
   return map_codes(Tensor(format, shape), format, [&](std::int64_t, std::uint64_t) {

@@ -70,6 +70,10 @@ struct Factor {
 [[nodiscard]] std::array<Tensor, 2> generate_factors(const Factor& a, const Factor& b,
                                                      const GenerateOptions& options);
 
+/// Clears half of each `group` of a row-major matrix along `axis`, as a sparse unit needs; nothing if it is
+/// 0.
+void make_sparse(Tensor& matrix, std::size_t axis, int group, std::uint64_t seed);
+
 /// Block scales near 1, or for the patterns of extremes, of any size.
 [[nodiscard]] Tensor generate_scales(const Format& format, const Shape& shape,
                                      const GenerateOptions& options);

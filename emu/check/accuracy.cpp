@@ -1,8 +1,11 @@
 #include "check/accuracy.hpp"
 
-#include <cmath>
+#include <numeric>
 
+#include "check/accuracy_summary.hpp"
+#include "check/conclusion.hpp"
 #include "check/terms.hpp"
+#include "kernel/setup.hpp"
 #include "support/parallel.hpp"
 #include "support/random.hpp"
 #include "unit/dot.hpp"
@@ -21,31 +24,30 @@ std::vector<std::int64_t> sample_indices(std::int64_t size, std::int64_t count) 
   return indices;
 }
 
-Report::Error error_of(const Tensor& output, const std::vector<std::pair<std::int64_t, double>>& truths) {
-  if (truths.empty()) return {};
-  const Format& format = output.format();
-  Report::Error error;
-  double squared_error = 0;
-  double squared_truth = 0;
-  std::vector<double> ulps;
-  for (const auto& [index, truth] : truths) {
-    const double distance = std::abs(output.value(index) - truth);
-    error.max_abs = std::max(error.max_abs, distance);
-    squared_error += distance * distance;
-    squared_truth += truth * truth;
-    if (!format.is_float()) {
-      ulps.push_back(distance);
-      continue;
+// A window gets its share of the whole result's sample, so that the reports on windows add up.
+std::vector<std::int64_t> accuracy_indices(const Problem& problem, const Placement& placement) {
+  constexpr std::int64_t term_budget = 1 << 21;
+  const bool sampled = problem.batches.picks || problem.rows.picks || problem.columns.picks;
+  const std::int64_t size = sampled ? problem.batch * problem.m * problem.n : element_count(problem.whole);
+  std::vector<std::int64_t> places =
+      sample_indices(size, std::min(size, std::clamp<std::int64_t>(term_budget / (problem.k + 1), 16, 4096)));
+  if (sampled) return places;
+
+  // Most elements are ruled out by one bit, without a search.
+  constexpr std::int64_t filter_size = 1 << 20;
+  std::vector<bool> filter(std::min(size, filter_size));
+  for (const std::int64_t place : places) filter[place % filter_size] = true;
+  std::vector<std::int64_t> indices;
+  for (std::int64_t line = 0; line < problem.batch * problem.m; ++line) {
+    const std::int64_t start = placement.batches[line / problem.m] + placement.rows[line % problem.m];
+    for (std::int64_t column = 0; column < problem.n; ++column) {
+      const std::int64_t place = start + placement.columns[column];
+      if (filter[place % filter_size] && std::ranges::binary_search(places, place)) {
+        indices.push_back(line * problem.n + column);
+      }
     }
-    const int binade =
-        truth == 0 ? format.min_exponent() : std::max(std::ilogb(truth), format.min_exponent());
-    ulps.push_back(std::ldexp(distance, format.fraction_bits - binade));
   }
-  std::ranges::sort(ulps);
-  error.relative_rms = squared_error == 0 ? 0 : std::sqrt(squared_error / squared_truth);
-  error.median_ulp = (ulps[(ulps.size() - 1) / 2] + ulps[ulps.size() / 2]) / 2;
-  error.max_ulp = ulps.back();
-  return error;
+  return indices;
 }
 
 }  // namespace
@@ -72,28 +74,52 @@ ExactValue true_value(const Problem& problem, std::int64_t index) {
   return {.nearest = is_clamped(problem.epilogue, value) ? 0 : value};
 }
 
-Report::Accuracy measure_accuracy(const Problem& problem, const Tensor& got, const Tensor& golden,
-                                  int threads) {
-  constexpr std::int64_t term_budget = 1 << 21;
-  const std::int64_t count =
-      std::min(got.size(), std::clamp<std::int64_t>(term_budget / (problem.k + 1), 16, 4096));
-  const std::vector<std::int64_t> indices = sample_indices(got.size(), count);
-  std::vector<double> values(count);
-  parallel_for(count, threads, [&]() -> Task {
-    return [&](std::int64_t i) { values[i] = true_value(problem, indices[i]).nearest; };
-  });
+Placement placement_of(const Problem& problem) {
+  const Shape strides = row_major_strides(problem.whole);
+  const auto offsets = [&](const Axis& axis, std::int64_t origin) {
+    std::vector<std::int64_t> list(axis.size());
+    for (std::int64_t i = 0; i < axis.size(); ++i) list[i] = origin + axis.offset(i, strides);
+    return list;
+  };
+  const Shape first = window_start(problem);
+  const std::int64_t origin =
+      std::inner_product(first.begin(), first.end(), strides.begin(), std::int64_t{0});
+  return {problem.whole, offsets(problem.batches, origin), offsets(problem.rows, 0),
+          offsets(problem.columns, 0)};
+}
 
-  std::vector<std::pair<std::int64_t, double>> truths;
-  for (std::int64_t i = 0; i < count; ++i) {
-    if (std::isfinite(values[i]) && std::isfinite(got.value(indices[i])) &&
-        std::isfinite(golden.value(indices[i]))) {
-      truths.emplace_back(indices[i], values[i]);
-    }
+void measure_accuracy(Report& report, const Problem& problem, const Tensor& got, const Tensor& golden,
+                      int threads) {
+  const Placement placement = placement_of(problem);
+  const std::vector<std::int64_t> indices = accuracy_indices(problem, placement);
+  report.details.points.resize(indices.size());
+  parallel_for(std::ssize(indices), threads, [&]() -> Task {
+    return [&](std::int64_t i) {
+      report.details.points[i] = {.index = placement.place(indices[i]),
+                                  .got = got.bits(indices[i]),
+                                  .golden = golden.bits(indices[i]),
+                                  .exact = true_value(problem, indices[i]).nearest};
+    };
+  });
+  summarise_accuracy(report);
+}
+
+void describe_elements(Report& report, const Problem& problem) {
+  const auto describe = [&](Report::Element& element, bool may_be_shown) {
+    const Shape at = element.index;
+    element.index = problem.locate(at[0], at[1], at[2]);
+    if (!may_be_shown) return;
+    const ExactValue truth = true_value(problem, (at[0] * problem.m + at[1]) * problem.n + at[2]);
+    element.exact = truth.nearest;
+    element.exact_hex = truth.hex;
+  };
+  report.details.farthest = report.worst;
+  for (Report::Element& element : report.details.farthest) describe(element, true);
+  std::size_t wrong = 0;
+  for (Report::Details::Suspect& suspect : report.details.suspects) {
+    describe(suspect.element, suspect.element.wrong && ++wrong <= worst_shown);
   }
-  return {.sampled = count,
-          .measured = std::ssize(truths),
-          .got = error_of(got, truths),
-          .golden = error_of(golden, truths)};
+  list_worst(report);
 }
 
 }  // namespace lastbit::internal

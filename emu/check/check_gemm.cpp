@@ -41,8 +41,6 @@ Report check_product(const ProblemMaker& make, const Tensor& got, GemmOptions op
   if (problem.shape != problem.whole)
     report.window = {.first = window_start(problem), .shape = problem.shape};
   if (report.elements < output.size()) report.sample = {.of = output.size(), .seed = check.seed};
-  for (Report::Element& element : report.worst)
-    element.index = part.locate(element.index[0], element.index[1], element.index[2]);
   return report;
 }
 

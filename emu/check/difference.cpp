@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "check/best.hpp"
+#include "check/map.hpp"
 #include "lastbit/check.hpp"
 #include "support/fail.hpp"
 #include "support/text.hpp"
@@ -18,8 +19,9 @@ constexpr std::int64_t farthest = std::numeric_limits<std::int64_t>::max();
 struct Distant {
   std::int64_t distance;
   std::int64_t index;
+  std::int64_t place;  // In the whole result.
 
-  [[nodiscard]] auto rank() const { return std::pair(distance, -index); }
+  [[nodiscard]] auto rank() const { return std::pair(distance, -place); }
 };
 
 std::int64_t integer_distance(std::uint64_t got, std::uint64_t want, const Format& format) {
@@ -57,7 +59,11 @@ class Histogram {
 
 class DifferenceCounter {
  public:
-  explicit DifferenceCounter(Report& report) : report_(report), format_(report.format) {}
+  DifferenceCounter(Report& report, const Placement* placement)
+      : report_(report),
+        format_(report.format),
+        placement_(placement),
+        grid_(placement != nullptr ? placement->whole : report.shape) {}
 
   void add(std::int64_t first, std::span<const std::uint64_t> got, std::span<const std::uint64_t> want) {
     if (!format_.is_float()) {
@@ -82,13 +88,19 @@ class DifferenceCounter {
   [[nodiscard]] const std::vector<Distant>& worst() const { return worst_.items(); }
 
  private:
+  void add_mismatch(std::int64_t index, std::int64_t badness) {
+    const std::int64_t place = placement_ != nullptr ? placement_->place(index) : index;
+    ++report_.mismatches;
+    grid_.add(place, report_.details);
+    worst_.offer({.distance = badness, .index = index, .place = place});
+  }
+
   void add_integers(std::int64_t index, std::uint64_t got, std::uint64_t want) {
     const std::int64_t distance = integer_distance(got, want, format_);
     histogram_.add(distance);
     if (distance == 0) return;
-    ++report_.mismatches;
     report_.max_finite_ulp = std::max(report_.max_finite_ulp, std::abs(distance));
-    worst_.offer({.distance = std::abs(distance), .index = index});
+    add_mismatch(index, std::abs(distance));
   }
 
   void add_pair(std::int64_t index, std::uint64_t got_code, std::uint64_t want_code) {
@@ -106,7 +118,6 @@ class DifferenceCounter {
     if (distance) histogram_.add(*distance);
     if (got_code == want_code) return;
 
-    ++report_.mismatches;
     std::int64_t badness = farthest;
     if (distance) {
       badness = std::abs(*distance);
@@ -121,11 +132,13 @@ class DifferenceCounter {
     } else {
       ++(got.is_nan() || want.is_nan() ? report_.nan : report_.infinity).mismatches;
     }
-    worst_.offer({.distance = badness, .index = index});
+    add_mismatch(index, badness);
   }
 
   Report& report_;
   Format format_;
+  const Placement* placement_;
+  MapGrid grid_;
   Histogram histogram_;
   Best<Distant> worst_{worst_shown};
 };
@@ -155,9 +168,17 @@ Report::Element element_at(const Tensor& got, const Tensor& want, std::int64_t i
           .ulp = ulp_distance(got.bits(index), want.bits(index), got.format())};
 }
 
-Report measure_difference(const Tensor& got, const Tensor& want) {
+std::int64_t badness_of(const Report::Element& element, const Format& format) {
+  if (element.ulp) return std::abs(*element.ulp);
+  const Number got = decode(element.got, format);
+  const Number want = decode(element.golden, format);
+  return got.kind == want.kind && (got.is_nan() || got.negative == want.negative) ? 0 : farthest;
+}
+
+Report measure_difference(const Tensor& got, const Tensor& want, const Placement* placement) {
   Report report{.format = got.format(), .shape = got.shape(), .elements = got.size()};
-  DifferenceCounter counter(report);
+  if (got.size() == 0) return report;
+  DifferenceCounter counter(report, placement);
   std::array<std::uint64_t, chunk_size> wanted{};
   for_each_chunk(got, [&](std::int64_t first, std::span<const std::uint64_t> codes) {
     read_codes(want, first, std::span(wanted).first(codes.size()));

@@ -1,8 +1,7 @@
 #include "check/judge.hpp"
 
-#include <numeric>
-
 #include "check/accuracy.hpp"
+#include "check/conclusion.hpp"
 #include "check/difference.hpp"
 #include "check/screen.hpp"
 #include "check/trials.hpp"
@@ -26,23 +25,16 @@ std::int64_t run_trials(const Problem& problem, std::vector<Suspect>& suspects, 
   return std::ranges::count_if(suspects, [](const Suspect& suspect) { return !suspect.finding.possible; });
 }
 
-// A large ULP distance near zero is often innocent, so the elements that decided the verdict go first.
-void lead_with_wrong_elements(Report& report, const std::vector<Suspect>& suspects, const Tensor& got,
-                              const Tensor& golden) {
-  std::vector<Report::Element> worst;
-  for (const Suspect& suspect : suspects) {
-    if (suspect.finding.possible || worst.size() == worst_shown) continue;
-    worst.push_back(element_at(got, golden, suspect.index));
-    worst.back().allowed = suspect.finding.allowed;
-    worst.back().wrong = true;
+void keep_suspects(Report& report, const Screening& screening, const Tensor& got, const Tensor& golden) {
+  report.details.suspect_limit = screening.suspect_limit;
+  for (const Suspect& suspect : screening.suspects) {
+    Report::Element element = element_at(got, golden, suspect.index);
+    element.wrong = !suspect.finding.possible;
+    if (element.wrong) element.allowed = suspect.finding.allowed;
+    report.details.suspects.push_back({.element = element,
+                                       .beyond_proven = element.wrong && screening.impossible > 0,
+                                       .relative_error = suspect.relative_error});
   }
-  for (const Report::Element& element : report.worst) {
-    if (worst.size() < worst_shown &&
-        std::ranges::count(worst, element.index, &Report::Element::index) == 0) {
-      worst.push_back(element);
-    }
-  }
-  report.worst = worst;
 }
 
 void judge_mismatches(Report& report, const Problem& problem, const Tensor& got, const Tensor& golden,
@@ -54,21 +46,9 @@ void judge_mismatches(Report& report, const Problem& problem, const Tensor& got,
     bounds.beyond_trials = run_trials(problem, screening.suspects, options.threads);
   }
   report.bounds = bounds;
-  report.verdict = Verdict::wrong;
-  if (bounds.beyond_proven > 0) {
-    report.reason = fmt::format("no order of summation on this unit can give {} of the elements",
-                                grouped(bounds.beyond_proven));
-  } else if (bounds.beyond_trials > 0) {
-    report.reason = fmt::format(
-        "the error is far beyond that of other orders of summation in {} of the {} most "
-        "suspect elements",
-        bounds.beyond_trials, bounds.tried);
-  } else {
-    report.verdict = Verdict::plausible;
-    report.reason =
-        "not the bits of this schedule, but no further off than another order of summation may be";
-  }
-  lead_with_wrong_elements(report, screening.suspects, got, golden);
+  report.verdict = bounds.beyond_proven + bounds.beyond_trials > 0 ? Verdict::wrong : Verdict::plausible;
+  report.reason = reason_of(bounds);
+  keep_suspects(report, screening, got, golden);
 }
 
 // Where no source says which NaN a unit writes, the kernel's is as good as ours.
@@ -103,10 +83,11 @@ Report judge(const Problem& problem, const Tensor& got, const GemmOptions& optio
   Tensor golden = solve_toward(problem, Execution::of(options), got);
   if (!problem.instruction.nan_is_known()) adopt_nans(golden, got);
 
-  Report report = measure_difference(got, golden);
+  const Placement placement = placement_of(problem);
+  Report report = measure_difference(got, golden, &placement);
   report.unit = problem.instruction.unit->info;
   report.schedule = schedule_of(problem);
-  report.accuracy = measure_accuracy(problem, got, golden, options.threads);
+  measure_accuracy(report, problem, got, golden, options.threads);
   if (report.mismatches == 0) {
     report.verdict = Verdict::exact;
     report.reason = problem.schedule.split_k_merge == Schedule::Merge::atomic
@@ -115,13 +96,7 @@ Report judge(const Problem& problem, const Tensor& got, const GemmOptions& optio
     return report;
   }
   judge_mismatches(report, problem, got, golden, options, check);
-  for (Report::Element& element : report.worst) {
-    const ExactValue truth =
-        true_value(problem, std::inner_product(element.index.begin(), element.index.end(),
-                                               golden.strides().begin(), std::int64_t{0}));
-    element.exact = truth.nearest;
-    element.exact_hex = truth.hex;
-  }
+  describe_elements(report, problem);
   return report;
 }
 

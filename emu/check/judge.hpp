@@ -6,7 +6,7 @@
 namespace lastbit::internal {
 
 /// Judges `got`, which is [batch,M,N] in the problem's output format, and has at least one element.
-/// The indices in the report are those of [batch,M,N].
+/// The indices in the report are those of the whole result.
 [[nodiscard]] Report judge(const Problem& problem, const Tensor& got, const GemmOptions& options,
                            const CheckOptions& check);
 

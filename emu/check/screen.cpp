@@ -98,7 +98,9 @@ Screening screen(const Problem& problem, const Tensor& got, const Tensor& golden
     for (const Suspect& suspect : part.suspects.items()) total.suspects.offer(suspect);
   };
   parallel_for(grid.count(), execution.threads, [&] { return Task(task); }, execution.progress);
-  return {.impossible = total.impossible, .suspects = total.suspects.items()};
+  return {.impossible = total.impossible,
+          .suspect_limit = static_cast<std::int64_t>(limit),
+          .suspects = total.suspects.items()};
 }
 
 }  // namespace lastbit::internal

@@ -17,6 +17,7 @@ struct Suspect {
 
 struct Screening {
   std::int64_t impossible = 0;
+  std::int64_t suspect_limit = 0;
   std::vector<Suspect> suspects{};  ///< The furthest from the truth come first.
 };
 

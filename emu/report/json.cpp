@@ -33,7 +33,7 @@ OrderedJson element_json(const Report::Element& element, const Format& format) {
           {"golden_value", value_json(element.golden, format)},
           {"ulp", or_null(element.ulp)},
           {"exact", or_null(element.exact)},
-          {"exact_hex", element.exact ? OrderedJson(element.exact_hex) : OrderedJson()},
+          {"exact_hex", element.exact_hex.empty() ? OrderedJson() : OrderedJson(element.exact_hex)},
           {"wrong", element.wrong},
           {"allowed", or_null(element.allowed)}};
 }
@@ -52,10 +52,19 @@ OrderedJson accuracy_json(const Report::Accuracy& accuracy) {
           {"golden", error_json(accuracy.golden)}};
 }
 
+OrderedJson evidence_json(const Evidence& evidence) {
+  return {{"level", to_string(evidence.level)}, {"source", evidence.source}};
+}
+
 OrderedJson schedule_json(const Report::Schedule& schedule) {
   return {{"instruction_k", schedule.instruction_k},
           {"split_k", schedule.split_k},
-          {"promote_every", schedule.promote_every}};
+          {"promote_every", schedule.promote_every},
+          {"flags", schedule.flags},
+          {"found", schedule.found},
+          {"alike", schedule.alike},
+          {"kernel", schedule.kernel.empty() ? OrderedJson() : OrderedJson(schedule.kernel)},
+          {"kernel_evidence", or_null(schedule.kernel_evidence, evidence_json)}};
 }
 
 OrderedJson bounds_json(const Report::Bounds& bounds) {
@@ -64,8 +73,10 @@ OrderedJson bounds_json(const Report::Bounds& bounds) {
           {"beyond_trials", bounds.beyond_trials}};
 }
 
-OrderedJson evidence_json(const Evidence& evidence) {
-  return {{"level", to_string(evidence.level)}, {"source", evidence.source}};
+OrderedJson sample_json(const Report::Sample& sample) { return {{"of", sample.of}, {"seed", sample.seed}}; }
+
+OrderedJson window_json(const Report::Window& window) {
+  return {{"first", window.first}, {"shape", window.shape}};
 }
 
 OrderedJson profile_json(const Report::Profile& profile) {
@@ -90,6 +101,13 @@ std::string to_json(const Report& report) {
   }
   OrderedJson worst = OrderedJson::array();
   for (const Report::Element& element : report.worst) worst.push_back(element_json(element, report.format));
+  OrderedJson causes = OrderedJson::array();
+  for (const Report::Cause& cause : report.causes) {
+    causes.push_back({{"id", cause.id},
+                      {"message", cause.message},
+                      {"confirmed", cause.confirmed},
+                      {"flags", cause.flags}});
+  }
   return internal::json_text({
       {"schema", "lastbit.report/1"},
       {"verdict", to_string(report.verdict)},
@@ -109,8 +127,12 @@ std::string to_json(const Report& report) {
       {"nan_payload_mismatches", report.nan_payload_mismatches},
       {"worst", worst},
       {"unit", or_null(report.unit, unit_json)},
+      {"got_unit", or_null(report.got_unit, unit_json)},
       {"schedule", or_null(report.schedule, schedule_json)},
-      {"causes", OrderedJson::array()},
+      {"causes", causes},
+      {"warnings", report.warnings},
+      {"sample", or_null(report.sample, sample_json)},
+      {"window", or_null(report.window, window_json)},
       {"accuracy", or_null(report.accuracy, accuracy_json)},
       {"bounds", or_null(report.bounds, bounds_json)},
       {"profile", or_null(report.profile, profile_json)},

@@ -75,6 +75,13 @@ inline auto is_gemm_of(const Tensor& a, const Tensor& b, const GemmOptions& opti
                                  [=](const Tensor& got) { return check_gemm(a, b, got, options); });
 }
 
+inline auto is_conv_of(const Tensor& x, const Tensor& w, const Convolution& convolution,
+                       const GemmOptions& options, Verdict accept = Verdict::exact) {
+  return detail::verdict_matcher("the convolution on " + options.arch, accept, [=](const Tensor& got) {
+    return check_conv(x, w, got, convolution, options);
+  });
+}
+
 inline auto is_op_of(const std::string& name, const std::vector<Tensor>& operands,
                      const OpOptions& options = {}, Verdict accept = Verdict::exact,
                      const CheckOpOptions& check = {}) {

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "lastbit/cast.hpp"
+#include "lastbit/conv.hpp"
 #include "lastbit/gemm.hpp"
 #include "lastbit/generate.hpp"
 #include "lastbit/op.hpp"
@@ -55,6 +56,18 @@ using TensorFunction = std::function<Tensor(const std::vector<Tensor>&)>;
 /// Extents: {M, N, K}, up to {40, 40, 520}.
 [[nodiscard]] HuntResult hunt_gemm(const BinaryFunction& function, const Format& a, const Format& b,
                                    const GemmOptions& options, const HuntOptions& hunt = {});
+
+/// The same for `function({a, b, scale_a, scale_b})`, with a scale in the format `scale` for each `block`
+/// terms. K is a multiple of `block`.
+[[nodiscard]] HuntResult hunt_scaled_gemm(const TensorFunction& function, const Format& a, const Format& b,
+                                          const Format& scale, std::int64_t block, const GemmOptions& options,
+                                          const HuntOptions& hunt = {});
+
+/// Holds `function(x, w)` against `conv(x, w, convolution, options)`. Extents: {N, C, K, H, W, R, S} of the
+/// forward pass, up to {2, 40, 10, 9, 9, 3, 3}, with C and K for one group. Five or nine make it 1-D or 3-D.
+[[nodiscard]] HuntResult hunt_conv(const BinaryFunction& function, const Format& x, const Format& w,
+                                   const Convolution& convolution, const GemmOptions& options,
+                                   const HuntOptions& hunt = {});
 
 /// Holds `function(operands)` against `op(name, operands, options)`, wherever that has a result. A
 /// `check.bound` needs `accept = plausible`. Extents: {elements}, up to {1024}.

@@ -3,6 +3,7 @@
 
 #include "lastbit/cast.hpp"
 #include "lastbit/check.hpp"
+#include "lastbit/compare_archs.hpp"
 #include "lastbit/conv.hpp"
 #include "lastbit/error.hpp"
 #include "lastbit/format.hpp"

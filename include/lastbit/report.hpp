@@ -1,8 +1,9 @@
-// The outcome of a check, and its printed forms.
+// The outcome of a check, and its printed forms. docs/reports.md describes them.
 #pragma once
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -115,6 +116,30 @@ struct Report {
     double largest_share = 0;     ///< The largest error, over what is allowed there.
   };
 
+  /// What the HTML page and `merge` need. No part of the interface.
+  struct Details {
+    /// One element of the accuracy sample.
+    struct Point {
+      std::int64_t index = 0;  ///< Flat, in the whole result.
+      std::uint64_t got = 0;
+      std::uint64_t golden = 0;
+      double exact = 0;
+    };
+
+    struct Suspect {
+      Element element{};
+      bool beyond_proven = false;
+      double relative_error = 0;
+    };
+
+    std::vector<std::int64_t> map{};  ///< The mismatches in each cell of a grid; empty if there are none.
+    std::vector<std::int64_t> folded_map{};
+    std::vector<Point> points{};
+    std::vector<Element> farthest{};
+    std::vector<Suspect> suspects{};
+    std::int64_t suspect_limit = 0;
+  };
+
   Verdict verdict = Verdict::wrong;
   std::string reason{};  ///< One sentence.
   std::string op{};      ///< `gemm`, `conv`, `op`, `cast` or `compare`.
@@ -141,10 +166,28 @@ struct Report {
   std::vector<std::string> warnings{};  ///< What these inputs could not have shown.
   std::optional<Sample> sample{};
   std::optional<Window> window{};
+  std::optional<UnitInfo> got_unit{};  ///< The model that made `got`, where two architectures are compared.
+  Details details{};
 };
 
 [[nodiscard]] std::string_view to_string(Verdict verdict);
 [[nodiscard]] std::string to_text(const Report& report);
 [[nodiscard]] std::string to_json(const Report& report);
+
+/// One page that needs no other file, no network and no script. `title` is shown as text.
+[[nodiscard]] std::string to_html(const Report& report, std::string_view title = {});
+/// The same as one element, whose styles touch nothing else: for a notebook.
+[[nodiscard]] std::string to_html_fragment(const Report& report, std::string_view title = {});
+/// One test case, which fails if the verdict is weaker than `accept`.
+[[nodiscard]] std::string to_junit(const Report& report, std::string_view name,
+                                   Verdict accept = Verdict::exact);
+
+/// Every field, as versioned bytes. `deserialize_report` throws InputError if they are damaged.
+[[nodiscard]] std::string serialize(const Report& report);
+[[nodiscard]] Report deserialize_report(std::string_view bytes);
+
+/// Joins the reports on windows of one check, which must fill a box without overlap. The result is the report
+/// on that box, but for what each window inferred by itself: see docs/reports.md.
+[[nodiscard]] Report merge(std::span<const Report> parts);
 
 }  // namespace lastbit

@@ -30,7 +30,7 @@ def test_exact(lastbit, operands):
         0,
         0,
     )
-    assert report["schedule"] == {"instruction_k": 16, "split_k": 1, "promote_every": 0}
+    assert report["schedule"].items() >= {"instruction_k": 16, "split_k": 1, "promote_every": 0}.items()
     assert report["unit"]["evidence"]["level"] in ("recorded", "published")
     truth = operands[0] @ operands[1]
     error = np.linalg.norm(np.load("d.npy") - truth) / np.linalg.norm(truth)

@@ -111,6 +111,66 @@ TEST(Hunt, FindsEachPlantedFaultAndShrinksItToAFewTerms) {
   }
 }
 
+TEST(Hunt, FindsSwappedScales) {
+  const auto on = [](const GemmOptions& stated, std::size_t of_a, std::size_t of_b) -> TensorFunction {
+    return [=](const std::vector<Tensor>& in) {
+      GemmOptions options = stated;
+      options.scale_a = in[of_a];
+      options.scale_b = in[of_b];
+      return gemm(in[0], in[1], options);
+    };
+  };
+  const HuntOptions square{.trials = 11, .largest = {4, 4, 256}, .multiple = {4, 4, 1}};
+  for (const auto& [arch, scale, block] : {std::tuple("sm120", e8m0, 32), {"sm90", f32, 128}}) {
+    const GemmOptions options{.arch = arch, .transpose_b = true, .threads = 1};
+    EXPECT_THAT(hunt_scaled_gemm(on(options, 2, 3), e4m3, e4m3, scale, block, options, square),
+                finds_nothing());
+    const TensorFunction swapped = on(options, 3, 2);
+    expect_small_and_real(hunt_scaled_gemm(swapped, e4m3, e4m3, scale, block, options, square), swapped);
+  }
+}
+
+TEST(Hunt, KeepsTheInputsOfASparseUnitSparse) {
+  const GemmOptions options{.arch = "sm80", .instruction = "mma.sp", .threads = 1};
+  const auto kernel = [&](const Tensor& a, const Tensor& b) { return gemm(a, flushed(b), options); };
+  expect_small_and_real(hunt_gemm(kernel, f16, f16, options),
+                        [&](const auto& in) { return kernel(in[0], in[1]); });
+}
+
+TEST(Hunt, FindsFaultsOfConvolutionsInEveryDirection) {
+  using enum Convolution::Direction;
+  const GemmOptions options{.arch = "sm80", .threads = 1};
+  for (const Convolution& stated :
+       {Convolution{.pad = {1}},
+        Convolution{.layout = Convolution::Layout::nhwc, .stride = {2, 1}, .groups = 2},
+        Convolution{.direction = dgrad, .stride = {2}, .pad = {1}},
+        Convolution{.direction = wgrad, .pad = {1, 0}}}) {
+    using T = const Tensor&;
+    const auto correct = [&](T x, T w) { return conv(x, w, stated, options); };
+    EXPECT_THAT(hunt_conv(correct, f16, f16, stated, options, {.trials = 22}), finds_nothing());
+    const std::vector<BinaryFunction> faults{
+        [&](T x, T w) { return correct(flushed(x), w); },
+        [&](T x, T w) { return cast(correct(x, w), f16, {.round = Rounding::toward_zero}); },
+        [&](T x, T w) { return conv(x, w, stated, {.arch = "sm90", .threads = 1}); },
+        [&](T x, T w) {  // The last of several positions is never read.
+          Tensor cut = x.copy();
+          if (x.shape().back() > 4) cut.set_bits(x.size() - 1, 0);
+          return correct(cut, w);
+        }};
+    for (const BinaryFunction& fault : faults) {
+      expect_small_and_real(hunt_conv(fault, f16, f16, stated, options),
+                            [&](const auto& in) { return fault(in[0], in[1]); });
+    }
+  }
+  const auto line = [&](const Tensor& x, const Tensor& w) {
+    EXPECT_EQ(x.rank(), 3);
+    return conv(x, w, {.dilation = {2}}, options);
+  };
+  EXPECT_THAT(
+      hunt_conv(line, f16, f16, {.dilation = {2}}, options, {.trials = 11, .largest = {2, 8, 8, 9, 4}}),
+      finds_nothing());
+}
+
 TEST(Hunt, PassesACorrectKernelAndRespectsItsTiles) {
   const GemmOptions options{.arch = "h100", .transpose_b = true, .threads = 1};
   const auto kernel = [&](const Tensor& a, const Tensor& b) {

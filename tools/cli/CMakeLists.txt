@@ -5,11 +5,13 @@ add_executable(lastbit_cli
   check.cpp
   command.cpp
   compact.cpp
+  compare_archs.cpp
   conv.cpp
   demo.cpp
   formats.cpp
   gemm.cpp
   generate.cpp
+  golden.cpp
   info.cpp
   inputs.cpp
   layout.cpp

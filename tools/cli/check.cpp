@@ -4,6 +4,7 @@
 #include <limits>
 #include <memory>
 
+#include "check/reproducer.hpp"
 #include "commands.hpp"
 #include "inputs.hpp"
 #include "support/fail.hpp"
@@ -19,6 +20,7 @@ struct JudgeArguments {
   TensorArgument got;
   Text sample;
   std::string seed = "1";
+  Text repro;
   bool proven_only = false;
   bool no_search = false;
   bool no_diagnosis = false;
@@ -34,12 +36,19 @@ struct JudgeArguments {
     command.flag("--no-search", "Do not look for a schedule that gives the output", no_search);
     command.flag("--no-diagnosis", "Do not look for the cause of a difference", no_diagnosis);
     verdict.declare(command);
+    command.option("--repro", "PATH", "Write a few of the worst elements with their inputs, as .safetensors",
+                   repro);
   }
 
-  /// `check` takes the loaded arguments, the output under test and the options of the check.
-  template <typename Check>
-  [[nodiscard]] Exit judge(const ProductArguments& product, const Check& check) const {
-    return verdict.judge([&] {
+  /// `check` takes the loaded arguments, the output under test and the options of the check. `make` takes
+  /// the operands and any options, and gives the problem.
+  template <typename Check, typename Make>
+  [[nodiscard]] Exit judge(const ProductArguments& product, const Check& check, const Make& make) const {
+    if (repro && !repro->ends_with(".safetensors"))
+      internal::fail("--repro writes several tensors; end its name with .safetensors");
+    require_publishable(repro);
+    std::string note = "Nothing differs, so no reproducer was written.";
+    const Exit status = verdict.judge([&] {
       constexpr std::int64_t any = std::numeric_limits<std::int64_t>::max();
       const CheckOptions options{.proven_only = proven_only,
                                  .sample = sample ? parse_count(*sample, "--sample", any) : 0,
@@ -52,8 +61,16 @@ struct JudgeArguments {
       const Tensor output = got.load(loaded.options.out_format, loaded.accumulator());
       ProgressLine progress;
       loaded.options.progress = progress.callback();
-      return check(loaded, output, options);
+      Report report = check(loaded, output, options);
+      if (repro && report.mismatches > 0) {
+        const auto problem = [&](const GemmOptions& chosen) { return make(loaded.a, loaded.b, chosen); };
+        note = "To judge the reproducer:\n  " +
+               internal::write_reproducer(*repro, problem, loaded.options, output, report);
+      }
+      return report;
     });
+    if (repro && verdict.prints_text()) print('\n' + note + '\n');
+    return status;
   }
 };
 
@@ -66,9 +83,14 @@ void add_check_gemm(const Command& check) {
   arguments->declare(command);
   product->declare(command);
   command.action([=] {
-    return arguments->judge(*product, [](const auto& in, const Tensor& got, const CheckOptions& options) {
-      return check_gemm(in.a, in.b, got, in.options, options);
-    });
+    return arguments->judge(
+        *product,
+        [](const auto& in, const Tensor& got, const CheckOptions& options) {
+          return check_gemm(in.a, in.b, got, in.options, options);
+        },
+        [](const Tensor& a, const Tensor& b, const GemmOptions& options) {
+          return internal::make_problem(a, b, options);
+        });
   });
 }
 
@@ -80,9 +102,14 @@ void add_check_conv(const Command& check) {
   product->declare(command);
   command.action([=] {
     const Convolution convolution = product->convolution();
-    return arguments->judge(*product, [&](const auto& in, const Tensor& got, const CheckOptions& options) {
-      return check_conv(in.a, in.b, got, convolution, in.options, options);
-    });
+    return arguments->judge(
+        *product,
+        [&](const auto& in, const Tensor& got, const CheckOptions& options) {
+          return check_conv(in.a, in.b, got, convolution, in.options, options);
+        },
+        [&](const Tensor& x, const Tensor& w, const GemmOptions& options) {
+          return internal::make_problem(x, w, convolution, options);
+        });
   });
 }
 

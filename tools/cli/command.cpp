@@ -70,6 +70,19 @@ void Command::flag(const std::string& name, const std::string& help, bool& targe
   app_->add_flag(name, target, help);
 }
 
+std::string Command::invocation(const std::vector<std::string>& left_out) const {
+  std::vector<std::string> words;
+  for (const CLI::App* app = app_; app != nullptr; app = app->get_parent()) {
+    words.insert(words.begin(), app->get_name());
+  }
+  for (const CLI::Option* option : app_->parse_order()) {
+    if (std::ranges::count(left_out, option->get_name()) != 0) continue;
+    if (option->nonpositional()) words.push_back(option->get_name());
+    if (option->get_expected_max() > 0) words.push_back(internal::join(option->results(), " "));
+  }
+  return internal::join(words, " ");
+}
+
 void Command::action(const std::function<Exit()>& run) const {
   app_->callback([run, status = status_] { *status = run(); });
 }

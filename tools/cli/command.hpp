@@ -33,6 +33,9 @@ class Command {
               std::optional<std::string>& target) const;
   void flag(const std::string& name, const std::string& help, bool& target) const;
 
+  /// After the parse: this command with the arguments that it was given, but for those in `left_out`.
+  [[nodiscard]] std::string invocation(const std::vector<std::string>& left_out) const;
+
   void action(const std::function<Exit()>& run) const;
 
  private:

@@ -19,11 +19,13 @@ int main(int argc, char** argv) {
       add_gemm(program);
       add_conv(program);
       add_compare(program);
+      add_compare_archs(program);
       add_cast(program);
       add_op(program);
       add_quantize(program);
       add_dequantize(program);
       add_generate(program);
+      add_golden(program);
       add_replay(program);
       add_suite(program);
       add_compact(program);

@@ -1,5 +1,9 @@
 #include "verdict.hpp"
 
+#include <list>
+#include <set>
+
+#include "io/output_file.hpp"
 #include "support/fail.hpp"
 #include "support/text.hpp"
 #include "terminal.hpp"
@@ -7,19 +11,45 @@
 namespace lastbit::cli {
 
 void VerdictArguments::declare(const Command& command) {
+  owner = command;
   command.option("--accept", "exact|plausible", "The weakest verdict that exits with 0", accept);
   command.option("--json", "PATH", "Write the report as JSON too; - prints it in place of the text", json);
+  command.option("--html", "PATH", "Write it as one page, with a map of the mismatches", html);
+  command.option("--junit", "PATH", "Write it as a JUnit test case, for CI", junit);
 }
 
 Exit VerdictArguments::judge(const std::function<Report()>& make_report) const {
   if (accept != "exact" && accept != "plausible") {
     internal::fail("cannot --accept '{}'; choose exact or plausible", internal::printable(accept));
   }
-  require_publishable(json);
+  const Verdict weakest = accept == "exact" ? Verdict::exact : Verdict::plausible;
+  std::set<std::string> paths;
+  for (const Text& path : {json, html, junit}) {
+    require_publishable(path);
+    if (path && !paths.insert(*path).second) {
+      internal::fail("two forms of the report go to '{}'; give each its own file",
+                     internal::printable(*path));
+    }
+  }
   const Report report = make_report();
-  publish(to_text(report), to_json(report), json);
-  return report.verdict == Verdict::exact || to_string(report.verdict) == accept ? Exit::success
-                                                                                 : Exit::rejected;
+  const std::string title = owner->invocation({"--json", "--html", "--junit", "--repro", "--threads"});
+
+  // The files appear last, so that a failure of any output leaves none.
+  std::list<internal::OutputFile> files;
+  std::string shown = to_text(report);
+  const auto emit = [&](const std::string& path, const std::string& content) {
+    if (path == "-") {
+      shown = content;
+    } else {
+      files.emplace_back(path).write(content);
+    }
+  };
+  if (json) emit(*json, to_json(report));
+  if (html) emit(*html, to_html(report, title));
+  if (junit) emit(*junit, to_junit(report, title, weakest));
+  print(shown);
+  for (internal::OutputFile& file : files) file.commit();
+  return report.verdict <= weakest ? Exit::success : Exit::rejected;
 }
 
 }  // namespace lastbit::cli

@@ -1,52 +1,14 @@
-// The public hunts: each describes its computation to the search.
+// The hunts for casts and elementwise operations.
 #include "case/patterns.hpp"
 #include "hunt/quarry.hpp"
 #include "lastbit/check.hpp"
 #include "ops/operation.hpp"
 #include "support/fail.hpp"
-#include "support/integer.hpp"
-#include "unit/select.hpp"
 
 namespace lastbit {
 namespace {
 
 using namespace internal;
-
-GemmOptions with_result_format(GemmOptions options, const Tensor& got) {
-  if (!options.out_format && got.format().is_float()) options.out_format = got.format();
-  return options;
-}
-
-// Ties in the output cast and ties in the accumulator take different inputs, so trials alternate.
-GenerateOptions aimed_at_product(GenerateOptions generation, const GemmOptions& options) {
-  generation.target =
-      options.out_format && generation.seed % 3 == 0 ? options.out_format : options.acc_format;
-  return generation;
-}
-
-Quarry product_quarry(const Format& a, const Format& b, const GemmOptions& options) {
-  return {
-      .extent_names = "M, N and K",
-      .largest = {40, 40, 520},
-      .shapes = [&options](const Shape& extents) -> std::vector<Shape> {
-        const auto [m, n, k] = std::array{extents[0], extents[1], extents[2]};
-        return {options.transpose_a ? Shape{k, m} : Shape{m, k},
-                options.transpose_b ? Shape{n, k} : Shape{k, n}};
-      },
-      .generate = [&options, a, b](const std::vector<Shape>& shapes,
-                                   const GenerateOptions& generation) -> Tensors {
-        const auto [left, right] = generate_factors({a, shapes[0], options.transpose_a ? 0U : 1U},
-                                                    {b, shapes[1], options.transpose_b ? 1U : 0U},
-                                                    aimed_at_product(generation, options));
-        return {left, right};
-      },
-      .model = [&options](const Tensors& in,
-                          const Tensor& got) { return gemm(in[0], in[1], with_result_format(options, got)); },
-      .check =
-          [&options](const Tensors& in, const Tensor& got) {
-            return check_gemm(in[0], in[1], got, with_result_format(options, got));
-          }};
-}
 
 Quarry elementwise_quarry(const ElementwiseModel& model, const Format& format, int arity,
                           const Format& target) {
@@ -69,13 +31,6 @@ Quarry elementwise_quarry(const ElementwiseModel& model, const Format& format, i
 }
 
 }  // namespace
-
-HuntResult hunt_gemm(const BinaryFunction& function, const Format& a, const Format& b,
-                     const GemmOptions& options, const HuntOptions& hunt) {
-  Quarry quarry = product_quarry(a, b, options);
-  quarry.function = [&](const Tensors& in) { return function(in[0], in[1]); };
-  return run_hunt(quarry, hunt);
-}
 
 HuntResult hunt_op(const TensorFunction& function, std::string_view name, const Format& format,
                    const OpOptions& options, const HuntOptions& hunt, const CheckOpOptions& check) {

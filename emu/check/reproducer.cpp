@@ -1,0 +1,144 @@
+#include "check/reproducer.hpp"
+
+#include <cctype>
+
+#include "case/instruction_name.hpp"
+#include "io/safetensors.hpp"
+#include "support/fail.hpp"
+#include "support/text.hpp"
+#include "tensor/interpret.hpp"
+
+namespace lastbit::internal {
+namespace {
+
+// The first matrix of a batch, with elements of its own.
+Tensor first_matrix(const Tensor& batch) {
+  const Tensor one = batch.slice(0, 0, 1).copy();
+  return Tensor::view(one.data(), one.format(), {one.shape()[1], one.shape()[2]}).copy();
+}
+
+std::string shell_word(const std::string& word) {
+  const auto is_plain = [](unsigned char c) {
+    return std::isalnum(c) != 0 || std::string_view("_./:+-").find(c) != std::string_view::npos;
+  };
+  return std::ranges::all_of(word, is_plain) ? word : "'" + join(split(word, '\''), "'\\''") + "'";
+}
+
+class ReproducerFile {
+ public:
+  explicit ReproducerFile(std::string path) : path_(std::move(path)) {}
+
+  void add_flags(const std::string& flags) {
+    if (!flags.empty()) command_ += ' ' + flags;
+  }
+
+  /// An empty flag is for a positional argument.
+  void add_tensor(const std::string& flag, const std::string& key, const Tensor& matrix) {
+    tensors_[key] = matrix;
+    add_flags(flag);
+    add_flags(shell_word(path_ + ':' + key));
+  }
+
+  std::string write(std::map<std::string, std::string> notes) {
+    notes["schema"] = "lastbit.reproducer/1";
+    notes["command"] = command_;
+    OutputFile file(path_);
+    write_safetensors(file, tensors_, notes);
+    file.commit();
+    return command_;
+  }
+
+ private:
+  std::string path_;
+  std::string command_ = "lastbit check gemm";
+  std::map<std::string, Tensor> tensors_;
+};
+
+// The terms of a convolution stay in the order that was stated.
+void apply_found_flags(GemmOptions& options, const std::string& flags) {
+  const std::vector<std::string> words = split(flags, ' ');
+  for (std::size_t i = 0; i + 1 < words.size(); i += 2) {
+    if (words[i] == "--instruction") {
+      options.instruction = words[i + 1];
+    } else if (words[i] != "--arch" && words[i] != "--k-order") {
+      options.schedule.set(words[i].substr(2), words[i + 1]);
+    }
+  }
+}
+
+// A convolution's second operand may give the rows, and a GEMM's scales for rows are those of A.
+void swap_scales(Problem& problem) {
+  using enum Schedule::ScaleOrder;
+  std::swap(problem.epilogue.scale_a, problem.epilogue.scale_b);
+  std::optional<Schedule::ScaleOrder>& order = problem.schedule.scale_order;
+  if (order && order != together) order = order == a_first ? b_first : a_first;
+}
+
+void add_epilogue(ReproducerFile& file, const Epilogue& epilogue) {
+  if (epilogue.scale_a)
+    file.add_tensor("--scale-a", "scale_a", first_matrix(*epilogue.scale_a).slice(1, 0, 1));
+  if (epilogue.scale_b)
+    file.add_tensor("--scale-b", "scale_b", first_matrix(*epilogue.scale_b).slice(0, 0, 1));
+  if (epilogue.alpha) file.add_flags(fmt::format("--alpha {}", *epilogue.alpha));
+  if (epilogue.c) {
+    file.add_tensor("--c", "c", first_matrix(*epilogue.c));
+    file.add_flags(fmt::format("--beta {}", epilogue.beta));
+  }
+  if (epilogue.bias) file.add_tensor("--bias", "bias", first_matrix(*epilogue.bias));
+  if (epilogue.relu) file.add_flags("--relu");
+  if (epilogue.out_scale) file.add_flags(fmt::format("--out-scale {}", *epilogue.out_scale));
+}
+
+}  // namespace
+
+std::string write_reproducer(const std::string& path, const std::function<Problem(const GemmOptions&)>& make,
+                             GemmOptions options, const Tensor& got, const Report& report) {
+  options.out_format = report.format;
+  options.arch = report.unit.value().arch;
+  if (report.schedule && report.schedule->found) apply_found_flags(options, report.schedule->flags);
+  const Report::Window judged =
+      report.window.value_or(Report::Window{Shape(report.shape.size()), report.shape});
+  const bool is_gemm = report.op == "gemm";
+  // The channels of one group need not fill a box.
+  const std::int64_t side = is_gemm ? 8 : make(options).batch > 1 ? 1 : 3;
+  const bool got_is_whole = got.shape() == report.shape;
+  Tensor part = got;
+  Shape corner;
+  options.window.clear();
+  for (std::size_t axis = 0; axis < report.shape.size(); ++axis) {
+    const std::int64_t count =
+        std::min(is_gemm && axis + 2 < report.shape.size() ? 1 : side, judged.shape[axis]);
+    const std::int64_t first = std::clamp(report.worst.at(0).index[axis] / count * count, judged.first[axis],
+                                          judged.first[axis] + judged.shape[axis] - count);
+    corner.push_back(first);
+    options.window.push_back({first, first + count});
+    part = part.slice(axis, got_is_whole ? first : first - judged.first[axis], count);
+  }
+  const Problem window = make(options);
+  Problem dense = dense_copy(window);
+  if (window.row_name == "channels" || window.row_name == "filters") swap_scales(dense);
+
+  ReproducerFile file(path);
+  file.add_tensor("", "a", first_matrix(dense.a.tensor));
+  file.add_tensor("", "b", first_matrix(dense.b.tensor).transposed());
+  file.add_tensor("--got", "got", first_matrix(elements_of(window, interpret(part, report.format))));
+  file.add_flags(fmt::format("{} --out-format {}", instruction_flags(dense.instruction), report.format.name));
+  if (dense.out_round != Rounding::nearest_even)
+    file.add_flags(fmt::format("--out-round {}", to_string(dense.out_round)));
+  if (dense.out_overflow != Overflow::nonfinite)
+    file.add_flags(fmt::format("--out-overflow {}", to_string(dense.out_overflow)));
+  file.add_flags(to_flags(dense.schedule));
+  if (dense.acc_init) file.add_tensor("--acc-init", "acc_init", first_matrix(*dense.acc_init));
+  if (dense.scales) {
+    file.add_tensor("--scale-a", "scale_a", first_matrix(dense.scales->a.tensor));
+    file.add_tensor("--scale-b", "scale_b", first_matrix(dense.scales->b.tensor).transposed());
+  }
+  add_epilogue(file, dense.epilogue);
+  // So few elements could fit some other schedule by chance.
+  file.add_flags("--no-search");
+  return file.write({{"from", fmt::format("{} of a {} of shape {}, from {}", bracketed(window.shape),
+                                          report.op, bracketed(report.shape), bracketed(corner))},
+                     {"report", to_text(report)}});
+}
+
+}  // namespace lastbit::internal

@@ -1,0 +1,160 @@
+// The hunts for GEMMs and convolutions.
+#include "case/patterns.hpp"
+#include "hunt/quarry.hpp"
+#include "lastbit/check.hpp"
+#include "support/fail.hpp"
+#include "support/integer.hpp"
+#include "support/text.hpp"
+#include "unit/select.hpp"
+#include "unit/spelling.hpp"
+
+namespace lastbit {
+namespace internal::hunted {
+
+GemmOptions options_for(GemmOptions options, const Tensors& inputs, const Tensor& got) {
+  if (!options.out_format && got.format().is_float()) options.out_format = got.format();
+  if (inputs.size() == 4) {
+    options.scale_a = inputs[2];
+    options.scale_b = inputs[3];
+  }
+  return options;
+}
+
+// Ties in the output cast and ties in the accumulator take different inputs, so trials aim at either.
+GenerateOptions aimed(GenerateOptions generation, const GemmOptions& options) {
+  generation.target =
+      options.out_format && generation.seed % 3 == 0 ? options.out_format : options.acc_format;
+  return generation;
+}
+
+// The shapes of A and B as they are stored.
+std::vector<Shape> stored_shapes(std::int64_t m, std::int64_t n, std::int64_t k, const GemmOptions& options) {
+  return {options.transpose_a ? Shape{k, m} : Shape{m, k}, options.transpose_b ? Shape{n, k} : Shape{k, n}};
+}
+
+Quarry gemm_quarry(const Format& a, const Format& b, const GemmOptions& options) {
+  Quarry quarry{.extent_names = "M, N and K", .largest = {40, 40, 520}};
+  int sparse_group = 0;
+  if (parse_spelling(options.instruction).sparse) {
+    sparse_group = select_instruction(options.arch, options.instruction, a, b, options.acc_format)
+                       .unit->info.sparse_group;
+    // Cutting terms off the front can put too many into one group.
+    quarry.admits = [&options](const Tensors& inputs) {
+      return has_result([&](const Tensors& in) { return gemm(in[0], in[1], options); }, inputs);
+    };
+  }
+  quarry.shapes = [&options](const Shape& mnk) { return stored_shapes(mnk[0], mnk[1], mnk[2], options); };
+  quarry.generate = [=, &options](const std::vector<Shape>& shapes, const GenerateOptions& generation) {
+    const std::size_t k_of_a = options.transpose_a ? 0 : 1;
+    const std::size_t k_of_b = options.transpose_b ? 1 : 0;
+    auto [left, right] =
+        generate_factors({a, shapes[0], k_of_a}, {b, shapes[1], k_of_b}, aimed(generation, options));
+    make_sparse(left, k_of_a, sparse_group, generation.seed);
+    return Tensors{left, right};
+  };
+  quarry.model = [&options](const Tensors& in, const Tensor& got) {
+    return gemm(in[0], in[1], options_for(options, in, got));
+  };
+  quarry.check = [&options](const Tensors& in, const Tensor& got) {
+    return check_gemm(in[0], in[1], got, options_for(options, in, got));
+  };
+  return quarry;
+}
+
+// A list that has the wrong length is left for the model to refuse.
+std::int64_t setting_at(const Shape& list, std::size_t position) {
+  constexpr std::int64_t most = 1 << 20;
+  return list.empty() ? 1 : std::clamp<std::int64_t>(list[position % list.size()], 0, most);
+}
+
+std::vector<Shape> conv_shapes(const Shape& extents, const Convolution& convolution) {
+  const std::size_t axes = (extents.size() - 3) / 2;
+  Shape x{extents[0]};
+  Shape w{extents[2] * convolution.groups};
+  Shape y{extents[0]};
+  for (std::size_t axis = 0; axis < axes; ++axis) {
+    const std::int64_t taps = extents[3 + axes + axis];
+    const std::int64_t reach = setting_at(convolution.dilation, axis) * (taps - 1) + 1;
+    const std::int64_t padding = setting_at(convolution.pad, axis) + setting_at(convolution.pad, axes + axis);
+    const std::int64_t stride = std::max<std::int64_t>(setting_at(convolution.stride, axis), 1);
+    x.push_back(std::max({extents[3 + axis], reach - padding, stride}));
+    w.push_back(taps);
+    y.push_back((x.back() + padding - reach) / stride + 1);
+  }
+  const auto with_channels = [&](Shape shape, std::int64_t channels) {
+    shape.insert(convolution.layout == Convolution::Layout::nchw ? shape.begin() + 1 : shape.end(), channels);
+    return shape;
+  };
+  y = with_channels(y, w[0]);
+  x = with_channels(x, extents[1] * convolution.groups);
+  w = with_channels(w, extents[1]);
+  return {convolution.direction == Convolution::Direction::dgrad ? y : x,
+          convolution.direction == Convolution::Direction::wgrad ? y : w};
+}
+
+}  // namespace internal::hunted
+
+HuntResult hunt_gemm(const BinaryFunction& function, const Format& a, const Format& b,
+                     const GemmOptions& options, const HuntOptions& hunt) {
+  internal::Quarry quarry = internal::hunted::gemm_quarry(a, b, options);
+  quarry.function = [&](const std::vector<Tensor>& in) { return function(in[0], in[1]); };
+  return run_hunt(quarry, hunt);
+}
+
+HuntResult hunt_scaled_gemm(const TensorFunction& function, const Format& a, const Format& b,
+                            const Format& scale, std::int64_t block, const GemmOptions& options,
+                            const HuntOptions& hunt) {
+  using namespace internal;
+  if (block < 1 || block > 1 << 20) fail("a scale cannot serve {} terms; give 1 to 2^20", block);
+  Quarry quarry = hunted::gemm_quarry(a, b, options);
+  quarry.function = function;
+  quarry.scale_inputs = 2;
+  quarry.shapes = [&](const Shape& mnk) {
+    const std::int64_t blocks = ceil_div(mnk[2], block);
+    std::vector<Shape> shapes = hunted::stored_shapes(mnk[0], mnk[1], blocks * block, options);
+    std::ranges::copy(hunted::stored_shapes(mnk[0], mnk[1], blocks, options), std::back_inserter(shapes));
+    return shapes;
+  };
+  quarry.generate = [&, factors = quarry.generate](const std::vector<Shape>& shapes,
+                                                   GenerateOptions generation) {
+    Tensors inputs = factors(shapes, generation);
+    for (const Shape& shape : {shapes[2], shapes[3]}) {
+      generation.seed = part_seed(generation.seed, 3);
+      inputs.push_back(generate_scales(scale, shape, generation));
+    }
+    return inputs;
+  };
+  return run_hunt(quarry, hunt);
+}
+
+HuntResult hunt_conv(const BinaryFunction& function, const Format& x, const Format& w,
+                     const Convolution& convolution, const GemmOptions& options, const HuntOptions& hunt) {
+  using namespace internal;
+  if (convolution.groups < 1 || convolution.groups > 1 << 20) {
+    fail("cannot hunt with {} groups; give 1 to 2^20", convolution.groups);
+  }
+  Quarry quarry{.extent_names = "N, C, K, H, W, R and S", .largest = {2, 40, 10, 9, 9, 3, 3}};
+  if (hunt.largest.size() == 5 || hunt.largest.size() == 9) quarry.largest = hunt.largest;
+  quarry.shapes = [&](const Shape& extents) { return hunted::conv_shapes(extents, convolution); };
+  quarry.generate = [&](const std::vector<Shape>& shapes, const GenerateOptions& generation) {
+    // The patterns run along one axis of the sum: the channels, or for wgrad the pixels of a row.
+    const bool channels_first = convolution.layout == Convolution::Layout::nchw;
+    const std::size_t last = shapes[0].size() - 1;
+    std::size_t axis = channels_first ? 1 : last;
+    if (convolution.direction == Convolution::Direction::wgrad) axis = channels_first ? last : last - 1;
+    const std::size_t other_axis = convolution.direction == Convolution::Direction::dgrad ? 0 : axis;
+    const auto [first, second] = generate_factors({x, shapes[0], axis}, {w, shapes[1], other_axis},
+                                                  hunted::aimed(generation, options));
+    return Tensors{first, second};
+  };
+  quarry.function = [&](const Tensors& in) { return function(in[0], in[1]); };
+  quarry.model = [&](const Tensors& in, const Tensor& got) {
+    return conv(in[0], in[1], convolution, hunted::options_for(options, in, got));
+  };
+  quarry.check = [&](const Tensors& in, const Tensor& got) {
+    return check_conv(in[0], in[1], got, convolution, hunted::options_for(options, in, got));
+  };
+  return run_hunt(quarry, hunt);
+}
+
+}  // namespace lastbit
