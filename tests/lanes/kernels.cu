@@ -56,7 +56,7 @@ __global__ void use_atomics(int* counters, float* sums) {
   if (thread == 0) sums[1] = shared_sum;
 }
 
-inline constexpr int scalar_results = 16;
+inline constexpr int scalar_results = 19;
 
 __global__ void use_scalars(const float* xs, const float* ys, unsigned* out) {
   const unsigned i = blockIdx.x * blockDim.x + threadIdx.x;
@@ -73,6 +73,9 @@ __global__ void use_scalars(const float* xs, const float* ys, unsigned* out) {
   *out++ = __half_as_ushort(__hsub(pair.x, __high2half(pair)));
   *out++ = __half_as_ushort(__hfma2(pair, pair, pair).y);
   *out++ = pair.x < pair.y;
+  *out++ = __hge(make_half2(x, y).x, __half2half2(pair.y).x);
+  *out++ = __hisnan(pair.x);
+  *out++ = __half_as_ushort(__int2half_rn(__float2int_ru(x)));
 #if LASTBIT_HAS_SM(89)
   const auto fp8 = ptx::cvt<"cvt.rn.satfinite.e4m3x2.f32", std::uint16_t>(y, x);
   const auto widened = ptx::cvt<"cvt.rn.f16x2.e4m3x2", half2>(fp8);

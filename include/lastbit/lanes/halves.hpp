@@ -72,6 +72,7 @@ using nv_bfloat162 = __nv_bfloat162;
   inline T __float2##name##_ru(float a) { return detail::scalar<"cvt.rp." type ".f32", T>(a); } \
   inline T __float2##name##_rd(float a) { return detail::scalar<"cvt.rm." type ".f32", T>(a); } \
   inline T __double2##name(double a) { return a; }                                              \
+  inline T __int2##name##_rn(int a) { return a; }                                               \
   inline float __##name##2float(T a) { return a; }                                              \
   inline unsigned short __##name##_as_ushort(T a) { return std::bit_cast<unsigned short>(a); }  \
   inline T __ushort_as_##name(unsigned short a) { return std::bit_cast<T>(a); }                 \
@@ -86,10 +87,18 @@ using nv_bfloat162 = __nv_bfloat162;
   inline T __hmin(T a, T b) { return detail::scalar<"min." type, T>(a, b); }                    \
   inline T __hmax(T a, T b) { return detail::scalar<"max." type, T>(a, b); }                    \
   inline T __hfma(T a, T b, T c) { return detail::scalar<"fma.rn." type, T>(a, b, c); }         \
+  inline bool __heq(T a, T b) { return a == b; }                                                \
+  inline bool __hlt(T a, T b) { return a < b; }                                                 \
+  inline bool __hle(T a, T b) { return a <= b; }                                                \
+  inline bool __hgt(T a, T b) { return a > b; }                                                 \
+  inline bool __hge(T a, T b) { return a >= b; }                                                \
+  inline bool __hisnan(T a) { return isnan(float{a}); }                                         \
   inline T atomicAdd(T* address, T value) {                                                     \
     return detail::change_atomically(address, [=](T old) { return old + value; });              \
   }                                                                                             \
   inline T##2 __halves2##name##2(T low, T high) { return {low, high}; }                         \
+  inline T##2 make_##name##2(T low, T high) { return {low, high}; }                             \
+  inline T##2 __##name##2##name##2(T a) { return {a, a}; }                                      \
   inline T##2 __floats2##name##2_rn(float low, float high) { return {low, high}; }              \
   inline T##2 __float2##name##2_rn(float a) { return {a, a}; }                                  \
   inline T##2 __float22##name##2_rn(float2 a) { return {a.x, a.y}; }                            \
