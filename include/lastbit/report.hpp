@@ -134,6 +134,7 @@ struct Report {
 
     std::vector<std::int64_t> map{};  ///< The mismatches in each cell of a grid; empty if there are none.
     std::vector<std::int64_t> folded_map{};
+    std::vector<double> gap_map{};  ///< The largest absolute difference in each cell.
     std::vector<Point> points{};
     std::vector<Element> farthest{};
     std::vector<Suspect> suspects{};
