@@ -12,7 +12,8 @@ namespace lastbit::internal {
 namespace {
 
 using CallWords = std::vector<std::uint32_t>;
-using RunCall = std::function<void(const std::vector<CallWords>& inputs, std::span<std::uint32_t> d)>;
+using CallInputs = std::map<std::string, CallWords>;
+using RunCall = std::function<void(CallInputs& inputs, std::span<std::uint32_t> d)>;
 
 struct RegisterSettings {
   int wave = 0;
@@ -33,30 +34,43 @@ RegisterSettings register_settings(const Case& description) {
   return settings;
 }
 
+void require_input_names(const Recording& recording, const std::vector<std::string>& names) {
+  if (!std::ranges::is_permutation(recording.input_names(), names)) {
+    fail("only the inputs {} are modelled for it", join(names));
+  }
+}
+
+void require_call_shape(std::string_view name, const Tensor& tensor, const Shape& shape) {
+  if (tensor.shape() != shape) {
+    fail("'{}' is {}; it must be {}", name, bracketed(tensor.shape()), bracketed(shape));
+  }
+}
+
+CallWords words_of_call(const Tensor& tensor, std::int64_t call) {
+  std::vector<std::uint64_t> codes(tensor.size() / tensor.shape()[0]);
+  read_codes(tensor, call * std::ssize(codes), codes);
+  return {codes.begin(), codes.end()};
+}
+
 // A source may have published only the first lanes and registers of D.
 Tensor run_calls(const Recording& recording, const Layout& result, const RunCall& run) {
   const Shape kept = recording.output_shape();
   if (kept.size() != 3 || kept[1] > result.lanes || kept[2] > result.registers) {
     fail("its output is {}; it must be [calls,{},{}]", bracketed(kept), result.lanes, result.registers);
   }
-  std::vector<Tensor> tensors;
+  std::map<std::string, Tensor> tensors;
   for (const std::string& name : recording.input_names()) {
-    const Tensor& tensor = tensors.emplace_back(recording.input(name));
-    if (tensor.format() != formats::u32 || tensor.rank() != 3 || tensor.shape()[0] != kept[0] ||
-        tensor.shape()[1] != result.lanes) {
-      fail("'{}' is {} {}; it must be u32 [{},{},registers]", name, tensor.format().name,
-           bracketed(tensor.shape()), kept[0], result.lanes);
-    }
+    const Tensor& tensor = tensors[name] = recording.input(name);
+    if (tensor.format() != formats::u32) fail("'{}' is {}; it must be u32", name, tensor.format().name);
+    const std::int64_t last = tensor.rank() == 0 ? 1 : tensor.shape().back();
+    require_call_shape(name, tensor,
+                       name == "selectors" ? Shape{kept[0], 4} : Shape{kept[0], result.lanes, last});
   }
   Tensor output(formats::u32, kept);
   std::int64_t written = 0;
   for (std::int64_t call = 0; call < kept[0]; ++call) {
-    std::vector<CallWords> inputs;
-    for (const Tensor& tensor : tensors) {
-      std::vector<std::uint64_t> codes(tensor.size() / kept[0]);
-      read_codes(tensor, call * std::ssize(codes), codes);
-      inputs.emplace_back(codes.begin(), codes.end());
-    }
+    CallInputs inputs;
+    for (const auto& [name, tensor] : tensors) inputs[name] = words_of_call(tensor, call);
     CallWords d(static_cast<std::size_t>(result.lanes) * result.registers);
     run(inputs, d);
     for (std::int64_t i = 0; i < kept[1] * kept[2]; ++i) {
@@ -66,22 +80,27 @@ Tensor run_calls(const Recording& recording, const Layout& result, const RunCall
   return output;
 }
 
-void require_input_names(const Recording& recording, const std::vector<std::string>& names) {
-  if (recording.input_names() != names) fail("with registers, only the inputs {} are modelled", join(names));
-}
-
-CaseModel load_model(const Recording& recording) {
+CaseModel ldmatrix_model(const Recording& recording) {
   const MoveInstruction instruction(recording.description().arch, recording.description().instruction);
   if (instruction.kind() != MoveInstruction::Kind::load) fail("of the moves, only ldmatrix is replayed");
   require_input_names(recording, {"rows"});
   return {.compute = [&recording, instruction] {
-    CallWords addresses;
-    for (std::uint32_t lane = 0; lane < 32; ++lane) addresses.push_back(16 * lane);
-    return run_calls(recording, instruction.layout(), [&](const std::vector<CallWords>& inputs, auto d) {
-      require_registers("'rows'", inputs[0].size(), 32, 4);
-      instruction.load(std::as_bytes(std::span(inputs[0])), addresses, d);
+    CallWords addresses(32);
+    for (std::uint32_t lane = 0; lane < 32; ++lane) addresses[lane] = 16 * lane;
+    return run_calls(recording, instruction.layout(), [&](CallInputs& inputs, auto d) {
+      require_registers("'rows'", inputs["rows"].size(), 32, 4);
+      instruction.load(std::as_bytes(std::span(inputs["rows"])), addresses, d);
     });
   }};
+}
+
+MmaOperands operands_of_call(CallInputs& inputs) {
+  MmaOperands operands{.a = inputs["a"], .b = inputs["b"], .c = inputs["c"]};
+  if (const CallWords& ids = inputs["selectors"]; !ids.empty()) {
+    operands.scale_a = {inputs["scale_a"], static_cast<int>(ids[0]), static_cast<int>(ids[1])};
+    operands.scale_b = {inputs["scale_b"], static_cast<int>(ids[2]), static_cast<int>(ids[3])};
+  }
+  return operands;
 }
 
 }  // namespace
@@ -89,15 +108,19 @@ CaseModel load_model(const Recording& recording) {
 CaseModel register_model(const Recording& recording) {
   const Case& description = recording.description();
   const RegisterSettings settings = register_settings(description);
-  if (is_move(description.instruction)) return load_model(recording);
+  if (is_move(description.instruction)) return ldmatrix_model(recording);
   const MmaInstruction instruction(description.arch, description.instruction, settings.wave);
-  require_input_names(recording, {"a", "b", "c"});
+  if (instruction.lanes() == 128 || instruction.unit().sparse_group != 0) {
+    fail("wgmma and sparse instructions are replayed from matrices only");
+  }
+  std::vector<std::string> names{"a", "b", "c"};
+  if (instruction.unit().scale_block != 0) names.insert(names.end(), {"scale_a", "scale_b", "selectors"});
+  require_input_names(recording, names);
   return {.unit = settings.layout_only ? std::nullopt : std::optional(instruction.unit()),
           .compute = [&recording, instruction] {
-            return run_calls(recording, instruction.layout("D"),
-                             [&](const std::vector<CallWords>& inputs, auto d) {
-                               instruction.execute({.a = inputs[0], .b = inputs[1], .c = inputs[2]}, d);
-                             });
+            return run_calls(recording, instruction.layout("D"), [&](CallInputs& inputs, auto d) {
+              instruction.execute(operands_of_call(inputs), d);
+            });
           }};
 }
 

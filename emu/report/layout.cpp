@@ -27,6 +27,7 @@ std::string listed_values(const PlaceList& places, int Layout::Place::* field) {
   const auto count = static_cast<int>(values.size());
   if (values.back() - values.front() == count - 1) return index_range(values.front(), count);
   std::vector<std::string> parts;
+  parts.reserve(values.size());
   for (const int value : values) parts.push_back(std::to_string(value));
   return join(parts, ",");
 }
@@ -126,7 +127,8 @@ std::string layout_heading(const Layout& layout) {
   };
   const bool in_grfs =
       std::ranges::any_of(layout.places, [](const Layout::Place& place) { return place.bit >= 32; });
-  return fmt::format("{}, {} x {}: a lane has {} of {}, in {}", layout.operand, layout.rows, layout.columns,
+  return fmt::format("{}, {} x {}{}: a lane has {} of {}, in {}", layout.operand, layout.rows, layout.columns,
+                     layout.blocks == 1 ? "" : fmt::format(", {} times", layout.blocks),
                      counted(layout.places.back().element + 1, "element"), counted(layout.bits, "bit"),
                      counted(layout.registers, in_grfs ? "shared 512-bit register" : "register"));
 }
@@ -151,7 +153,7 @@ std::vector<std::string> layout_sources(const LayoutView& view) {
   std::vector<std::string> lines;
   lines.reserve(operands.size());
   for (const auto& [source, names] : operands)
-    lines.push_back(fmt::format("Layout of {} {}.", join(names), source));
+    lines.push_back(fmt::format("The layout of {} is {}.", join(names), source));
   return lines;
 }
 
@@ -173,7 +175,7 @@ std::string layout_text(const LayoutView& view) {
 std::string layout_csv(const LayoutView& view) {
   std::string text = view.of_move ? "instruction,lane,elem,reg,bit,matrix,row,col,address_lane\n"
                                   : "layout,lane,elem,reg,bit,bits,block,row,col\n";
-  const bool has_addresses = !view.instruction.starts_with("movmatrix");
+  const bool has_addresses = !lowercase(view.instruction).starts_with("movmatrix");
   for (const Layout& layout : view.layouts) {
     for (const Layout::Place& place : layout.places) {
       if (!view.selects(layout, place)) continue;

@@ -45,7 +45,7 @@ struct LayoutGrid {
 
 /// It refers to the layout's places.
 [[nodiscard]] LayoutGrid layout_grid(const Layout& layout, int block);
-/// `A, 16 x 16: 8 elements of 16 bits in 4 registers a lane`.
+/// `A, 16 x 16: a lane has 8 elements of 16 bits, in 4 registers`.
 [[nodiscard]] std::string layout_heading(const Layout& layout);
 /// `A[3,5]`, or `A[3,4-7]` for a sparse group.
 [[nodiscard]] std::string element_name(const Layout& layout, const Layout::Place& place);

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
 
 #include "report/layout.hpp"
 
@@ -13,7 +14,7 @@ namespace {
 constexpr int svg_margin = 20;
 constexpr int svg_line = 20;
 constexpr int svg_cell_height = 20;
-constexpr int svg_label_width = 50;
+constexpr int svg_label_width = 56;
 constexpr int svg_glyph_width = 7;
 constexpr int svg_wrap_width = 1100;
 

@@ -62,25 +62,25 @@ Format amd_type(const std::string& word, const std::string& arch) {
   return parse_format(word.starts_with('i') ? "s" + word.substr(1) : word);
 }
 
-MatrixForm amd_form(const std::string& arch, std::string_view opcode, const std::string& input,
-                    const std::string& shape) {
-  using enum MatrixForm::Family;
+WarpForm amd_form(const std::string& arch, std::string_view opcode, const std::string& input,
+                  const std::string& shape) {
+  using enum WarpForm::Family;
   const std::vector<std::string> sizes = split(shape, 'x');
   const std::vector<std::string> types = split(input, '_');
   const Format d = amd_type(split(opcode, '_').back(), arch);
-  MatrixForm form{.family = arch == "gfx1100"   ? rdna3
-                            : arch == "gfx1201" ? rdna4
-                                                : cdna,
-                  .arch = arch,
-                  .m = std::stoi(sizes[0]),
-                  .n = std::stoi(sizes[1]),
-                  .k = std::stoi(sizes[2]),
-                  .blocks = sizes.size() > 3 ? std::stoi(sizes[3]) : 1,
-                  .a = amd_type(types.front(), arch),
-                  .b = amd_type(types.back() == "1k" ? types.front() : types.back(), arch),
-                  .c = d,
-                  .d = d,
-                  .sparse = opcode.starts_with('s')};
+  WarpForm form{.family = arch == "gfx1100"   ? rdna3
+                          : arch == "gfx1201" ? rdna4
+                                              : cdna,
+                .arch = arch,
+                .m = std::stoi(sizes[0]),
+                .n = std::stoi(sizes[1]),
+                .k = std::stoi(sizes[2]),
+                .blocks = sizes.size() > 3 ? std::stoi(sizes[3]) : 1,
+                .a = amd_type(types.front(), arch),
+                .b = amd_type(types.back() == "1k" ? types.front() : types.back(), arch),
+                .c = d,
+                .d = d,
+                .sparse = opcode.starts_with('s')};
   form.input_bits = form.a.bits();
   form.ordered_metadata = form.sparse;
   const bool joined = arch == "gfx908" || arch == "gfx90a";
@@ -89,8 +89,8 @@ MatrixForm amd_form(const std::string& arch, std::string_view opcode, const std:
   return form;
 }
 
-std::vector<MatrixForm> amd_forms(const std::string& arch) {
-  std::vector<MatrixForm> forms;
+std::vector<WarpForm> amd_forms(const std::string& arch) {
+  std::vector<WarpForm> forms;
   for (const AmdRule& rule : amd_rules) {
     if (std::ranges::count(split(rule.archs, ' '), arch) == 0) continue;
     for (const std::string& input : split(rule.inputs, ' ')) {
@@ -102,25 +102,25 @@ std::vector<MatrixForm> amd_forms(const std::string& arch) {
   return forms;
 }
 
-bool same_product(const MatrixForm& x, const MatrixForm& y) {
-  const auto key = [](const MatrixForm& form) {
+bool same_product(const WarpForm& x, const WarpForm& y) {
+  const auto key = [](const WarpForm& form) {
     return std::tuple(form.m, form.n, form.k, form.blocks, form.a, form.b, form.d, form.sparse,
-                      form.family == MatrixForm::Family::cdna);
+                      form.family == WarpForm::Family::cdna);
   };
   return key(x) == key(y);
 }
 
-MatrixForm find_amd_form(const std::string& arch, const std::string& name) {
-  const std::vector<MatrixForm> own = amd_forms(arch);
-  if (const auto found = std::ranges::find(own, name, &MatrixForm::name); found != own.end()) return *found;
+WarpForm find_amd_form(const std::string& arch, const std::string& name) {
+  const std::vector<WarpForm> own = amd_forms(arch);
+  if (const auto found = std::ranges::find(own, name, &WarpForm::name); found != own.end()) return *found;
   std::vector<std::string> owners;
   for (const char* other : {"gfx908", "gfx90a", "gfx942", "gfx1100", "gfx1201"}) {
-    const std::vector<MatrixForm> theirs = amd_forms(other);
-    const auto named = std::ranges::find(theirs, name, &MatrixForm::name);
+    const std::vector<WarpForm> theirs = amd_forms(other);
+    const auto named = std::ranges::find(theirs, name, &WarpForm::name);
     if (named == theirs.end()) continue;
     owners.emplace_back(other);
     const auto twin =
-        std::ranges::find_if(own, [&](const MatrixForm& form) { return same_product(form, *named); });
+        std::ranges::find_if(own, [&](const WarpForm& form) { return same_product(form, *named); });
     if (twin == own.end()) continue;
     // CDNA3 renamed its instructions, and its assembler still takes the old names.
     if (arch == "gfx942") return *twin;
@@ -132,9 +132,9 @@ MatrixForm find_amd_form(const std::string& arch, const std::string& name) {
        join(owners, " or "), arch);
 }
 
-void apply_amd_modifier(const std::string& modifier, MatrixForm& form) {
-  const bool signs_chosen = form.family != MatrixForm::Family::cdna && !form.a.is_float();
-  const bool halves_chosen = form.family == MatrixForm::Family::rdna3 && form.d.bits() == 16;
+void apply_amd_modifier(const std::string& modifier, WarpForm& form) {
+  const bool signs_chosen = form.family != WarpForm::Family::cdna && !form.a.is_float();
+  const bool halves_chosen = form.family == WarpForm::Family::rdna3 && form.d.bits() == 16;
   if (signs_chosen) {
     const Format is_signed = form.input_bits == 8 ? formats::s8 : formats::s4;
     for (const int signs : {0, 1, 2, 3}) {
@@ -158,12 +158,12 @@ void apply_amd_modifier(const std::string& modifier, MatrixForm& form) {
 
 }  // namespace
 
-MatrixForm parse_amd_matrix(const std::string& arch, std::string_view instruction, int wave) {
+WarpForm parse_amd_matrix(const std::string& arch, std::string_view instruction, int wave) {
   std::vector<std::string> words = split(lowercase(instruction), ' ');
   std::erase(words, "");
-  MatrixForm form = find_amd_form(arch, words.empty() ? "" : words.front());
+  WarpForm form = find_amd_form(arch, words.empty() ? "" : words.front());
   for (const std::string& modifier : std::span(words).subspan(1)) apply_amd_modifier(modifier, form);
-  const bool only_64 = form.family == MatrixForm::Family::cdna;
+  const bool only_64 = form.family == WarpForm::Family::cdna;
   form.lanes = wave != 0 ? wave : only_64 ? 64 : 32;
   if (form.lanes != 64 && (only_64 || form.lanes != 32)) {
     fail("{} has no wave of {}; use {}64", arch, wave, only_64 ? "" : "32 or ");
@@ -173,7 +173,7 @@ MatrixForm parse_amd_matrix(const std::string& arch, std::string_view instructio
 
 std::vector<std::string> amd_matrix_instructions(const std::string& arch) {
   std::vector<std::string> names;
-  for (const MatrixForm& form : amd_forms(arch)) names.push_back(form.name);
+  for (const WarpForm& form : amd_forms(arch)) names.push_back(form.name);
   return names;
 }
 

@@ -12,12 +12,12 @@ namespace {
 constexpr std::string_view intel_arch = "xe_simd16";
 
 // A systolic depth of 8 and a repeat count of 8. Each step takes 32 bits of a row of A.
-std::vector<MatrixForm> dpas_forms() {
+std::vector<WarpForm> dpas_forms() {
   using namespace formats;
-  std::vector<MatrixForm> forms;
+  std::vector<WarpForm> forms;
   const auto add = [&](const Format& a, const Format& b) {
     const Format& d = a.is_float() ? f32 : s32;
-    forms.push_back({.family = MatrixForm::Family::dpas,
+    forms.push_back({.family = WarpForm::Family::dpas,
                      .arch = std::string(intel_arch),
                      .name = fmt::format("dpas.8x8.{}.{}.{}", d.name, a.name, b.name),
                      .lanes = 16,
@@ -39,8 +39,8 @@ std::vector<MatrixForm> dpas_forms() {
   return forms;
 }
 
-MatrixForm parse_dpas(std::string_view instruction) {
-  for (const MatrixForm& form : dpas_forms()) {
+WarpForm parse_dpas(std::string_view instruction) {
+  for (const WarpForm& form : dpas_forms()) {
     if (form.name == lowercase(instruction)) return form;
   }
   fail("{} has no such instruction; choose from {}", intel_arch, join(matrix_instructions(intel_arch)));
@@ -59,7 +59,7 @@ int compute_capability(const std::string& arch) {
   return arch.starts_with("sm") ? std::stoi(arch.substr(2)) : 0;
 }
 
-MatrixForm parse_matrix_form(std::string_view arch_name, std::string_view instruction, int wave) {
+WarpForm parse_matrix_form(std::string_view arch_name, std::string_view instruction, int wave) {
   const std::string arch = parse_layout_arch(arch_name);
   return about(fmt::format("instruction '{}'", printable(instruction, 160)), [&] {
     if (arch.starts_with("gfx")) return parse_amd_matrix(arch, instruction, wave);
@@ -74,7 +74,7 @@ std::vector<std::string> matrix_instructions(std::string_view arch_name) {
   if (arch.starts_with("gfx")) return amd_matrix_instructions(arch);
   if (arch != intel_arch) return ptx_matrix_instructions(arch);
   std::vector<std::string> names;
-  for (const MatrixForm& form : dpas_forms()) names.push_back(form.name);
+  for (const WarpForm& form : dpas_forms()) names.push_back(form.name);
   return names;
 }
 

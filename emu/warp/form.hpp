@@ -10,7 +10,7 @@
 
 namespace lastbit::internal {
 
-struct MatrixForm {
+struct WarpForm {
   enum class Family : std::uint8_t { mma, wgmma, cdna, rdna3, rdna4, dpas };
 
   Family family = Family::mma;
@@ -50,16 +50,16 @@ struct MatrixForm {
 [[nodiscard]] std::string parse_layout_arch(std::string_view name);
 
 /// Throws InputError, saying what there is instead, if the architecture has no such instruction.
-[[nodiscard]] MatrixForm parse_matrix_form(std::string_view arch, std::string_view instruction, int wave);
+[[nodiscard]] WarpForm parse_matrix_form(std::string_view arch, std::string_view instruction, int wave);
 
 /// The instructions of an architecture. Of those in PTX that differ only in signs, in the choice among fp8,
 /// fp6 and fp4, in modifiers or in N, one stands for all.
 [[nodiscard]] std::vector<std::string> matrix_instructions(std::string_view arch);
 
 // Each vendor's part of the above, for a name from parse_layout_arch.
-[[nodiscard]] MatrixForm parse_ptx_matrix(const std::string& arch, std::string_view instruction);
+[[nodiscard]] WarpForm parse_ptx_matrix(const std::string& arch, std::string_view instruction);
 [[nodiscard]] std::vector<std::string> ptx_matrix_instructions(const std::string& arch);
-[[nodiscard]] MatrixForm parse_amd_matrix(const std::string& arch, std::string_view instruction, int wave);
+[[nodiscard]] WarpForm parse_amd_matrix(const std::string& arch, std::string_view instruction, int wave);
 [[nodiscard]] std::vector<std::string> amd_matrix_instructions(const std::string& arch);
 
 /// 90 for `sm90`; 0 for another vendor's.

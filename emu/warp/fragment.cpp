@@ -40,7 +40,7 @@ struct Fragment {
   int bits = 0;
 };
 
-Fragment describe(const MatrixForm& form, std::string_view operand) {
+Fragment describe(const WarpForm& form, std::string_view operand) {
   if (operand == "A") return {Role::input, false, form.m, form.stored_k(), form.input_bits};
   if (operand == "B") return {Role::input, true, form.n, form.k, form.input_bits};
   if (operand == "E") return {Role::metadata, false, form.m, form.k / form.group(), 4};
@@ -50,7 +50,7 @@ Fragment describe(const MatrixForm& form, std::string_view operand) {
 }
 
 // f16 m8n8k4: each quad, with the one 16 lanes on, does a product of its own.
-Pattern quad_pairs(const MatrixForm& form, const Fragment& part) {
+Pattern quad_pairs(const WarpForm& form, const Fragment& part) {
   if (part.role == Role::accumulator && part.bits == 32) {
     return {{rows(2), columns(2, 2), blocks(4), rows(2, 4)}, {columns(2), rows(2, 2), columns(2, 4)}};
   }
@@ -61,7 +61,7 @@ Pattern quad_pairs(const MatrixForm& form, const Fragment& part) {
 }
 
 // A quad shares rows r and r + 8. Lanes that its data does not need are alternatives for a selector.
-Pattern nvidia(const MatrixForm& form, const Fragment& part) {
+Pattern nvidia(const WarpForm& form, const Fragment& part) {
   if (form.blocks == 4) return quad_pairs(form, part);
   const int halves = std::min(part.rows, 16) / 8;
   const Digit warps = rows(form.lanes / 32, 16);
@@ -79,7 +79,7 @@ Pattern nvidia(const MatrixForm& form, const Fragment& part) {
           {columns(run), rows(halves, 8), columns(part.columns / (4 * run), 4 * run)}};
 }
 
-Pattern cdna(const MatrixForm& form, const Fragment& part) {
+Pattern cdna(const WarpForm& form, const Fragment& part) {
   if (part.role != Role::accumulator) {
     const int run = part.rows * part.columns * form.blocks / 64;
     return {{rows(part.rows), blocks(form.blocks), columns(part.columns / run, run)}, {columns(run)}};
@@ -91,13 +91,13 @@ Pattern cdna(const MatrixForm& form, const Fragment& part) {
           {rows(4), rows(form.m / 4 / bands, 4 * bands), blocks(form.blocks / side_by_side)}};
 }
 
-Pattern rdna3(const MatrixForm& form, const Fragment& part) {
+Pattern rdna3(const WarpForm& form, const Fragment& part) {
   const int bands = form.lanes / 16;
   if (part.role == Role::input) return {{rows(16), copies(bands)}, {columns(16)}};
   return {{columns(16), rows(bands)}, {rows(16 / bands, bands)}};
 }
 
-Pattern rdna4(const MatrixForm& form, const Fragment& part) {
+Pattern rdna4(const WarpForm& form, const Fragment& part) {
   const int run = part.columns / (form.input_bits == 16 ? 4 : 2);
   Pattern pattern{{rows(16), columns(2, run)}, {columns(run)}};
   if (form.input_bits == 16) pattern.element.push_back(columns(2, 2 * run));
@@ -125,8 +125,8 @@ void advance(Layout::Place& place, const std::vector<Digit>& digits, int number)
   }
 }
 
-void place_in_lanes(const MatrixForm& form, const Fragment& part, Layout& layout) {
-  using Family = MatrixForm::Family;
+void place_in_lanes(const WarpForm& form, const Fragment& part, Layout& layout) {
+  using Family = WarpForm::Family;
   const Pattern pattern = form.family == Family::cdna    ? cdna(form, part)
                           : form.family == Family::rdna3 ? rdna3(form, part)
                           : form.family == Family::rdna4 ? rdna4(form, part)
@@ -168,12 +168,12 @@ void place_in_grfs(const Fragment& part, Layout& layout) {
   }
 }
 
-Evidence evidence_of(const MatrixForm& form, const Fragment& part) {
+Evidence evidence_of(const WarpForm& form, const Fragment& part) {
   using enum Evidence::Level;
   if (form.is_amd()) return {published, "AMD's Matrix Instruction Calculator"};
-  if (form.family == MatrixForm::Family::dpas)
+  if (form.family == WarpForm::Family::dpas)
     return {published, "Intel's SYCL-TLA; the arithmetic of DPAS is unknown"};
-  const bool tabulated = !form.sparse || form.family == MatrixForm::Family::wgmma ||
+  const bool tabulated = !form.sparse || form.family == WarpForm::Family::wgmma ||
                          form.name.find("kind::") != std::string::npos || part.role == Role::accumulator;
   if (!tabulated) return {assumed, "the pattern of the sparse forms of sm90 and sm120 in NVIDIA's CuTe"};
   return {published, "NVIDIA's CuTe"};
@@ -182,15 +182,15 @@ Evidence evidence_of(const MatrixForm& form, const Fragment& part) {
 }  // namespace
 }  // namespace fragment
 
-std::vector<std::string> register_operands(const MatrixForm& form) {
+std::vector<std::string> register_operands(const WarpForm& form) {
   std::vector<std::string> operands{"A", "B", "C", "D"};
-  if (form.family == MatrixForm::Family::wgmma) std::erase(operands, "B");
+  if (form.family == WarpForm::Family::wgmma) std::erase(operands, "B");
   if (form.sparse) operands.emplace_back("E");
   if (form.scales != 0) operands.insert(operands.end(), {"SFA", "SFB"});
   return operands;
 }
 
-std::string parse_register_operand(const MatrixForm& form, std::string_view operand) {
+std::string parse_register_operand(const WarpForm& form, std::string_view operand) {
   const std::vector<std::string> operands = register_operands(form);
   for (const std::string& name : operands) {
     if (lowercase(name) == lowercase(operand)) return name;
@@ -201,7 +201,7 @@ std::string parse_register_operand(const MatrixForm& form, std::string_view oper
        join(operands));
 }
 
-Layout stored_layout(const MatrixForm& form, std::string_view operand) {
+Layout stored_layout(const WarpForm& form, std::string_view operand) {
   const std::string name = parse_register_operand(form, operand);
   const fragment::Fragment part = fragment::describe(form, name);
   Layout layout{.operand = name,
@@ -212,7 +212,7 @@ Layout stored_layout(const MatrixForm& form, std::string_view operand) {
                 .columns = part.columns,
                 .span = part.role == fragment::Role::scale ? form.k / form.scales : 1,
                 .evidence = fragment::evidence_of(form, part)};
-  if (form.family == MatrixForm::Family::dpas) {
+  if (form.family == WarpForm::Family::dpas) {
     fragment::place_in_grfs(part, layout);
   } else {
     fragment::place_in_lanes(form, part, layout);
@@ -224,7 +224,7 @@ Layout stored_layout(const MatrixForm& form, std::string_view operand) {
   return layout;
 }
 
-Layout fragment_layout(const MatrixForm& form, std::string_view operand) {
+Layout fragment_layout(const WarpForm& form, std::string_view operand) {
   Layout layout = stored_layout(form, operand);
   if (form.sparse && (layout.operand == "A" || layout.operand == "E")) {
     layout.span = form.group();

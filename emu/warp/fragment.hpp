@@ -11,15 +11,15 @@
 namespace lastbit::internal {
 
 /// The operands that the instruction can take in registers, and D.
-[[nodiscard]] std::vector<std::string> register_operands(const MatrixForm& form);
+[[nodiscard]] std::vector<std::string> register_operands(const WarpForm& form);
 
 /// Throws InputError unless `operand`, in any letter case, is one of them.
-[[nodiscard]] std::string parse_register_operand(const MatrixForm& form, std::string_view operand);
+[[nodiscard]] std::string parse_register_operand(const WarpForm& form, std::string_view operand);
 
-[[nodiscard]] Layout fragment_layout(const MatrixForm& form, std::string_view operand);
+[[nodiscard]] Layout fragment_layout(const WarpForm& form, std::string_view operand);
 
 /// The same, but a column of sparse A counts stored elements, and one of E counts groups.
-[[nodiscard]] Layout stored_layout(const MatrixForm& form, std::string_view operand);
+[[nodiscard]] Layout stored_layout(const WarpForm& form, std::string_view operand);
 
 /// Whether it is an `ldmatrix`, `stmatrix` or `movmatrix`, by its first word.
 [[nodiscard]] bool is_move(std::string_view instruction);

@@ -101,15 +101,20 @@ Numbers decode_all(const Codes& codes, const Format& format, bool negate = false
   return numbers;
 }
 
-Instruction unit_for(const MatrixForm& form) {
-  if (form.family == MatrixForm::Family::dpas) {
+Instruction unit_for(const WarpForm& form) {
+  if (form.family == WarpForm::Family::dpas) {
     fail("the arithmetic of Intel's DPAS is unknown; only its layouts are offered");
   }
   if (form.clamp) fail("the arithmetic of clamp is not modelled; leave it out for a sum that wraps");
-  return select_instruction(form.arch, form.name, form.a, form.b, form.d);
+  try {
+    return select_instruction(form.arch, form.name, form.a, form.b, form.d);
+  } catch (const InputError&) {
+    fail("{} is legal on {}, but no source gives its arithmetic; only its layouts are offered", form.name,
+         form.arch);
+  }
 }
 
-void require_fitting_operands(const MatrixForm& form, const MmaOperands& operands) {
+void require_fitting_operands(const WarpForm& form, const MmaOperands& operands) {
   const auto is_given = [](const MmaOperands::Scales& scales) {
     return !scales.registers.empty() || scales.byte_id != 0 || scales.thread_id != 0;
   };
@@ -120,7 +125,7 @@ void require_fitting_operands(const MatrixForm& form, const MmaOperands& operand
     fail("it takes no scales; leave them out, or use a .block_scale instruction");
   }
   const bool negated = operands.negate_a || operands.negate_b;
-  if (form.family != MatrixForm::Family::wgmma) {
+  if (form.family != WarpForm::Family::wgmma) {
     if (operands.a_descriptor || operands.b_descriptor || operands.transpose_a || operands.transpose_b ||
         negated) {
       fail("only wgmma takes descriptors, and can transpose or negate; give A and B as registers");
@@ -136,7 +141,7 @@ void require_fitting_operands(const MatrixForm& form, const MmaOperands& operand
 }
 
 // The two 2-bit positions of a field pick quarters of a group. A tf32 element fills two quarters.
-bool is_valid_metadata(const MatrixForm& form, std::uint64_t field) {
+bool is_valid_metadata(const WarpForm& form, std::uint64_t field) {
   if (form.group() == 2) return field == 0b0100 || field == 0b1110;
   return form.ordered_metadata ? field % 4 < field / 4 : field % 4 != field / 4;
 }
@@ -148,7 +153,7 @@ struct MmaInstruction::Plan {
   using Numbers = internal::warp::Numbers;
   using RegisterMap = internal::warp::RegisterMap;
 
-  explicit Plan(internal::MatrixForm parsed);
+  explicit Plan(internal::WarpForm parsed);
 
   [[nodiscard]] Numbers read_a(const MmaOperands& operands) const;
   [[nodiscard]] Numbers read_b(const MmaOperands& operands) const;
@@ -159,14 +164,14 @@ struct MmaInstruction::Plan {
   [[nodiscard]] internal::warp::Codes read_tile(const MmaOperands& operands, char of) const;
   void execute(const MmaOperands& operands, std::span<std::uint32_t> result) const;
 
-  internal::MatrixForm form;
+  internal::WarpForm form;
   UnitInfo info;
   internal::Unit unit;  ///< As it reads the containers.
   std::vector<Layout> layouts;
   RegisterMap a, b, c, d, metadata, scale_a, scale_b;
 };
 
-MmaInstruction::Plan::Plan(internal::MatrixForm parsed)
+MmaInstruction::Plan::Plan(internal::WarpForm parsed)
     : form(std::move(parsed)), unit(*internal::warp::unit_for(form).unit) {
   info = unit.info;
   // e2m1 lies in bits 5:2 of a byte, and an RTX 5070 Ti reads the two bits below it as more fraction.

@@ -54,9 +54,9 @@ void for_each_moved(int matrices, bool transposed, Registers addresses, const Vi
   }
 }
 
-void require_row_addresses(Registers addresses, int matrices, std::size_t memory_bytes) {
+void require_row_addresses(Registers addresses, int lanes, std::size_t memory_bytes) {
   internal::require_registers("the address", addresses.size(), move_lanes, 1);
-  for (int lane = 0; lane < 8 * matrices; ++lane) {
+  for (int lane = 0; lane < lanes; ++lane) {
     const std::size_t address = addresses[lane];
     if (address % move_row_bytes != 0) {
       internal::fail("lane {} gives the misaligned address {:#x}; a row must start at a multiple of 16 bytes",
@@ -107,17 +107,19 @@ MoveInstruction::MoveInstruction(std::string_view arch_name, std::string_view in
     kind_ = opcode->kind;
     const bool in_registers = kind_ == Kind::transpose;
     std::vector<std::string> words = split(lowercase(instruction), '.');
-    for (const char* neutral : {"sync", "aligned", "shared", "shared::cta"}) std::erase(words, neutral);
-    transposed_ = std::erase(words, "trans") != 0;
-    for (const int count : {1, 2, 4}) {
-      if (!in_registers && std::erase(words, fmt::format("x{}", count)) != 0) {
-        matrices_ = count;
-        words.emplace_back("counted");
-      }
-    }
-    std::vector<std::string> wanted{std::string(opcode->name), "m8n8", "b16"};
-    if (!in_registers) wanted.emplace_back("counted");
-    if (!std::ranges::is_permutation(words, wanted) || (in_registers && !transposed_)) {
+    const auto take = [&](const std::string& word) {
+      const auto found = std::ranges::find(words, word);
+      if (found == words.end()) return false;
+      words.erase(found);
+      return true;
+    };
+    for (const char* neutral : {"sync", "aligned", "shared", "shared::cta"}) take(neutral);
+    transposed_ = take("trans");
+    matrices_ = in_registers || take("x1") ? 1 : take("x2") ? 2 : take("x4") ? 4 : 0;
+    // The PTX ISA leaves the result on sm75 undefined unless even the unused addresses are valid.
+    addressing_lanes_ = arch == "sm75" ? move_lanes : 8 * matrices_;
+    if (matrices_ == 0 || !take("m8n8") || !take("b16") || words.size() != 1 ||
+        (in_registers && !transposed_)) {
       fail("only {}.m8n8{}.b16 is modelled", opcode->name, in_registers ? ".trans" : "{.x1|.x2|.x4}[.trans]");
     }
   });
@@ -145,7 +147,7 @@ void MoveInstruction::load(std::span<const std::byte> shared, Registers addresse
                            std::span<std::uint32_t> d) const {
   require_move_kind(kind_, Kind::load);
   internal::require_registers("D", d.size(), move_lanes, matrices_);
-  require_row_addresses(addresses, matrices_, shared.size());
+  require_row_addresses(addresses, addressing_lanes_, shared.size());
   // The addresses may lie in the registers that are loaded.
   std::array<std::byte, 4 * move_lanes * 4> loaded{};
   for_each_moved(matrices_, transposed_, addresses,
@@ -156,7 +158,7 @@ void MoveInstruction::load(std::span<const std::byte> shared, Registers addresse
 void MoveInstruction::store(std::span<std::byte> shared, Registers addresses, Registers a) const {
   require_move_kind(kind_, Kind::store);
   internal::require_registers("A", a.size(), move_lanes, matrices_);
-  require_row_addresses(addresses, matrices_, shared.size());
+  require_row_addresses(addresses, addressing_lanes_, shared.size());
   for_each_moved(matrices_, transposed_, addresses, [&](std::size_t from, std::size_t to) {
     std::memcpy(&shared[to], &std::as_bytes(a)[from], 2);
   });

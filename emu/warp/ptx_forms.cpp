@@ -72,15 +72,15 @@ constexpr std::array ptx_rules{
 };
 
 // A kind that has only one may leave out its .scale_vec.
-struct ScaleRule {
+struct PtxScaleRule {
   std::string_view kind;
   int count;
   std::string_view type;
 };
 
-constexpr std::array scale_rules{ScaleRule{"mxf8f6f4", 1, "ue8m0"}, ScaleRule{"mxf4", 2, "ue8m0"},
-                                 ScaleRule{"mxf4nvf4", 2, "ue8m0"}, ScaleRule{"mxf4nvf4", 4, "ue4m3"},
-                                 ScaleRule{"mxf4nvf4", 4, "ue8m0"}};
+constexpr std::array scale_rules{PtxScaleRule{"mxf8f6f4", 1, "ue8m0"}, PtxScaleRule{"mxf4", 2, "ue8m0"},
+                                 PtxScaleRule{"mxf4nvf4", 2, "ue8m0"}, PtxScaleRule{"mxf4nvf4", 4, "ue4m3"},
+                                 PtxScaleRule{"mxf4nvf4", 4, "ue8m0"}};
 
 bool rule_lists(std::string_view list, std::string_view word) {
   return std::ranges::count(split(list, ' '), word) != 0;
@@ -120,8 +120,8 @@ class PtxWords {
   std::vector<std::string> left_;
 };
 
-void take_shape_and_types(PtxWords& words, MatrixForm& form) {
-  const bool warpgroup = form.family == MatrixForm::Family::wgmma;
+void take_shape_and_types(PtxWords& words, WarpForm& form) {
+  const bool warpgroup = form.family == WarpForm::Family::wgmma;
   const auto shape = parse_tile_shape(
       words.take_if([](const std::string& word) { return parse_tile_shape(word).has_value(); }));
   std::array<std::string, 4> types;
@@ -146,9 +146,9 @@ std::string rule_title(std::string_view opcode, std::string_view kind) {
   return kind.empty() ? std::string(opcode) : fmt::format("{}.kind::{}", opcode, kind);
 }
 
-void require_ptx_rule(const MatrixForm& form, std::string_view opcode, std::string_view kind) {
+void require_ptx_rule(const WarpForm& form, std::string_view opcode, std::string_view kind) {
   const std::string title = rule_title(opcode, kind);
-  const std::string shape = form.family == MatrixForm::Family::wgmma
+  const std::string shape = form.family == WarpForm::Family::wgmma
                                 ? fmt::format("m{}nNk{}", form.m, form.k)
                                 : fmt::format("m{}n{}k{}", form.m, form.n, form.k);
   const int sm = compute_capability(form.arch);
@@ -180,12 +180,12 @@ void require_ptx_rule(const MatrixForm& form, std::string_view opcode, std::stri
        others.empty() ? "nothing does, so convert one of them" : "use " + join(others));
 }
 
-void take_scales(PtxWords& words, std::string_view kind, MatrixForm& form) {
+void take_scales(PtxWords& words, std::string_view kind, WarpForm& form) {
   const bool marked = !words.take("block_scale").empty();
   const std::string size = words.take_value("scale_vec::");
   const std::string type = words.take("ue8m0 ue4m3");
   std::vector<std::string> choices;
-  for (const ScaleRule& rule : scale_rules) {
+  for (const PtxScaleRule& rule : scale_rules) {
     if (rule.kind != kind) continue;
     choices.push_back(fmt::format(".scale_vec::{}X and .{}", rule.count, rule.type));
     const bool sized = size == fmt::format("{}x", rule.count) || (size.empty() && kind != "mxf4nvf4");
@@ -198,7 +198,7 @@ void take_scales(PtxWords& words, std::string_view kind, MatrixForm& form) {
   fail("kind::{} needs .block_scale with {}", kind, join(choices, ", or "));
 }
 
-void take_majorness(PtxWords& words, MatrixForm& form) {
+void take_majorness(PtxWords& words, WarpForm& form) {
   const std::string of_a = words.take("row col");
   const std::string of_b = words.take("row col");
   if (of_a.empty() != of_b.empty()) fail("give the order of both A and B, as in .row.col");
@@ -210,10 +210,10 @@ void take_majorness(PtxWords& words, MatrixForm& form) {
 }
 
 // These change the arithmetic, which the unit reads from the spelling itself.
-void take_arithmetic_modifiers(PtxWords& words, const MatrixForm& form) {
+void take_arithmetic_modifiers(PtxWords& words, const WarpForm& form) {
   if (form.a == formats::b1) {
     const std::string operation = words.take("xor and");
-    const bool has_xor = form.family == MatrixForm::Family::mma;
+    const bool has_xor = form.family == WarpForm::Family::mma;
     if (words.take("popc").empty() || operation.empty() || (operation == "xor" && !has_xor)) {
       fail("b1 needs .and.popc{}", has_xor ? " or .xor.popc" : "");
     }
@@ -227,7 +227,7 @@ void take_arithmetic_modifiers(PtxWords& words, const MatrixForm& form) {
   }
 }
 
-void require_warpgroup_width(const MatrixForm& form) {
+void require_warpgroup_width(const WarpForm& form) {
   const bool coarse = !form.a.is_float() && form.n > 24;
   if (form.n > 256 || form.n % (coarse ? 16 : 8) != 0) {
     fail("N is {}; it must be a multiple of 8{}, up to 256", form.n,
@@ -252,7 +252,7 @@ std::string spell_rule(const PtxRule& rule, std::string shape, const std::string
 
 }  // namespace
 
-MatrixForm parse_ptx_matrix(const std::string& arch, std::string_view instruction) {
+WarpForm parse_ptx_matrix(const std::string& arch, std::string_view instruction) {
   PtxWords words(instruction);
   std::string opcode = words.take_if([](const std::string&) { return true; });
   if (opcode == "wmma" || opcode == "tcgen05") {
@@ -262,10 +262,10 @@ MatrixForm parse_ptx_matrix(const std::string& arch, std::string_view instructio
     fail("it is not one of {}'s matrix products; `lastbit layout --arch {}` lists them", arch, arch);
   }
   const bool warpgroup = opcode == "wgmma";
-  MatrixForm form{.family = warpgroup ? MatrixForm::Family::wgmma : MatrixForm::Family::mma,
-                  .arch = arch,
-                  .name = lowercase(instruction),
-                  .lanes = warpgroup ? 128 : 32};
+  WarpForm form{.family = warpgroup ? WarpForm::Family::wgmma : WarpForm::Family::mma,
+                .arch = arch,
+                .name = lowercase(instruction),
+                .lanes = warpgroup ? 128 : 32};
   words.take("sync");
   words.take("aligned");
   if (warpgroup) words.take("mma_async");
@@ -304,7 +304,7 @@ std::vector<std::string> ptx_matrix_instructions(const std::string& arch) {
       for (const std::string& d : split(rule.accumulators, ' ')) {
         if (!rule.kind.starts_with("mx")) names.push_back(spell_rule(rule, shape, d, "", ""));
       }
-      for (const ScaleRule& scale : scale_rules) {
+      for (const PtxScaleRule& scale : scale_rules) {
         if (scale.kind != rule.kind) continue;
         const std::string scaling = fmt::format(".block_scale.scale_vec::{}X", scale.count);
         names.push_back(spell_rule(rule, shape, "f32", scaling, scale.type));

@@ -48,8 +48,12 @@ std::vector<std::uint64_t> read_shared_tile(std::span<const std::byte> shared, c
   const TileDescriptor descriptor = decode_descriptor(tile.descriptor);
   if (tile.transposed && tile.bits != 16) fail("only f16 and bf16 tiles can be transposed; store it K-major");
   const std::size_t row_bytes = tile.k * tile.bits / 8;
-  if (!tile.transposed && descriptor.width != 16 && row_bytes > descriptor.width) {
-    fail("a swizzle narrower than the {} bytes of a row is not modelled; use a wider one", row_bytes);
+  const std::size_t offset = descriptor.start % descriptor.width;
+  if (!tile.transposed && descriptor.width != 16 && offset + row_bytes > descriptor.width) {
+    fail(
+        "{} bytes of k from offset {} leave a swizzled row of {}, which is not modelled; step to the next "
+        "tile",
+        row_bytes, offset, descriptor.width);
   }
   const auto bytes = static_cast<std::size_t>(ceil_div(tile.bits, 8));
   std::vector<std::uint64_t> codes;

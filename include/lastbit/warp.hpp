@@ -111,8 +111,9 @@ class MoveInstruction {
   /// `block` is the matrix. Lane `8 * block + row` gives the address of a row.
   [[nodiscard]] Layout layout() const;
 
-  /// `addresses` has each lane's byte offset into `shared`; only the first `8 * registers()` count. Throws
-  /// InputError, naming the lane, if a row is outside `shared` or not aligned to 16 bytes.
+  /// `addresses` has each lane's byte offset into `shared`. The first `8 * registers()` are used. Throws
+  /// InputError, naming the lane, if one of those (on sm75, any) is outside `shared` or not aligned to 16
+  /// bytes. Stores to one row from several lanes are a race, which is not detected.
   void load(std::span<const std::byte> shared, Registers addresses, std::span<std::uint32_t> d) const;
   void store(std::span<std::byte> shared, Registers addresses, Registers a) const;
   void transpose(Registers a, std::span<std::uint32_t> d) const;
@@ -120,6 +121,7 @@ class MoveInstruction {
  private:
   Kind kind_ = Kind::load;
   int matrices_ = 1;
+  int addressing_lanes_ = 0;
   bool transposed_ = false;
 };
 

@@ -31,10 +31,9 @@ def test_no_mismatch(lastbit, imported, path):
         judged[Path(recording["file"]).parent.name] += recording["elements"]
     # The published set of Khattak and Mikaitis is larger than the part that is usually to hand.
     assert judged.pop("khattak-mikaitis") >= 60000
-    in_registers = {
-        name: judged.pop(name) for name in ("pantheonsim-registers", "rocjitsu-registers", "zluda")
-    }
-    assert in_registers == {"pantheonsim-registers": 79872, "rocjitsu-registers": 628, "zluda": 384}
+    in_registers = {"pantheonsim": 79872, "rocjitsu": 628, "tensor-mirror": 76544}
+    assert {name: judged.pop(f"{name}-registers") for name in in_registers} == in_registers
+    assert judged.pop("zluda") == 384
     assert judged.pop("rocjitsu") == 1108
     assert judged == {"observations": 193, "pantheonsim": 86016, "tensor-mirror": 480640}
 

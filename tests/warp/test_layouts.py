@@ -30,7 +30,7 @@ def by_first_column(text):
     return header, rows
 
 
-def test_every_entry_of_the_index_is_offered_and_equal(lastbit, tables):
+def test_every_entry_of_the_index_is_offered_and_equal(lastbit, tables, release_build):
     entries = list(csv.DictReader((tables / "index.csv").read_text().splitlines()))
     files = {name: by_first_column((tables / name).read_text()) for name in {row["file"] for row in entries}}
     forms = defaultdict(list)
@@ -127,7 +127,7 @@ def test_layouts_state_their_evidence(lastbit):
     dpas = lastbit.run("layout --arch pvc --instruction dpas.8x8.f32.f16.f16").stdout
     assert "arithmetic of DPAS is unknown" in dpas
     sparse = lastbit.run("layout --arch sm80 --instruction mma.sp.m16n8k16.row.col.f32.f16.f16.f32").stdout
-    assert "E assumed" in sparse
+    assert "E is assumed" in sparse
 
 
 @pytest.mark.parametrize(

@@ -61,8 +61,7 @@ Tensor random_codes(const Format& format, const Shape& shape, std::mt19937_64& r
 void expect_bits_of_gemm(const std::string& arch, const std::string& name, int wave,
                          std::mt19937_64& random) {
   const MmaInstruction instruction(arch, name, wave);
-  const internal::MatrixForm form = internal::parse_matrix_form(arch, name, wave);
-  if (!form.a.is_float() || form.a == f64) return;
+  const internal::WarpForm form = internal::parse_matrix_form(arch, name, wave);
   for (const bool wild : {false, true}) {
     const Tensor a = random_codes(form.a, {form.blocks, form.m, form.k}, random, wild);
     const Tensor b = random_codes(form.b, {form.blocks, form.k, form.n}, random, wild);
@@ -84,7 +83,7 @@ TEST(Warp, EveryDenseInstructionGivesTheBitsOfGemm) {
   for (const std::string arch : {"sm70", "sm75", "sm80", "sm89", "sm90", "sm100", "sm120", "gfx908", "gfx90a",
                                  "gfx942", "gfx1100", "gfx1201"}) {
     for (const std::string& name : internal::matrix_instructions(arch)) {
-      const internal::MatrixForm form = internal::parse_matrix_form(arch, name, 0);
+      const internal::WarpForm form = internal::parse_matrix_form(arch, name, 0);
       if (form.sparse || form.scales != 0 || form.lanes == 128) continue;
       if (arch == "sm100" && name.find("kind::") != std::string::npos) continue;
       expect_bits_of_gemm(arch, name, 0, random);
@@ -302,6 +301,7 @@ TEST(Warp, WgmmaFollowsItsDescriptors) {
   expect_warpgroup_product("wgmma.mma_async.sync.aligned.m64n72k16.f16.f16.f16", true, random);
   expect_warpgroup_product("wgmma.mma_async.sync.aligned.m64n8k8.f32.tf32.tf32", false, random);
   expect_warpgroup_product("wgmma.mma_async.sync.aligned.m64n16k32.f32.e4m3.e5m2", false, random);
+  expect_warpgroup_product("wgmma.mma_async.sync.aligned.m64n16k32.s32.s8.u8", false, random);
 
   const MmaInstruction fp8("sm90", "wgmma.m64n8k32.f32.e4m3.e4m3");
   const Words a(512);
@@ -310,6 +310,8 @@ TEST(Warp, WgmmaFollowsItsDescriptors) {
   EXPECT_REFUSED(run(fp8, {.a = a, .shared = shared, .b_descriptor = 9 << 16}),
                  "shared memory ends at 0x100");
   EXPECT_REFUSED(run(fp8, {.a = a, .shared = shared, .b_descriptor = 1ULL << 49}), "base offset");
+  EXPECT_REFUSED(run(fp8, {.a = a, .shared = shared, .b_descriptor = 1ULL << 62 | 7}),
+                 "from offset 112 leave");
   EXPECT_REFUSED(run(fp8, {.a = a, .shared = shared, .b_descriptor = 1 << 14}), "reserved bits 0x4000");
   EXPECT_REFUSED(run(fp8, {.a = a, .shared = shared, .b_descriptor = 0, .transpose_b = true}),
                  "only f16 and bf16");
@@ -340,13 +342,14 @@ TEST(Warp, MovesFollowTheirLayouts) {
 
   addresses[8] = 1;
   one.load(shared, addresses, d);
+  EXPECT_REFUSED(MoveInstruction("sm75", "ldmatrix.m8n8.x1.b16").load(shared, addresses, d), "lane 8");
   addresses[7] = 8;
   EXPECT_REFUSED(one.load(shared, addresses, d), "lane 7 gives the misaligned address 0x8");
   addresses[7] = 1024;
   EXPECT_REFUSED(one.load(shared, addresses, d), "lane 7 gives the address 0x400");
   EXPECT_REFUSED(one.transpose(d, d), "call load");
   EXPECT_REFUSED(MoveInstruction("sm89", "stmatrix.m8n8.x1.b16"), "needs sm90 or later");
-  EXPECT_REFUSED(MoveInstruction("sm90", "ldmatrix.m8n8.x1.x2.b16"), "only ldmatrix.m8n8");
+  EXPECT_REFUSED(MoveInstruction("sm90", "ldmatrix.m8n8.x2.x2.b16"), "only ldmatrix.m8n8");
 }
 
 TEST(Warp, WrongRegistersAreRefusedAndLeaveDAlone) {
@@ -389,6 +392,8 @@ TEST(Warp, IllegalInstructionsAreRefused) {
       {"gfx908", "v_mfma_f64_16x16x4f64", "it needs gfx90a"},
       {"gfx942", "v_mfma_f32_32x32x8_f16 blgp:1", "'blgp:1' is not modelled"},
       {"gfx942", "", "not one of gfx942's"},
+      {"sm90", "mma.sp.m16n8k16.row.col.f32.f16.f16.f32",
+       "legal on sm90, but no source gives its arithmetic"},
       {"pvc", "dpas.8x8.f32.f16.f16", "arithmetic of Intel's DPAS is unknown"},
   };
   for (const auto& one : cases) EXPECT_REFUSED(MmaInstruction(one[0], one[1]), one[2]);

@@ -52,7 +52,7 @@ std::vector<Layout> chosen_layouts(const LayoutArguments& arguments) {
   } else if (is_move(instruction)) {
     operands = {MoveInstruction(arguments.arch, instruction).layout().operand};
   } else {
-    const MatrixForm form = parse_matrix_form(arguments.arch, instruction, wave);
+    const WarpForm form = parse_matrix_form(arguments.arch, instruction, wave);
     operands = register_operands(form);
     if (form.c == form.d) std::erase(operands, "C");
   }
@@ -65,7 +65,7 @@ std::vector<Layout> chosen_layouts(const LayoutArguments& arguments) {
 
 void show_layouts(const LayoutArguments& arguments) {
   LayoutView view{.arch = parse_layout_arch(arguments.arch),
-                  .instruction = lowercase(*arguments.instruction),
+                  .instruction = *arguments.instruction,
                   .layouts = chosen_layouts(arguments),
                   .of_move = is_move(*arguments.instruction)};
   const Layout& first = view.layouts.front();

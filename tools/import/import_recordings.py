@@ -9,6 +9,7 @@ import khattak_mikaitis
 import observations
 import pantheonsim
 import rocjitsu
+import scale_registers
 import tensor_mirror
 import zluda
 from lbrec import DataError, Recording
@@ -16,6 +17,7 @@ from lbrec import DataError, Recording
 IMPORTERS = {
     "khattak-mikaitis": (khattak_mikaitis.recognises, khattak_mikaitis.read),
     "tensor-mirror": (tensor_mirror.recognises, tensor_mirror.read),
+    "tensor-mirror-registers": (tensor_mirror.recognises, scale_registers.read),
     "observations": (observations.recognises, observations.read),
     "pantheonsim": (pantheonsim.recognises, pantheonsim.read),
     "pantheonsim-registers": (pantheonsim.recognises, pantheonsim.read_registers),
