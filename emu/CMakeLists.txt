@@ -96,6 +96,7 @@ add_library(lastbit STATIC
 
   case/case.cpp
   case/defined.cpp
+  case/cublaslt_model.cpp
   case/fill.cpp
   case/generate.cpp
   case/generate_factors.cpp

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "case/cublaslt_model.hpp"
 #include "case/ptx_form.hpp"
 #include "case/register_model.hpp"
 #include "case/sparse_model.hpp"
@@ -58,8 +59,39 @@ Format spelled_format(const std::vector<Format>& spelled, const Format& given) {
   return given == formats::e2m3 && spelled == std::vector{formats::e2m1} ? formats::e2m1 : given;
 }
 
+double factor_setting(const Case& description, const std::string& key, double otherwise) {
+  const auto found = description.settings.find(key);
+  if (found != description.settings.end() && std::holds_alternative<std::int64_t>(found->second)) {
+    return static_cast<double>(std::get<std::int64_t>(found->second));
+  }
+  return setting_or(description, key, otherwise);
+}
+
+// The split that a case asks for is left aside for the one that the library says it took.
+CaseModel cublaslt_model(const Recording& recording, int threads, Path path) {
+  const Case& description = recording.description();
+  require_understood(recording, "transpose_b alpha beta fast_accumulation split_k split_k_format", "a b c");
+  GemmOptions options{.arch = description.arch,
+                      .out_format = parse_format(description.output.format),
+                      .transpose_b = setting_or(description, "transpose_b", false),
+                      .alpha = factor_setting(description, "alpha", 1),
+                      .beta = factor_setting(description, "beta", 0),
+                      .threads = threads,
+                      .path = path};
+  follow_cublaslt(recording.provenance(), setting_or(description, "fast_accumulation", false), options);
+  const Format a = input_format(description, "a");
+  const Format b = input_format(description, "b");
+  if (a == formats::tf32) fail("how cuBLASLt rounds f32 to tf32 is not known");
+  return {.unit = select_instruction(options.arch, options.instruction, a, b, {}).unit->info,
+          .compute = [&recording, options, a, b]() mutable {
+            options.c = optional_input(recording, "c");
+            return gemm(interpret(recording.input("a"), a), interpret(recording.input("b"), b), options);
+          }};
+}
+
 CaseModel product_model(const Recording& recording, int threads, Path path) {
   const Case& description = recording.description();
+  if (description.runner == "cublaslt") return cublaslt_model(recording, threads, path);
   if (!description.runner.empty() && !is_listed(description.runner, "ptx kernel")) {
     fail("the order in which {} sums is not known", printable(description.runner));
   }

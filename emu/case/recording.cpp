@@ -41,6 +41,11 @@ Recording::Provenance read_provenance(const Json& json) {
   if (provenance.origin != "gpu" && provenance.origin != "model") {
     fail("has origin '{}'; it must be gpu or model", printable(provenance.origin));
   }
+  if (const auto algorithm = json.find("algorithm"); algorithm != json.end() && algorithm->is_object()) {
+    for (const auto& [key, value] : algorithm->items()) {
+      if (value.is_number_integer()) provenance.algorithm[key] = value.get<std::int64_t>();
+    }
+  }
   return provenance;
 }
 

@@ -21,6 +21,7 @@ class Recording {
     std::string device{};
     std::string source{};
     std::string method{};
+    std::map<std::string, std::int64_t> algorithm{};  ///< What a library says that it chose.
   };
 
   /// Throws InputError for a damaged file or a newer version.

@@ -239,9 +239,11 @@ Problem make_problem(const Tensor& x, const Tensor& w, const Convolution& convol
                           : filter_sides(first, second, geometry, backward,
                                          channel_tile(problem, geometry, convolution, options, preset));
   sides.groups.scale = std::max<std::int64_t>(sides.groups.scale, 1);
-  // Units treat A and B alike, so the columns can be what lies together in memory. A sparse A is the filter.
-  const bool turn =
-      wgrad || convolution.layout == Convolution::Layout::nchw || problem.instruction.is_sparse();
+  // Units treat A and B alike, so the columns can be what lies together in memory; 3xTF32 does not.
+  // A sparse A is the filter.
+  const bool by_pixels =
+      convolution.layout == Convolution::Layout::nchw && problem.schedule.tf32 != Schedule::Tf32::split;
+  const bool turn = wgrad || by_pixels || problem.instruction.is_sparse();
   if (turn && first.format() == second.format()) std::swap(sides.first, sides.second);
   std::tie(problem.a, problem.rows, problem.row_name) =
       std::tie(sides.first.operand, sides.first.axis, sides.first.name);

@@ -99,8 +99,9 @@ Preset scaled_mm_fast(const PresetRequest& request) {
     fail("it takes fp8 or fp4 inputs, and these are {}; choose another", request.input.name);
   }
   if (!request.scales_by_line) return cublaslt_fast(request);
-  return {.schedule = {.scale_order = Schedule::ScaleOrder::b_first, .epilogue = Schedule::Epilogue::unfused},
-          .saturates_fp8 = true};
+  return {
+      .schedule = {.scale_order = Schedule::ScaleOrder::b_first, .epilogue = Schedule::Epilogue::fma_beta},
+      .saturates_fp8 = true};
 }
 
 Preset scaled_mm(const PresetRequest& request) {
@@ -124,7 +125,8 @@ constexpr std::string_view cublaslt_source =
 constexpr std::string_view cutlass_source =
     "the source of CUTLASS 4.7; that each multiply-add is fused is assumed";
 constexpr std::string_view scaled_mm_source =
-    "cuBLASLt's for scales per tensor; the order of scales per row has no source";
+    "cuBLASLt's for scales per tensor; PyTorch's source at 07a99ec for scales per row, with a fused bias "
+    "assumed";
 
 constexpr std::array<PresetRow, 10> preset_rows{{
     {"cublaslt", "cuBLASLt's usual kernels; fp8 is promoted on Ada and Hopper", "", Level::published,

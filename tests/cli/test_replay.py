@@ -10,7 +10,9 @@ import pytest
 from safetensors.numpy import save_file
 
 
-def write_recording(name, result=11.0, version="1", origin="model", extra_tensors=None, **changes):
+def write_recording(
+    name, result=11.0, version="1", origin="model", extra_tensors=None, algorithm=None, **changes
+):
     case = {"op": "gemm", "arch": "sm90", "instruction": "", "a_format": "f16", "b_format": "f16"}
     case |= {"acc_format": "f32", "out_format": "f32"} | changes
     tensors = {
@@ -19,6 +21,9 @@ def write_recording(name, result=11.0, version="1", origin="model", extra_tensor
         "d": np.array([[result]], "f4"),
     }
     provenance = {"origin": origin, "device": "none", "source": "this test", "method": "arithmetic"}
+    if algorithm:
+        provenance["algorithm"] = algorithm
+        del case["acc_format"]
     metadata = {"lastbit_recording": version, "case": json.dumps(case), "provenance": json.dumps(provenance)}
     save_file(tensors | (extra_tensors or {}), name, metadata)
 
@@ -38,6 +43,19 @@ def test_one_flipped_bit_fails(lastbit):
     assert "the recording has 41300001 and the model 41300000" in lastbit.run("replay .", status=1).stdout
 
 
+@pytest.mark.parametrize(("scheme", "result", "mismatches"), [(2, 2050, 0), (1, 2048, 0), (4, 2050, 1)])
+def test_cublaslt_is_judged_by_the_split_that_it_took(lastbit, scheme, result, mismatches):
+    """The slices sum to 2049 and 1. In f16 the first is 2048, and adding 1 to that changes nothing."""
+    a = np.zeros((1, 128), "f2")
+    a[0, [0, 1, 64]] = 2048, 1, 1
+    tensors = {"a": a, "b": np.ones((128, 1), "f2"), "d": np.array([[result]], "f2")}
+    algorithm = {"id": 66, "split_k": 2, "reduction_scheme": scheme}
+    write_recording(
+        "one.lbrec", extra_tensors=tensors, algorithm=algorithm, runner="cublaslt", out_format="f16"
+    )
+    assert lastbit.json("replay one.lbrec", status=mismatches)["recordings"][0]["mismatches"] == mismatches
+
+
 @pytest.mark.parametrize(
     "changes",
     [
@@ -45,6 +63,7 @@ def test_one_flipped_bit_fails(lastbit):
         {"arch": "sm999"},
         {"order": "spiral"},
         {"runner": "cublaslt"},
+        {"runner": "cublaslt", "algorithm": {"id": 41}},
         {"extra_tensors": {"mask": np.ones(1, "f4")}},
         {"instruction": "mma.sp::ordered_metadata.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32"},
         {"op": "op", "instruction": "div.approx.f32"},
