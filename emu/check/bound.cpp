@@ -71,10 +71,13 @@ ProvenBound::Finding ProvenBound::judge(std::uint64_t got, const Sum& sum, const
       return {.error = std::max(1.0, std::abs(to_double(got, out_) - truth)), .possible = false};
     }
   }
+  // The reference is itself in f64, so it says nothing where that overflows, and loses what underflows.
+  const bool in_f64 = problem_.instruction.accumulator() == formats::f64;
+  if (in_f64 && 2 * sum.weight >= largest_) return {};
   const double factor = std::isfinite(affine.factor) ? std::abs(affine.factor) : 0;
   // With nothing but zeros to add, every order is exact.
   const double weight =
-      factor * (sum.weight == 0 ? 0 : std::max(sum.weight, least_weight_)) + affine.addend_weight;
+      factor * (sum.weight == 0 && !in_f64 ? 0 : std::max(sum.weight, least_weight_)) + affine.addend_weight;
   const double allowed = weight == 0 ? 0 : growth_ * weight + outer_.underflow * std::max(1.0, factor);
   if (problem_.epilogue.relu) {
     const double value = to_double(got, out_);

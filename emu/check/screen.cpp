@@ -5,6 +5,7 @@
 
 #include "check/best.hpp"
 #include "check/terms.hpp"
+#include "exact/dot.hpp"
 #include "exact/reference.hpp"
 #include "exact/value.hpp"
 #include "kernel/feed.hpp"
@@ -55,11 +56,16 @@ void screen_block(const Problem& problem, const Block& block, const Matrix& got,
       if (code == golden.at(block.row + row, block.column + column)) continue;
       if (!reference) reference = reference_of(problem, block, bound.subnormal_weight());
 
-      ProvenBound::Sum sum{.value = reference->sums[row * reference->pitch + column],
-                           .weight = reference->weights[row * reference->pitch + column]};
-      if (problem.acc_init) {
-        const Number c = decode(affines.init(row, column), accumulator);
-        sum = {.value = sum.value + value_of(c), .weight = sum.weight + weight_of(c, accumulator)};
+      const std::int64_t index =
+          (block.batch * problem.m + block.row + row) * problem.n + block.column + column;
+      const Number c = decode(affines.init(row, column), accumulator);
+      ProvenBound::Sum sum{
+          .value = reference->sums[row * reference->pitch + column] + value_of(c),
+          .weight = reference->weights[row * reference->pitch + column] + weight_of(c, accumulator)};
+      // The reference multiplies B by zeros that a sparse A may or may not store.
+      if (std::isnan(sum.value) && problem.instruction.is_sparse() && !decode(code, got.format).is_nan()) {
+        const Terms terms = terms_of(problem, index);
+        sum.value = exact_dot(terms.a, terms.b, c).nearest;
       }
       const Affine affine = has_epilogue ? affines.at(row, column) : Affine{};
       const double weight = std::abs(affine.factor) * sum.weight + affine.addend_weight;
@@ -72,7 +78,7 @@ void screen_block(const Problem& problem, const Block& block, const Matrix& got,
       if (!finding.possible) ++result.impossible;
       if (finding.error == 0) continue;
       result.suspects.offer(
-          {.index = (block.batch * problem.m + block.row + row) * problem.n + block.column + column,
+          {.index = index,
            .finding = finding,
            .relative_error = weight > 0 ? finding.error / weight : std::numeric_limits<double>::infinity()});
     }

@@ -2,6 +2,7 @@
 
 #include "kernel/feed.hpp"
 #include "lastbit/detail/arithmetic.hpp"
+#include "unit/sparse.hpp"
 
 namespace lastbit::internal {
 namespace {
@@ -10,6 +11,19 @@ std::vector<Number> decoded_line(const Matrix& line) {
   std::vector<Number> numbers(line.columns);
   line.read_row(0, std::span(numbers), [&](std::uint64_t code) { return decode(code, line.format); });
   return numbers;
+}
+
+// A NaN or an infinity of B has no effect where a sparse A stores nothing.
+void drop_unstored(Terms& terms, int group) {
+  for (std::size_t first = 0; first < terms.a.size(); first += group) {
+    const std::size_t count = std::min<std::size_t>(group, terms.a.size() - first);
+    unsigned nonzero = 0;
+    for (std::size_t i = 0; i < count; ++i) nonzero |= terms.a[first + i].is_zero() ? 0 : 1U << i;
+    const unsigned stored = stored_elements(nonzero, group).value_or(~0U);
+    for (std::size_t i = 0; i < count; ++i) {
+      if ((stored >> i) % 2 == 0 && !terms.b[first + i].is_finite()) terms.b[first + i] = {};
+    }
+  }
 }
 
 }  // namespace
@@ -27,6 +41,7 @@ Terms terms_of(const Problem& problem, std::int64_t index) {
   const Chain chain = feed.read(element, std::array{Span{0, problem.k}});
   terms.a = decoded_line(chain.a);
   terms.b = decoded_line(chain.b.transposed());
+  if (problem.instruction.is_sparse()) drop_unstored(terms, problem.instruction.unit->info.sparse_group);
   if (problem.scales) {
     const auto [of_a, of_b] =
         feed.read_scales(element, std::array{Span{0, ceil_div(problem.k, problem.scales->block)}});

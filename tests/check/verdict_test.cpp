@@ -52,6 +52,34 @@ std::vector<std::int64_t> draw_order(std::int64_t k) {
   return order;
 }
 
+RC_GTEST_PROP(Verdict, NoScheduleOfAnyUnitIsWrong, ()) {
+  const HardCase one = draw_any_hard_case(4, 4, 600);
+  GemmOptions kernel = one.options;
+  const std::int64_t tile = one.instruction_k * draw(1, 2);
+  kernel.schedule = {.k_tile = tile,
+                     .promote_every = one.unit.scale_block == 0 ? tile * draw(0, 2) : 0,
+                     .split_k = draw(1, 4),
+                     .split_k_deal = static_cast<Schedule::Deal>(draw(0, 1))};
+  const Report report =
+      check_gemm(one.a, one.b, gemm(one.a, one.b, kernel), one.options, {.search = false, .diagnose = false});
+  RC_LOG() << to_flags(kernel.schedule) << '\n' << to_text(report);
+  RC_ASSERT(report.verdict != Verdict::wrong);
+}
+
+TEST(Verdict, AnElementFarOffIsWrongOnEveryUnit) {
+  for (const UnitInfo& unit : units()) {
+    HardCase one = hard_case(unit, unit.shapes.back(), Style::normal, 2, 2, 64, 1);
+    one.options.acc_init.reset();
+    Tensor got = gemm(one.a, one.b, one.options);
+    double largest = 1;
+    for (std::int64_t i = 0; i < got.size(); ++i) largest = std::max(largest, std::abs(got.value(i)));
+    got.set_bits(3, from_double(got.value(3) + 4 * largest, got.format()).code);
+    EXPECT_EQ(check_gemm(one.a, one.b, got, one.options, {.search = false, .diagnose = false}).verdict,
+              Verdict::wrong)
+        << unit.name;
+  }
+}
+
 RC_GTEST_PROP(Verdict, NoLegalKernelIsWrong, ()) {
   HardCase one = draw_hard_case(6, 6, 300);
   if (draw(0, 1) == 1) {
