@@ -59,7 +59,7 @@ constexpr std::array recorded_units{
 std::string recordings_of(std::string_view unit_name) {
   std::vector<std::string> sources;
   for (const auto& [source, units] : recorded_units) {
-    // A name starts with its architecture and ends with a format that begins no other on that architecture.
+    // No unit's name is a part of another's.
     if (units.find(unit_name) != std::string_view::npos) sources.emplace_back(source);
   }
   return join(sources, "; ");

@@ -88,7 +88,7 @@ Tensor integer_tensor(const Format& format, const Shape& shape, Style style, std
 Tensor scale_tensor(const Format& format, const Shape& shape, Style style, int centre, std::uint64_t seed) {
   Random random(seed);
   Tensor tensor(format, shape);
-  const std::int64_t nan = static_cast<std::int64_t>(nan_code(format));
+  const auto nan = static_cast<std::int64_t>(nan_code(format));
   const std::int64_t middle = format == e8m0 ? 127 + centre : 56;
   const std::int64_t spread = style == Style::any_finite || style == Style::any_bits ? nan
                               : style == Style::wide || format == ue4m3              ? 24
