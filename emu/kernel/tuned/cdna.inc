@@ -207,7 +207,7 @@ class LateCSteps {
   }
 
   HWY_INLINE void run_row(const Tile& tile, int first, int row) {
-    Sum sums[Groups][4];
+    Sum sums[Groups][4] = {};  // An implicit constructor would not be compiled for this instruction set.
 #pragma GCC unroll 2
     for (int group = 0; group < Groups; ++group) add_group(tile, first, row, group, sums[group]);
 #pragma GCC unroll 4
