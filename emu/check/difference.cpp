@@ -7,6 +7,7 @@
 #include "check/map.hpp"
 #include "lastbit/check.hpp"
 #include "support/fail.hpp"
+#include "support/float_environment.hpp"
 #include "support/text.hpp"
 #include "tensor/codes.hpp"
 
@@ -31,6 +32,13 @@ std::int64_t integer_distance(std::uint64_t got, std::uint64_t want, const Forma
   const auto [low, high] = std::minmax({got ^ flip, want ^ flip});
   const auto steps = static_cast<std::int64_t>(std::min<std::uint64_t>(high - low, farthest));
   return (got ^ flip) == high ? steps : -steps;
+}
+
+// For a picture, and quick: exponents beyond those of normal doubles are clamped.
+double rough_value(const Number& number) {
+  const auto field = static_cast<std::uint64_t>(std::clamp(number.exponent, -1022, 971) + 1023);
+  const double magnitude = static_cast<double>(number.significand) * std::bit_cast<double>(field << 52);
+  return number.negative ? -magnitude : magnitude;
 }
 
 // Bin n holds the distances of n bits, and bin -n their negatives.
@@ -88,10 +96,10 @@ class DifferenceCounter {
   [[nodiscard]] const std::vector<Distant>& worst() const { return worst_.items(); }
 
  private:
-  void add_mismatch(std::int64_t index, std::int64_t badness) {
+  void add_mismatch(std::int64_t index, std::int64_t badness, double gap) {
     const std::int64_t place = placement_ != nullptr ? placement_->place(index) : index;
     ++report_.mismatches;
-    grid_.add(place, report_.details);
+    grid_.add(place, gap, report_.details);
     worst_.offer({.distance = badness, .index = index, .place = place});
   }
 
@@ -100,7 +108,7 @@ class DifferenceCounter {
     histogram_.add(distance);
     if (distance == 0) return;
     report_.max_finite_ulp = std::max(report_.max_finite_ulp, std::abs(distance));
-    add_mismatch(index, std::abs(distance));
+    add_mismatch(index, std::abs(distance), static_cast<double>(std::abs(distance)));
   }
 
   void add_pair(std::int64_t index, std::uint64_t got_code, std::uint64_t want_code) {
@@ -132,7 +140,8 @@ class DifferenceCounter {
     } else {
       ++(got.is_nan() || want.is_nan() ? report_.nan : report_.infinity).mismatches;
     }
-    add_mismatch(index, badness);
+    const double beyond_finite = badness == 0 ? 0 : std::numeric_limits<double>::infinity();
+    add_mismatch(index, badness, distance ? std::abs(rough_value(got) - rough_value(want)) : beyond_finite);
   }
 
   Report& report_;
@@ -203,6 +212,7 @@ void require_comparable(const Tensor& got, const Shape& shape) {
 }  // namespace internal
 
 Report compare(const Tensor& got, const Tensor& want) {
+  const internal::DefaultFloatEnvironment environment;
   // Bare bit patterns are read in the other side's format.
   const auto is_bare = [](const Format& format) {
     return format == internal::unsigned_format(format.bytes());

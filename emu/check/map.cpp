@@ -21,14 +21,17 @@ MapGrid::MapGrid(const Shape& shape) {
   while (cells_across() > side) ++column_shift;
 }
 
-void MapGrid::add(std::int64_t index, Report::Details& details) const {
+void MapGrid::add(std::int64_t index, double gap, Report::Details& details) const {
   if (details.map.empty()) {
     details.map.resize(cells_down() * cells_across());
+    details.gap_map.resize(details.map.size());
     details.folded_map.resize(folded_down() * folded_across());
   }
   const std::int64_t row = index / columns;
   const std::int64_t column = index % columns;
-  ++details.map[(row >> row_shift) * cells_across() + (column >> column_shift)];
+  const std::int64_t cell = (row >> row_shift) * cells_across() + (column >> column_shift);
+  ++details.map[cell];
+  details.gap_map[cell] = std::max(details.gap_map[cell], gap);
   ++details.folded_map[row % side * folded_across() + column % side];
 }
 

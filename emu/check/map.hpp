@@ -21,8 +21,8 @@ struct MapGrid {
   [[nodiscard]] std::int64_t folded_down() const { return std::min(rows, side); }
   [[nodiscard]] std::int64_t folded_across() const { return std::min(columns, side); }
 
-  /// Counts the element at a flat index.
-  void add(std::int64_t index, Report::Details& details) const;
+  /// Counts the element at a flat index, whose two values lie `gap` apart.
+  void add(std::int64_t index, double gap, Report::Details& details) const;
 
   std::size_t row_axes =
       0;  ///< How many leading axes the rows count through. With none, a vector is wrapped.

@@ -62,9 +62,10 @@ void set_box(Report& merged, const Parts& parts) {
   if (box == merged.shape) merged.window.reset();
 }
 
-void add_cells(std::vector<std::int64_t>& total, const std::vector<std::int64_t>& part) {
+template <typename Cell, typename Join>
+void join_cells(std::vector<Cell>& total, const std::vector<Cell>& part, const Join& join) {
   total.resize(std::max(total.size(), part.size()));
-  for (std::size_t i = 0; i < part.size(); ++i) total[i] += part[i];
+  for (std::size_t i = 0; i < part.size(); ++i) total[i] = join(total[i], part[i]);
 }
 
 void add_counts(Report& total, const Report& part) {
@@ -91,8 +92,9 @@ void add_counts(Report& total, const Report& part) {
     total.bounds->tried += part.bounds->tried;
   }
   Report::Details& details = total.details;
-  add_cells(details.map, part.details.map);
-  add_cells(details.folded_map, part.details.folded_map);
+  join_cells(details.map, part.details.map, std::plus{});
+  join_cells(details.folded_map, part.details.folded_map, std::plus{});
+  join_cells(details.gap_map, part.details.gap_map, std::ranges::max);
   std::ranges::copy(part.details.points, std::back_inserter(details.points));
   std::ranges::copy(part.details.farthest, std::back_inserter(details.farthest));
   std::ranges::copy(part.details.suspects, std::back_inserter(details.suspects));

@@ -23,6 +23,10 @@ struct HeatMap {
   std::vector<double> shares{};
 };
 
+HeatMap blank_map(const MapGrid& grid) {
+  return {grid.rows, grid.columns, std::int64_t{1} << grid.row_shift, std::int64_t{1} << grid.column_shift};
+}
+
 // A lone mismatch in a large cell must still be seen, so any share above 0 has a shade.
 std::string shaded_cells(const HeatMap& map) {
   const std::int64_t across = ceil_div(map.columns, map.cell_columns);
@@ -114,8 +118,7 @@ std::string axes_caption(const MapGrid& grid, const Shape& shape) {
 Chart mismatch_map(const Report& report) {
   if (report.elements == 0) return {};
   const MapGrid grid(report.shape);
-  const HeatMap map{grid.rows, grid.columns, std::int64_t{1} << grid.row_shift,
-                    std::int64_t{1} << grid.column_shift};
+  const HeatMap map = blank_map(grid);
   const std::int64_t across = grid.cells_across();
   const auto capacity = [&](std::int64_t cell) {
     return std::min(map.cell_rows, map.rows - cell / across * map.cell_rows) *
@@ -127,6 +130,24 @@ Chart mismatch_map(const Report& report) {
   return {draw_counts(map, report.details.map, grid.cells_down() * across, report, "Mismatch map", capacity),
           fmt::format("Each cell is {}.{}{}", cell, axes_caption(grid, report.shape),
                       report.sample || report.window ? " Elements that were not judged show as none." : "")};
+}
+
+Chart gap_map(const Report& report) {
+  const std::vector<double>& gaps = report.details.gap_map;
+  if (report.mismatches == 0) return {};
+  const MapGrid grid(report.shape);
+  if (std::ssize(gaps) != grid.cells_down() * grid.cells_across()) return {};
+  double largest = 0;
+  for (const double gap : gaps) largest = std::isfinite(gap) ? std::max(largest, gap) : largest;
+  const bool nonfinite = !report.max_ulp;
+  if (largest == 0 && !nonfinite) return {};
+  HeatMap map = blank_map(grid);
+  for (const double gap : gaps) {
+    const double share = std::isfinite(gap) ? 1 + std::log2(gap / largest) / map_shades : 1;
+    map.shares.push_back(gap == 0 ? 0 : std::max(share, 0.01));
+  }
+  return {heat_map_svg(map, "Size map", fmt::format("{:.3g}{}", largest, nonfinite ? ", or not finite" : "")),
+          "The largest difference in each cell. Each lighter shade is half the size."};
 }
 
 Chart folded_mismatch_map(const Report& report) {

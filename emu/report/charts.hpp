@@ -15,6 +15,8 @@ struct Chart {
 [[nodiscard]] Chart mismatch_map(const Report& report);
 /// All tiles laid on top of one another, which shows a pattern that is finer than the map's cells.
 [[nodiscard]] Chart folded_mismatch_map(const Report& report);
+/// The largest difference in each cell, which shows a fault among the noise of another order of summation.
+[[nodiscard]] Chart gap_map(const Report& report);
 [[nodiscard]] Chart ulp_histogram(const Report& report);
 /// For both outputs, how the error against the exact value is distributed.
 [[nodiscard]] Chart error_curves(const Report& report);

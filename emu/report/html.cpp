@@ -57,8 +57,8 @@ overflow-x:auto}
 .lastbit .golden{fill:none;stroke:var(--blue);stroke-width:3.5}
 .lastbit .got{fill:none;stroke:var(--heat);stroke-width:1.75}
 .lastbit [class^=s]:not(.same){fill:var(--heat)}.lastbit rect.s0.s0{fill:var(--page);stroke:var(--line)}
-.lastbit .s1{opacity:.3}.lastbit .s2{opacity:.4}.lastbit .s3{opacity:.5}.lastbit .s4{opacity:.6}
-.lastbit .s5{opacity:.7}.lastbit .s6{opacity:.8}.lastbit .s7{opacity:.9}
+.lastbit .s1{opacity:.2}.lastbit .s2{opacity:.3}.lastbit .s3{opacity:.4}.lastbit .s4{opacity:.5}
+.lastbit .s5{opacity:.6}.lastbit .s6{opacity:.72}.lastbit .s7{opacity:.85}
 )";
 
 template <typename Item>
@@ -68,10 +68,6 @@ std::span<const Item> first_items(const std::vector<Item>& items) {
 
 std::string html_card(std::string_view title, std::string_view body) {
   return body.empty() ? "" : fmt::format("<section><h2>{}</h2>{}</section>\n", title, body);
-}
-
-std::string html_pair(const std::string& cards) {
-  return cards.empty() ? "" : R"(<div class="pair">)" + cards + "</div>\n";
 }
 
 std::string html_chart(const Chart& chart) {
@@ -152,20 +148,18 @@ std::string html_warnings(const Report& report) {
 }  // namespace
 
 std::string to_html_fragment(const Report& report, std::string_view title) {
-  const std::string map = html_card("Where the bits differ", html_chart(mismatch_map(report)));
-  const std::string folded =
-      html_card("All tiles, laid on one another", html_chart(folded_mismatch_map(report)));
-  const std::string histogram = html_card(
-      "How far they differ", html_chart(ulp_histogram(report)) + html_figures(special_rows(report), "lrrr"));
-  const std::string accuracy =
+  const auto figures = [](const std::vector<Row>& rows) { return html_figures(rows, "lrrrr"); };
+  // Each card that has something to show takes the next place in two columns.
+  const std::string cards =
+      html_card("Where the bits differ", html_chart(mismatch_map(report))) +
+      html_card("Where they differ most", html_chart(gap_map(report))) +
+      html_card("All tiles, laid on one another", html_chart(folded_mismatch_map(report))) +
+      html_card("How far they differ", html_chart(ulp_histogram(report)) + figures(special_rows(report))) +
       html_card("Error against the exact value",
-                html_chart(error_curves(report)) + html_figures(accuracy_rows(report), "lrrrr"));
-
-  const std::string facts = html_card("What was judged, and by which model", html_facts(report));
-  const std::string worst = html_card("Worst elements", html_figures(worst_rows(report), "lllrlf"));
-  const std::string body = folded.empty()
-                               ? html_pair(map + histogram) + html_pair(accuracy + facts) + worst
-                               : html_pair(map + folded) + html_pair(histogram + accuracy) + worst + facts;
+                html_chart(error_curves(report)) + figures(accuracy_rows(report))) +
+      html_card("What was judged, and by which model", html_facts(report));
+  const std::string body = R"(<div class="pair">)" + cards + "</div>\n" +
+                           html_card("Worst elements", html_figures(worst_rows(report), "lllrlf"));
   return fmt::format("<div class=\"lastbit\"><style>{}</style><div class=\"{}\">\n{}{}{}{}</div></div>\n",
                      style_sheet, to_string(report.verdict), html_head(report, title), html_tiles(report),
                      html_warnings(report), body);

@@ -53,10 +53,10 @@ struct CleanHuntMatcher {
 };
 // NOLINTEND(readability-identifier-naming)
 
-inline ::testing::Matcher<const Tensor&> verdict_matcher(std::string subject, Verdict accept,
+inline ::testing::Matcher<const Tensor&> verdict_matcher(const std::string& subject, Verdict accept,
                                                          std::function<Report(const Tensor&)> check) {
   if (accept == Verdict::wrong) throw InputError("a matcher cannot accept wrong; choose exact or plausible");
-  return VerdictMatcher{std::move(subject), accept, std::move(check)};
+  return VerdictMatcher{subject, accept, std::move(check)};
 }
 
 }  // namespace detail

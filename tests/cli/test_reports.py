@@ -25,10 +25,11 @@ class Page(HTMLParser):
     def handle_data(self, data):
         self.text += data
 
-    def shaded(self, label):
+    def shaded(self, label, lightest=1):
         """The row and column of every cell that has a shade in one map."""
         svg = self.source.split(f'aria-label="{label}"')[1].split("</svg>")[0]
-        runs = re.findall(r"M(\d+) (\d+)h(\d+)v1", svg)
+        paths = "".join(re.findall(rf'<path class="s[{lightest}-8]" d="(.*?)"', svg))
+        runs = re.findall(r"M(\d+) (\d+)h(\d+)v1", paths)
         return {(int(y), int(x) + i) for x, y, count in runs for i in range(int(count))}
 
 
@@ -75,6 +76,18 @@ def test_the_maps_show_where_the_bits_differ(lastbit):
     assert "8 by 4 elements" in page.text
     assert page.shaded("Mismatch map") == {(row // 8, column // 4) for row, column in np.argwhere(got)}
     assert page.shaded("Folded map") == {(row % 128, column % 128) for row, column in np.argwhere(got)}
+
+
+def test_a_bad_tile_stands_out_where_every_element_differs_a_little(lastbit):
+    want = normal((64, 64), np.float32)
+    got = np.nextafter(want, np.float32(np.inf))
+    got[16:32, 48:] += 1
+    np.save("want.npy", want)
+    np.save("got.npy", got)
+    lastbit.run("compare got.npy want.npy --html r.html", 1)
+    assert Page("r.html").shaded("Size map", lightest=2) == {
+        (i, j) for i in range(16, 32) for j in range(48, 64)
+    }
 
 
 @pytest.mark.parametrize("shape", [(), (1,), (70000,), (1, 5000), (3, 50, 7), (2, 3, 9, 9), (1024, 1024)])

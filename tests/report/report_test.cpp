@@ -118,7 +118,7 @@ TEST(StoredReport, KeepsWhatJsonCannotAndRefusesDamage) {
   }
 }
 
-// Every cell of both maps has a shade unlike its neighbour's, and every text is long and must be escaped.
+// Every cell of each map has a shade unlike its neighbour's, and every text is long and must be escaped.
 TEST(Html, StaysUnderTwoMegabytesAtItsWorst) {
   Report report = compare(Tensor::from_bits(f32, {1}, {1}), Tensor(f32, {1}));
   report.shape = {1 << 24, 1 << 24};
@@ -126,6 +126,8 @@ TEST(Html, StaysUnderTwoMegabytesAtItsWorst) {
   report.details.map.clear();
   for (int cell = 0; cell < 128 * 128; ++cell) report.details.map.push_back(1 + cell % 8);
   report.details.folded_map = report.details.map;
+  report.details.gap_map.clear();
+  for (const std::int64_t count : report.details.map) report.details.gap_map.push_back(1 << count);
   const std::string text(100000, '\x01');
   report.reason = text;
   report.causes.assign(100, {.id = text, .message = text, .confirmed = true, .flags = text});

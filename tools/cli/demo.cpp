@@ -48,6 +48,9 @@ Exit run_demo() {
     print(fmt::format("\n{}\n  tolerance  {}: {} of {} elements are outside it\n  lastbit    {}: {}\n", title,
                       beyond == 0 ? "passes" : "FAILS", grouped(beyond), grouped(output.size()),
                       to_string(report.verdict), report.reason));
+    if (!report.causes.empty()) {
+      print(fmt::format("  cause      {}: {}\n", report.causes[0].id, report.causes[0].message));
+    }
     if (report.unit) {
       print(fmt::format("  model      {} ({}: {})\n", report.unit->name,
                         to_string(report.unit->evidence.level), report.unit->evidence.source));
