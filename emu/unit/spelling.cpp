@@ -131,7 +131,7 @@ class ModifierReader {
     const bool any_major =
         !spelling_.shape || spelling_.kind != "mma" ||
         (spelling_.shape->m == 8 && spelling_.shape->k == 4 && spelling_.accumulator != formats::f64);
-    if (!any_major && !spelling_.majors.empty() && join(spelling_.majors) != "row, col") {
+    if (!any_major && !majors_.empty() && join(majors_) != "row, col") {
       fail("this shape exists only as .row.col");
     }
   }
@@ -161,7 +161,6 @@ class ModifierReader {
   bool read_arithmetic(const std::string& word) {
     if (is_one_of(word, "sp sp::ordered_metadata")) {
       spelling_.sparse = true;
-      spelling_.ordered_metadata = word != "sp";
     } else if (word == "contiguous") {
       spelling_.contiguous = true;
     } else if (word == "satfinite") {
@@ -182,7 +181,7 @@ class ModifierReader {
     if (is_one_of(word, "wave32 wave64")) {
       spelling_.wave = std::stoi(word.substr(4));
     } else if (is_one_of(word, "row col")) {
-      spelling_.majors.push_back(word);
+      majors_.push_back(word);
     } else if (is_one_of(word, "sync aligned mma mma_async ws cta_group::1 cta_group::2") &&
                spelling_.vendor != "amd") {
       spelling_.vendor = "nvidia";
@@ -214,9 +213,8 @@ class ModifierReader {
     if (spelling_.vendor == "amd") fail("its name already gives its types");
     if (types_.size() == 2 && spelling_.kind == "wmma") types_.insert(types_.begin() + 1, 2, formats::f16);
     if (types_.size() != 3 && types_.size() != 4) fail("give its types as D.A.B or D.A.B.C, or give none");
-    if (types_.size() == 4) spelling_.c = types_[3];
-    if (spelling_.c && spelling_.c != types_[0] &&
-        (spelling_.c != formats::f16 || types_[0] != formats::f32)) {
+    const Format& c = types_.size() == 4 ? types_[3] : types_[0];
+    if (c != types_[0] && (c != formats::f16 || types_[0] != formats::f32)) {
       fail("a C that is wider than D, or of another kind, is not modelled; use one format for both");
     }
     for (const Format& input : {types_[1], types_[2]}) {
@@ -230,6 +228,7 @@ class ModifierReader {
 
   Spelling& spelling_;
   std::vector<Format> types_;
+  std::vector<std::string> majors_;
   int scales_ = 0;  // For each row of A in one instruction.
   bool block_scale_ = false;
 };

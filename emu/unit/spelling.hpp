@@ -31,13 +31,10 @@ struct Spelling {
   bool contiguous = false;  ///< Our own modifier, for the order in which an RDNA4 kernel loads k.
 
   std::optional<Format> accumulator{};
-  std::optional<Format> c{};  ///< PTX's fourth type, which may be narrower than the accumulator.
-  std::vector<Format> a{};    ///< The formats that A may have.
+  std::vector<Format> a{};  ///< The formats that A may have.
   std::vector<Format> b{};
-  std::vector<std::string> majors{};  ///< `row` or `col`, for A and then B.
 
   bool sparse = false;
-  bool ordered_metadata = false;
   bool satfinite = false;
   std::string bit_op{};  ///< `xor` or `and`.
   Rounding rounding = Rounding::nearest_even;
