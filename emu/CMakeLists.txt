@@ -112,6 +112,22 @@ add_library(lastbit STATIC
   case/suite_kernels.cpp
   case/suite_matrix.cpp
 
+  diagnose/alter.cpp
+  diagnose/blind_spots.cpp
+  diagnose/candidates.cpp
+  diagnose/diagnosis.cpp
+  diagnose/disagreement.cpp
+  diagnose/elementwise.cpp
+  diagnose/operands.cpp
+  diagnose/panel.cpp
+  diagnose/region.cpp
+  diagnose/rounding.cpp
+  diagnose/scales.cpp
+  diagnose/scene.cpp
+  diagnose/search.cpp
+  diagnose/terms.cpp
+  diagnose/words.cpp
+
   check/accuracy.cpp
   check/accuracy_summary.cpp
   check/affine.cpp
@@ -137,6 +153,7 @@ add_library(lastbit STATIC
   report/chart_errors.cpp
   report/chart_maps.cpp
   report/html.cpp
+  report/explain.cpp
   report/json.cpp
   report/junit.cpp
   report/markup.cpp

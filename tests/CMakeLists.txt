@@ -26,6 +26,7 @@ add_executable(lastbit_tests
   case/fill_test.cpp
   check/compare_test.cpp
   check/verdict_test.cpp
+  diagnose/diagnosis_test.cpp
   hunt/hunt_test.cpp
   report/report_test.cpp
 )
@@ -89,6 +90,17 @@ if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
   add_library(lastbit_emulated_kernels MODULE capture/emulated_kernels.cpp)
   target_link_libraries(lastbit_emulated_kernels PRIVATE lastbit::lanes)
 endif()
+# The study of planted faults. The tests run a slice of it, and the target `study` all of it, for some minutes.
+add_library(lastbit_study_cases STATIC diagnose/cases.cpp diagnose/kernels.cpp)
+target_include_directories(lastbit_study_cases PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(lastbit_study_cases PUBLIC lastbit_internal)
+target_compile_options(lastbit_study_cases PRIVATE -O1)
+set_target_properties(lastbit_study_cases PROPERTIES UNITY_BUILD ON)
+target_link_libraries(lastbit_tests PRIVATE lastbit_study_cases)
+add_executable(lastbit_study diagnose/study.cpp)
+target_link_libraries(lastbit_study PRIVATE lastbit_study_cases)
+target_compile_options(lastbit_study PRIVATE -O1)
+add_custom_target(study USES_TERMINAL COMMAND lastbit_study)
 
 # Each file of end-to-end tests is one CTest test. conftest.py exits with 77 if all of it was skipped.
 file(GLOB_RECURSE scripts CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} test_*.py)

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "check/difference.hpp"
+#include "diagnose/elementwise.hpp"
 #include "lastbit/check.hpp"
 #include "ops/cast_rule.hpp"
 #include "ops/stochastic.hpp"
@@ -17,75 +18,9 @@ namespace {
 
 using namespace internal;
 
-// Another conversion that a kernel might have made.
-struct RivalCast {
-  std::string description;
-  CastOptions options;
-  std::optional<Format> by_way_of{};
-};
-
-std::vector<RivalCast> rival_casts(CastOptions stated) {
-  if (stated.round == Rounding::stochastic) stated.round.reset();
-  stated.stochastic = {};
-  std::vector<RivalCast> rivals;
-  const auto add = [&](std::string description) -> RivalCast& {
-    rivals.push_back({.description = std::move(description), .options = stated});
-    return rivals.back();
-  };
-  for (const char* mode : {"rne", "rz", "rna", "rnz", "ru", "rd", "odd"}) {
-    add(fmt::format("--round {}", mode)).options.round = parse_rounding(mode);
-  }
-  for (const char* policy : {"saturate", "nonfinite", "propagate", "wrap"}) {
-    add(fmt::format("--overflow {}", policy)).options.overflow = parse_overflow(policy);
-  }
-  for (const char* policy : {"canonical", "keep", "zero", "max"}) {
-    add(fmt::format("--nan {}", policy)).options.nan = parse_nan_policy(policy);
-  }
-  for (const char* policy : {"inputs", "outputs", "both"}) {
-    add(fmt::format("--flush {}", policy)).options.flush = parse_flush(policy);
-  }
-  for (const Format& format : {formats::f32, formats::f16, formats::bf16}) {
-    add(fmt::format("rounding twice, by way of {},", format.name)).by_way_of = format;
-  }
-  for (const char* name : {"cuda", "torch", "torch@2.12", "ml_dtypes", "ml_dtypes@0.6", "hip", "hip@2024",
-                           "onnx", "onnx@23", "intel"}) {
-    add(fmt::format("--like {}", name)).options.like = parse_profile(name);
-  }
-  return rivals;
-}
-
-bool reproduces(const RivalCast& rival, const Tensor& input, const Tensor& got) {
-  try {
-    const Tensor output =
-        cast(rival.by_way_of ? cast(input, *rival.by_way_of) : input, got.format(), rival.options);
-    return std::memcmp(output.data(), got.data(), got.size() * got.format().bytes()) == 0;
-  } catch (const InputError&) {
-    return false;  // It does not make this conversion at all.
-  }
-}
-
 std::int64_t flat_index_of(const Report::Element& element, const Shape& shape) {
   const Shape strides = row_major_strides(shape);
   return std::inner_product(strides.begin(), strides.end(), element.index.begin(), std::int64_t{0});
-}
-
-std::string cause_of_difference(const Tensor& input, const Tensor& got, const CastOptions& options,
-                                const Report& report) {
-  // The worst elements rule out most rivals, without a pass over the whole tensor.
-  Tensor worst_input(input.format(), {std::ssize(report.worst)});
-  Tensor worst_got(got.format(), worst_input.shape());
-  for (std::int64_t i = 0; i < worst_input.size(); ++i) {
-    worst_input.set_bits(i, input.bits(flat_index_of(report.worst[i], got.shape())));
-    worst_got.set_bits(i, report.worst[i].got);
-  }
-  const Tensor whole = got.is_contiguous() ? got : got.copy();
-  for (const RivalCast& rival : rival_casts(options)) {
-    if (reproduces(rival, worst_input, worst_got) && reproduces(rival, input, whole)) {
-      return fmt::format("the bits differ from the stated conversion; {} gives every one of them",
-                         rival.description);
-    }
-  }
-  return "the bits differ, and no single change of mode, policy or profile gives them";
 }
 
 // Without the random bits, either neighbour may be right: the golden output takes the one that `got` has.
@@ -110,9 +45,13 @@ Report check_cast(const Tensor& input, const Tensor& got, const Format& to, cons
   Report report = measure_difference(
       output, bits_unknown ? nearest_stochastic_output(input, output, rule) : cast(input, to, options));
   report.op = "cast";
+  diagnose::diagnose_cast(report, input, output, options);
   if (report.mismatches > 0) {
     report.verdict = Verdict::wrong;
-    report.reason = cause_of_difference(input, output, options, report);
+    report.reason =
+        report.causes.empty()
+            ? "the bits differ, and no single change of mode, policy or profile gives them, nor any two"
+            : "the bits differ from the stated conversion";
   } else if (bits_unknown) {
     report.verdict = Verdict::plausible;
     report.reason =

@@ -2,9 +2,11 @@
 #include "check/difference.hpp"
 #include "check/judge.hpp"
 #include "check/sample.hpp"
+#include "diagnose/candidates.hpp"
 #include "kernel/setup.hpp"
 #include "support/fail.hpp"
 #include "support/float_environment.hpp"
+#include "support/text.hpp"
 #include "tensor/interpret.hpp"
 
 namespace lastbit {
@@ -25,10 +27,31 @@ Problem problem_for_output(const ProblemMaker& make, GemmOptions& options, const
   return make(options);
 }
 
+// For `--arch auto`: any architecture that can compute the product. The search goes on from there.
+std::string first_able_arch(const ProblemMaker& make, GemmOptions options) {
+  if (!options.kernel.empty())
+    fail("what --kernel does depends on the GPU; name it with --arch, or leave out --kernel");
+  std::vector<std::string> archs{"sm90"};
+  for (const Unit& unit : unit_table()) add_once(archs, unit.info.arch);
+  std::string refusal;
+  for (const std::string& arch : archs) {
+    options.arch = arch;
+    try {
+      (void)make(options);
+      return arch;
+    } catch (const InputError& error) {
+      if (refusal.empty()) refusal = error.what();
+    }
+  }
+  fail("no architecture computes this; for one, {}", refusal);
+}
+
 Report check_product(const ProblemMaker& make, const Tensor& got, GemmOptions options,
-                     const CheckOptions& check) {
+                     const CheckOptions& check, std::optional<diagnose::ConvInputs> conv = {}) {
   const DefaultFloatEnvironment environment;
   if (check.sample < 0) fail("--sample is {}; give a number of elements", check.sample);
+  const bool any_arch = lowercase(options.arch) == "auto";
+  if (any_arch) options.arch = first_able_arch(make, options);
   const Problem problem = problem_for_output(make, options, got.format());
   const Tensor window = got.shape() == problem.whole ? window_of(problem, got) : got;
   require_comparable(window, problem.shape);
@@ -36,7 +59,16 @@ Report check_product(const ProblemMaker& make, const Tensor& got, GemmOptions op
   const Problem part =
       check.sample == 0 ? problem : part_of(problem, draw_sample(problem, check.sample, check.seed));
 
-  Report report = judge(part, elements_of(part, output), options, check);
+  if (conv) conv->options = options;
+  Report report = judge({.problem = part,
+                         .got = elements_of(part, output),
+                         .execution = Execution::of(options),
+                         .schedule_stated = !options.kernel.empty() ||
+                                            options.schedule != diagnose::in_style({}, options.schedule),
+                         .instruction_stated = !options.instruction.empty(),
+                         .any_arch = any_arch,
+                         .conv = conv},
+                        check);
   report.shape = problem.whole;
   if (problem.shape != problem.whole)
     report.window = {.first = window_start(problem), .shape = problem.shape};
@@ -58,7 +90,7 @@ Report check_conv(const Tensor& x, const Tensor& w, const Tensor& got, const Con
                   const GemmOptions& options, const CheckOptions& check) {
   Report report =
       check_product([&](const GemmOptions& chosen) { return make_problem(x, w, convolution, chosen); }, got,
-                    options, check);
+                    options, check, diagnose::ConvInputs{x, w, convolution});
   report.op = "conv";
   return report;
 }

@@ -6,6 +6,7 @@
 #include "check/best.hpp"
 #include "check/difference.hpp"
 #include "check/tolerance.hpp"
+#include "diagnose/elementwise.hpp"
 #include "lastbit/detail/arithmetic.hpp"
 #include "lastbit/op.hpp"
 #include "ops/op_plan.hpp"
@@ -155,60 +156,11 @@ void judge_by_bound(Report& report, const OpPlan& plan, const VendorBound& bound
   }
 }
 
-struct OpVariant {
-  std::string description;
-  ElementRule rule;
-};
-
-// The usual ways in which a kernel departs from the operation that was asked for.
-std::vector<OpVariant> op_variants(const ElementRule& rule) {
-  std::vector<OpVariant> list;
-  const auto with = [&](std::string description) -> ElementRule& {
-    list.push_back({std::move(description), rule});
-    return list.back().rule;
-  };
-  const Opcode code = rule.operation.code;
-  if (!rule.format.is_float()) {
-    if (rule.operation.is_shift()) {
-      with("clamped shift counts (--like cuda)").long_shift = LongShift::clamped;
-      with("masked shift counts (--like intel)").long_shift = LongShift::masked;
-    }
-    return list;
-  }
-  if (code == Opcode::function) return list;
-  with(rule.ftz ? "subnormals kept" : "subnormals flushed (--ftz)").ftz = !rule.ftz;
-  if (code == Opcode::fma) with("a rounded product (muladd)").operation.code = Opcode::muladd;
-  if (code == Opcode::muladd) with("a fused product (fma)").operation.code = Opcode::fma;
-  if (code == Opcode::div) with("a multiplication by the rounded reciprocal").divide_by_reciprocal = true;
-  if (code == Opcode::min) with("NaNs passed on (min_nan)").operation.code = Opcode::min_nan;
-  if (code == Opcode::max) with("NaNs passed on (max_nan)").operation.code = Opcode::max_nan;
-  with("--overflow saturate").overflow = Overflow::saturate;
-  for (const Rounding mode : {Rounding::nearest_even, Rounding::toward_zero, Rounding::up, Rounding::down,
-                              Rounding::nearest_away}) {
-    with(fmt::format("--round {}", to_string(mode))).round = mode;
-  }
-  return list;
-}
-
-std::string explain_op_mismatch(const Report& report, const OpPlan& plan, const Tensor& got,
-                                const OpOptions& options) {
-  Tensor trial(plan.format, plan.shape);
-  for (const OpVariant& variant : op_variants(plan.rule)) {
-    OpPlan other = plan;
-    other.rule = variant.rule;
-    try {
-      run_op(other, trial, options);
-    } catch (const InputError&) {
-      continue;  // The variant has no result for these operands, so it did not make the output.
-    }
-    const Report rest = measure_difference(got, trial);
-    if (rest.mismatches == rest.nan_payload_mismatches && rest.mismatches < report.mismatches) {
-      return "the output is what the operation gives with " + variant.description;
-    }
-  }
+std::string explain_op_mismatch(const Report& report, const OpPlan& plan) {
+  if (!report.causes.empty()) return "the bits differ from the stated operation";
   return plan.rule.operation.code == Opcode::function
              ? "the bits differ from the correctly rounded ones; judge an approximation with --bound"
-             : "the bits differ, and the operation has only one right result";
+             : "the bits differ, the operation has only one right result, and no known fault gives them";
 }
 
 VendorBound bound_for(OpPlan& plan, const std::string& family) {
@@ -255,8 +207,12 @@ Report check_op(std::string_view name, const std::vector<Tensor>& operands, cons
   }
   if (bound) {
     judge_by_bound(report, plan, *bound, output, golden, options.threads);
-  } else if (report.mismatches > report.nan_payload_mismatches) {
-    report.reason = explain_op_mismatch(report, plan, output, options);
+    return report;
+  }
+  // A function is slow to rerun, and an approximation of it has no single cause.
+  if (plan.rule.operation.code != Opcode::function) diagnose::diagnose_op(report, plan, output, options);
+  if (report.mismatches > report.nan_payload_mismatches) {
+    report.reason = explain_op_mismatch(report, plan);
   } else if (report.mismatches > 0) {
     const bool fixed = options.like.vendor == Vendor::cuda;
     report.verdict = fixed ? Verdict::wrong : Verdict::plausible;

@@ -5,6 +5,8 @@
 #include "check/difference.hpp"
 #include "check/screen.hpp"
 #include "check/trials.hpp"
+#include "diagnose/diagnosis.hpp"
+#include "diagnose/search.hpp"
 #include "support/fail.hpp"
 #include "support/parallel.hpp"
 #include "support/text.hpp"
@@ -38,12 +40,12 @@ void keep_suspects(Report& report, const Screening& screening, const Tensor& got
 }
 
 void judge_mismatches(Report& report, const Problem& problem, const Tensor& got, const Tensor& golden,
-                      const GemmOptions& options, const CheckOptions& check) {
-  Screening screening = screen(problem, got, golden, Execution::of(options));
+                      const Execution& execution, const CheckOptions& check) {
+  Screening screening = screen(problem, got, golden, execution);
   Report::Bounds bounds{.beyond_proven = screening.impossible};
   if (screening.impossible == 0 && !check.proven_only) {
     bounds.tried = std::ssize(screening.suspects);
-    bounds.beyond_trials = run_trials(problem, screening.suspects, options.threads);
+    bounds.beyond_trials = run_trials(problem, screening.suspects, execution.threads);
   }
   report.bounds = bounds;
   report.verdict = bounds.beyond_proven + bounds.beyond_trials > 0 ? Verdict::wrong : Verdict::plausible;
@@ -76,26 +78,67 @@ Report::Schedule schedule_of(const Problem& problem) {
       .kernel_evidence = problem.kernel ? std::optional(problem.kernel->evidence) : std::nullopt};
 }
 
+// The problem to judge by and its output: as stated, or with the schedule or the unit that fits.
+diagnose::Recovery model_for(diagnose::Inquiry inquiry, const CheckOptions& check) {
+  const Problem& problem = inquiry.problem;
+  const bool order_matters = problem.instruction.accumulator().is_float() || problem.scales;
+  inquiry.schedule_stated = inquiry.schedule_stated || !check.search || !order_matters;
+  if (!inquiry.schedule_stated || inquiry.any_arch) return diagnose::recover(inquiry);
+  return {.problem = problem, .golden = solve_toward(problem, inquiry.execution, inquiry.got)};
+}
+
+void judge_with_causes(Report& report, const diagnose::Inquiry& inquiry, const Tensor& golden,
+                       const CheckOptions& check) {
+  const auto breaks_bounds = [&] {
+    if (!report.bounds)
+      judge_mismatches(report, inquiry.problem, inquiry.got, golden, inquiry.execution, check);
+    return report.verdict == Verdict::wrong;
+  };
+  const diagnose::Diagnosis diagnosis =
+      check.diagnose ? diagnose::find_causes(inquiry, golden, breaks_bounds) : diagnose::Diagnosis{};
+  report.causes = diagnosis.causes;
+  const bool convicted = diagnosis.convicts && !check.proven_only;
+  // The bounds cost more than the product itself, and could not overturn a conviction.
+  const bool skips_bounds = convicted && diagnose::spare_runs(inquiry.problem) == 1;
+  if (!skips_bounds && breaks_bounds()) {
+    if (check.diagnose && report.causes.empty()) report.reason += ", and no known fault explains it";
+  } else if (convicted) {
+    report.verdict = Verdict::wrong;
+    report.reason = "a fault gives the bits of the output, which no legal order would meet by chance";
+  }
+}
+
 }  // namespace
 
-Report judge(const Problem& problem, const Tensor& got, const GemmOptions& options,
-             const CheckOptions& check) {
-  Tensor golden = solve_toward(problem, Execution::of(options), got);
+Report judge(diagnose::Inquiry inquiry, const CheckOptions& check) {
+  diagnose::Recovery model = model_for(inquiry, check);
+  const Problem& problem = inquiry.problem = model.problem;
+  const Tensor& got = inquiry.got;
+  Tensor& golden = model.golden;
   if (!problem.instruction.nan_is_known()) adopt_nans(golden, got);
 
   const Placement placement = placement_of(problem);
   Report report = measure_difference(got, golden, &placement);
   report.unit = problem.instruction.unit->info;
   report.schedule = schedule_of(problem);
-  measure_accuracy(report, problem, got, golden, options.threads);
-  if (report.mismatches == 0) {
+  report.schedule->found = model.found;
+  if (model.found) report.schedule->flags = model.flags;
+  report.schedule->alike = model.alike;
+  report.warnings = model.warnings;
+  measure_accuracy(report, problem, got, golden, inquiry.execution.threads);
+  if (report.mismatches > 0) {
+    judge_with_causes(report, inquiry, golden, check);
+  } else {
     report.verdict = Verdict::exact;
     report.reason = problem.schedule.split_k_merge == Schedule::Merge::atomic
                         ? "every element has the bits that some order of the atomic additions gives"
                         : "every bit equals the golden output";
-    return report;
+    if (model.found) report.reason += ", under " + model.flags;
   }
-  judge_mismatches(report, problem, got, golden, options, check);
+  if (check.diagnose && report.verdict != Verdict::wrong) {
+    for (const std::string& warning : diagnose::blind_spots(inquiry, golden))
+      report.warnings.push_back(warning);
+  }
   describe_elements(report, problem);
   return report;
 }

@@ -1,13 +1,12 @@
 #pragma once
 
-#include "kernel/problem.hpp"
+#include "diagnose/inquiry.hpp"
 #include "lastbit/check.hpp"
 
 namespace lastbit::internal {
 
-/// Judges `got`, which is [batch,M,N] in the problem's output format, and has at least one element.
+/// Judges the inquiry's output, which has at least one element.
 /// The indices in the report are those of the whole result.
-[[nodiscard]] Report judge(const Problem& problem, const Tensor& got, const GemmOptions& options,
-                           const CheckOptions& check);
+[[nodiscard]] Report judge(diagnose::Inquiry inquiry, const CheckOptions& check);
 
 }  // namespace lastbit::internal

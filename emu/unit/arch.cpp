@@ -39,6 +39,8 @@ constexpr std::array arch_names{
 
 std::string parse_arch(std::string_view name) {
   std::string key = internal::lowercase(name);
+  if (key == "auto")
+    internal::fail("only check can find an architecture, from an output; name the GPU with --arch");
   std::erase_if(key, [](char c) { return c == ' ' || c == '-' || c == '_'; });
   for (const std::string_view brand : {"nvidia", "geforce", "tesla", "amd", "instinct", "radeon"}) {
     if (key.starts_with(brand)) key.erase(0, brand.size());

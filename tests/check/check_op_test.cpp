@@ -91,15 +91,16 @@ TEST(OpBounds, RefusesWhatNoVendorStates) {
 TEST(CheckOp, NamesTheVariantThatGivesTheOutput) {
   const Report report = check_op("div", {single(169), single(13)}, single(13.000001F));
   EXPECT_EQ(report.verdict, Verdict::wrong);
-  EXPECT_THAT(report.reason, HasSubstr("reciprocal"));
+  EXPECT_EQ(report.causes.at(0).id, "reciprocal-multiply");
   const std::vector operands{single(1 + 0x1p-23), single(1 - 0x1p-23), single(-1)};
-  EXPECT_THAT(check_op("fma", operands, single(0)).reason, HasSubstr("muladd"));
-  EXPECT_THAT(check_op("add", {single(0x1p-130), single(0)}, single(0)).reason, HasSubstr("--ftz"));
-  EXPECT_THAT(check_op("add", {single(1), single(0x1.8p-24)}, single(1)).reason, HasSubstr("--round rz"));
-  EXPECT_THAT(check_op("add", {single(1), single(1)}, single(3)).reason, HasSubstr("only one right result"));
-  EXPECT_THAT(
-      check_op("shl", {single(1, u32), single(32, u32)}, single(1, u32), {.like = {Vendor::cuda}}).reason,
-      HasSubstr("masked"));
+  EXPECT_EQ(check_op("fma", operands, single(0)).causes.at(0).id, "fusion");
+  EXPECT_EQ(check_op("add", {single(0x1p-130), single(0)}, single(0)).causes.at(0).flags, "--ftz");
+  EXPECT_EQ(check_op("add", {single(1), single(0x1.8p-24)}, single(1)).causes.at(0).flags, "--round rz");
+  EXPECT_THAT(check_op("add", {single(1), single(1)}, single(3)).reason, HasSubstr("no known fault"));
+  EXPECT_THAT(check_op("shl", {single(1, u32), single(32, u32)}, single(1, u32), {.like = {Vendor::cuda}})
+                  .causes.at(0)
+                  .message,
+              HasSubstr("masked"));
 }
 
 TEST(CheckOp, NanBitsCountOnlyWhereAProfileFixesThem) {

@@ -170,7 +170,7 @@ TEST(Verdict, OneBadElementIsFoundAndShownFirst) {
   const Planted planted(bf16, 256);
   for (const double bad : {1000.0, HUGE_VAL, std::nan("")}) {
     Tensor got = gemm(planted.a, planted.b, {.arch = "h100", .instruction = "mma.m16n8k8"});
-    EXPECT_EQ(planted.judge(got).verdict, Verdict::plausible);
+    EXPECT_EQ(planted.judge(got).schedule->flags, "--instruction mma.m16n8k8");
     got.set_bits(3 * 24 + 5, from_double(bad, f32).code);
     const Report report = planted.judge(got);
     EXPECT_EQ(report.verdict, Verdict::wrong);

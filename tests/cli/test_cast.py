@@ -38,7 +38,7 @@ def test_check_cast_names_what_gives_the_wrong_bits(lastbit, values, arguments, 
     np.save("got.npy", convert(values))
     report = lastbit.json(f"check cast x.npy --got got.npy {arguments}", 1)
     assert report["verdict"] == "wrong"
-    assert cause in report["reason"]
+    assert cause in (str(report["causes"][0]) if report["causes"] else report["reason"])
 
 
 def test_a_stochastic_cast_is_exact_with_its_bits_and_plausible_without(lastbit, values):

@@ -3,6 +3,7 @@ find_package(OpenBLAS REQUIRED CONFIG)
 
 add_executable(lastbit_bench
   cast.cpp
+  diagnosis.cpp
   gemm.cpp
   lanes.cpp
   kernel.cpp

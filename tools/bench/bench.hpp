@@ -15,6 +15,7 @@ using Setup = std::function<Work()>;
 void add_ratio(const std::string& name, const Setup& subject, const Setup& baseline);
 
 void add_cast_benchmarks();
+void add_diagnosis_benchmarks();
 void add_gemm_benchmarks();
 void add_lanes_benchmarks();
 void add_unit_benchmarks();

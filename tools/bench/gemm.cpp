@@ -71,7 +71,9 @@ Setup checked(const GemmCase& one, const std::string& kernel) {
     const Tensor a = one.a();
     const Tensor b = one.b();
     const Tensor got = gemm(a, b, {.arch = one.options.arch, .instruction = kernel});
-    return [=] { (void)check_gemm(a, b, got, one.options); };
+    return [=] {
+      (void)check_gemm(a, b, got, one.options, {.search = kernel.empty(), .diagnose = kernel.empty()});
+    };
   };
 }
 
@@ -114,7 +116,8 @@ void add_gemm_benchmarks() {
       emulated({.m = 256, .n = 256, .k = 256}));
   const GemmCase large{.options = {.arch = "sm90"}, .m = 4096, .n = 4096, .k = 4096};
   add_ratio("check/gemm: 4096-cube, exact", checked(large, ""), emulated(large));
-  add_ratio("check/gemm: 4096-cube, plausible", checked(large, "mma.m16n8k8"), emulated(large));
+  add_ratio("check/gemm: 4096-cube, plausible, by the bounds alone", checked(large, "mma.m16n8k8"),
+            emulated(large));
 }
 
 }  // namespace lastbit::bench

@@ -8,6 +8,7 @@ add_executable(lastbit_cli
   compare_archs.cpp
   conv.cpp
   demo.cpp
+  explain.cpp
   formats.cpp
   gemm.cpp
   generate.cpp

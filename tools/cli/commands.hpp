@@ -8,6 +8,7 @@ void add_gemm(const Command& program);
 void add_conv(const Command& program);
 void add_kernels(const Command& program);
 void add_compare(const Command& program);
+void add_explain(const Command& program);
 void add_cast(const Command& program);
 void add_op(const Command& program);
 void add_quantize(const Command& program);

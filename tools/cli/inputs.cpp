@@ -132,7 +132,7 @@ void ProductArguments::declare_options(const Command& command) {
 
 ProductArguments::Loaded ProductArguments::load() const {
   // Names first: a mistake in one should not wait for a large file.
-  GemmOptions options{.arch = parse_arch(arch),
+  GemmOptions options{.arch = internal::lowercase(arch) == "auto" ? arch : parse_arch(arch),
                       .instruction = instruction,
                       .acc_format = internal::stated_accumulator(instruction, optional_format(acc_format)),
                       .out_format = optional_format(out_format),

@@ -20,6 +20,7 @@ int main(int argc, char** argv) {
       add_conv(program);
       add_compare(program);
       add_compare_archs(program);
+      add_explain(program);
       add_cast(program);
       add_op(program);
       add_quantize(program);

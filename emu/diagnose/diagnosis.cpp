@@ -1,0 +1,242 @@
+#include "diagnose/diagnosis.hpp"
+
+#include <fmt/core.h>
+
+#include "diagnose/candidates.hpp"
+#include "diagnose/fault.hpp"
+#include "diagnose/panel.hpp"
+#include "diagnose/region.hpp"
+#include "diagnose/words.hpp"
+
+namespace lastbit::internal::diagnose {
+namespace {
+
+// Where two give the same bits, the earlier is named first.
+constexpr std::array hypotheses{other_schedule,     missing_tail,    output_rounding, overflow_policy,
+                                flushed_subnormals, wrong_format,    transposed,      swapped_scales,
+                                wrong_epilogue,     constant_factor, wrong_padding,   narrow_accumulator,
+                                narrow_partials,    missing_terms,   other_arch};
+
+// In bits of surprise. A few thousand faults are tried, so chance alone can meet about 12.
+constexpr double convicting_surprise = 24;
+constexpr double telling_surprise = 3;
+// Fewer elements than this can be fitted by nearly anything, unless every bit must agree.
+constexpr std::int64_t fewest_to_fit = 16;
+
+// Every hypothesis, put to one scene.
+class Examination {
+ public:
+  Examination(const Inquiry& inquiry, Scene scene)
+      : inquiry_(inquiry), scene_(std::move(scene)), panel_(scene_) {
+    for (Hypothesis* const hypothesis : hypotheses) hypothesis(inquiry, scene_, faults_);
+  }
+
+  [[nodiscard]] const Scene& scene() const { return scene_; }
+  [[nodiscard]] const Panel& panel() const { return panel_; }
+
+  // One fault of each id that gives the scene and that `holds` accepts.
+  [[nodiscard]] Faults exact_fits(const std::function<bool(const Fault&)>& holds) const {
+    constexpr std::size_t most_causes = 3;
+    Faults fits;
+    for (const Fault& fault : faults_) {
+      if (std::ranges::count(fits, fault.id, &Fault::id) > 0 || !scene_.is_given_by(fault.variant) ||
+          !holds(fault))
+        continue;
+      fits.push_back(fault);
+      if (fault.kind == Fault::Kind::legal || fits.size() == most_causes) break;
+    }
+    return fits;
+  }
+
+  // A fault on top of a schedule that nobody stated.
+  [[nodiscard]] Faults fits_with_schedule(const std::function<bool(const Fault&)>& holds) {
+    constexpr std::size_t most_searched = 3;
+    if (inquiry_.schedule_stated && !inquiry_.any_arch) return {};
+    candidates_.emplace(inquiry_, scene_);
+    const double before = misfit_of(scene_.got(), scene_.golden()).mean;
+    for (std::size_t rank = 0; const auto& [misfit, fault] : ranked()) {
+      const bool promising = rank++ < most_searched && misfit < 0.9 * before;
+      if (!promising && fault->kind != Fault::Kind::subtle) continue;
+      for (const Candidate& candidate : promising&& rank == 1 ? candidates_->all() : candidates_->common()) {
+        if (candidate.term_order && fault->variant.reindex) continue;
+        Fault both{.variant = followed_by(candidates_->variant(candidate), fault->variant)};
+        if (!scene_.is_given_by(both.variant)) continue;
+        const std::string flags = candidates_->flags(candidate).front();
+        if (flags.empty()) break;  // The fault alone, which has failed elsewhere in the output.
+        both.id = fault->id;
+        both.message = fmt::format("{}, under {}", fault->message, flags);
+        if (!fault->flags.empty()) both.flags = joined_flags({fault->flags, flags});
+        if (holds(both)) return {both};
+      }
+    }
+    return {};
+  }
+
+  // The fault that leaves no more of the difference than another order of summation does.
+  [[nodiscard]] const Fault* near_fit() {
+    if (scene_.got().size() < fewest_to_fit || ranked().empty()) return nullptr;
+    const double before = misfit_of(scene_.got(), scene_.golden()).mean;
+    const double noise = panel_.noise().mean;
+    const double limit = noise + std::min(noise, 1.0) + 0.02 * before;
+    const double least = ranked().front().first;
+    if (least > limit || least > before - std::min(0.5, before / 3)) return nullptr;
+    // Among those that fit about as well, the earliest is the simplest.
+    const Fault* simplest = ranked().front().second;
+    for (const auto& [misfit, fault] : ranked()) {
+      if (misfit <= 1.02 * least) simplest = std::min(simplest, fault);
+    }
+    return simplest;
+  }
+
+ private:
+  const std::vector<std::pair<double, const Fault*>>& ranked() {
+    if (!ranked_.empty()) return ranked_;
+    for (const Fault& fault : faults_) {
+      if (fault.kind != Fault::Kind::general && fault.kind != Fault::Kind::subtle) continue;
+      if (const std::optional<Misfit> misfit = scene_.misfit(fault.variant))
+        ranked_.emplace_back(misfit->mean, &fault);
+    }
+    std::ranges::sort(ranked_);
+    return ranked_;
+  }
+
+  const Inquiry& inquiry_;
+  Scene scene_;
+  Panel panel_;
+  Faults faults_;
+  std::optional<Candidates> candidates_;
+  std::vector<std::pair<double, const Fault*>> ranked_;
+};
+
+// Reruns a fault that gives the scene on the rest of the output.
+class Confirmation {
+ public:
+  explicit Confirmation(const Inquiry& inquiry)
+      : inquiry_(inquiry), tries_left_(8 + spare_runs(inquiry.problem)) {}
+
+  // The first to hold is run on everything, unless it is far slower than the model. Others get a wide sample.
+  bool holds(const Fault& fault) {
+    constexpr double wide_sample = 0x1p28;
+    if (tries_left_-- <= 0) return false;
+    Retrial retrial = run(fault, wide_sample);
+    const double products =
+        static_cast<double>(inquiry_.got.size()) * static_cast<double>(inquiry_.problem.k + 1);
+    if (retrial.mismatches == 0 && retrial.elements < inquiry_.got.size() && causes_.empty()) {
+      retrial = run(fault, fault.variant.cost > 1 ? 16 * wide_sample : 2 * products);
+      if (retrial.mismatches > 0 && spare_runs(inquiry_.problem) == 1) tries_left_ = 0;
+    }
+    if (retrial.mismatches > 0) return false;
+    const bool sampled = retrial.elements < inquiry_.got.size();
+    causes_.push_back(
+        {.id = fault.id,
+         .message = fault.message +
+                    (sampled ? fmt::format("; rerun on {}", counted(retrial.elements, "element")) : ""),
+         .confirmed = true,
+         .flags = fault.flags});
+    return true;
+  }
+
+  [[nodiscard]] const std::vector<Report::Cause>& causes() const { return causes_; }
+
+ private:
+  [[nodiscard]] Retrial run(const Fault& fault, double products) const {
+    return retry(fault.variant, inquiry_.problem, inquiry_.got, inquiry_.execution, products);
+  }
+
+  const Inquiry& inquiry_;
+  std::int64_t tries_left_;
+  std::vector<Report::Cause> causes_;
+};
+
+Report::Cause near_cause(const Fault& fault, const std::string& where) {
+  return {.id = fault.id,
+          .message = fmt::format("{}{}; in a sample, what that leaves is no more than another order may",
+                                 fault.message, where)};
+}
+
+std::vector<Report::Cause> regional_causes(const Inquiry& inquiry, const Region& region, bool rest_is_exact) {
+  const std::string rest = region.marks.count == inquiry.got.size() ? ""
+                           : rest_is_exact                          ? "; every other element is exact"
+                                           : "; the others are as near as another order may leave them";
+  if (!region.content.empty()) {
+    return {{.id = "bad-region",
+             .message = fmt::format("there is nothing but {} in {}{}", region.content, region.place, rest),
+             .confirmed = rest_is_exact}};
+  }
+  std::vector<Report::Cause> causes;
+  const Problem& problem = inquiry.problem;
+  Examination inside(inquiry,
+                     Scene(problem, inquiry.got, select_around(problem, {}, region.core), inquiry.execution));
+  const std::string where = ", but only in " + region.place;
+  const Faults fits = inside.exact_fits([](const Fault& fault) { return fault.kind != Fault::Kind::legal; });
+  if (!fits.empty() && inside.panel().surprise() >= convicting_surprise / 2) {
+    causes.push_back({.id = fits[0].id, .message = fits[0].message + where, .confirmed = true});
+  } else if (const Fault* near = inside.near_fit()) {
+    causes.push_back(near_cause(*near, where));
+  }
+  causes.push_back(
+      {.id = "bad-region", .message = fmt::format("the errors lie in {}{}", region.place, rest)});
+  return causes;
+}
+
+// Results that all fit a narrow format have passed through it, in whatever order they were summed.
+std::vector<Report::Cause> narrow_values(const Scene& scene) {
+  const auto fit = [](const Tensor& output, const Format& format) {
+    return std::ranges::none_of(numbers_of(output),
+                                [&](double value) { return from_double(value, format).inexact; });
+  };
+  for (const Format& format : {formats::bf16, formats::f16}) {
+    if (scene.got().size() < fewest_to_fit || !fit(scene.got(), format) || fit(scene.golden(), format))
+      continue;
+    const int spare_bits = scene.got().format().fraction_bits - format.fraction_bits;
+    // Only while the error is that of some roundings, and not that of something else.
+    if (misfit_of(scene.got(), scene.golden()).mean > spare_bits + 4) continue;
+    return {{.id = "narrow-accumulator",
+             .message = fmt::format(
+                 "every result in a sample is exact in {}, and further off than one rounding to it",
+                 format.name)}};
+  }
+  return {};
+}
+
+std::vector<Report::Cause> likely_causes(const Inquiry& inquiry, const Tensor& golden,
+                                         const Marks& mismatches, Examination& examination) {
+  if (const Fault* near = examination.near_fit()) return {near_cause(*near, "")};
+  if (const auto region = region_of(inquiry, mismatches)) return regional_causes(inquiry, *region, true);
+  const Marks far = further_than(inquiry.got, golden, examination.panel().noise().most + 2);
+  if (const auto region = region_of(inquiry, far)) return regional_causes(inquiry, *region, false);
+  return narrow_values(examination.scene());
+}
+
+}  // namespace
+
+Diagnosis find_causes(const Inquiry& inquiry, const Tensor& golden,
+                      const std::function<bool()>& breaks_bounds) {
+  const Marks mismatches = mismatches_of(inquiry.got, golden);
+  if (mismatches.count == 0) return {};
+  Examination examination(inquiry, scene_around(inquiry.problem, inquiry.got, mismatches, inquiry.execution));
+  Confirmation confirmation(inquiry);
+  const auto holds = [&](const Fault& fault) { return confirmation.holds(fault); };
+  Faults fits = examination.exact_fits(holds);
+  if (fits.empty()) fits = examination.fits_with_schedule(holds);
+
+  Diagnosis diagnosis{.causes = confirmation.causes()};
+  if (!fits.empty() && fits[0].kind == Fault::Kind::legal) return diagnosis;
+  double surprise = examination.panel().surprise();
+  // The scene holds only some of the differing elements, and the rerun has met them all.
+  if (surprise >= 2 * telling_surprise)
+    surprise *=
+        static_cast<double>(mismatches.count) / static_cast<double>(examination.scene().mismatches().count);
+  diagnosis.convicts = !fits.empty() && surprise >= convicting_surprise;
+  if (diagnosis.convicts) return diagnosis;
+  if (breaks_bounds()) {
+    if (fits.empty()) diagnosis.causes = likely_causes(inquiry, golden, mismatches, examination);
+    return diagnosis;
+  }
+  if (surprise < telling_surprise) return {};
+  for (Report::Cause& cause : diagnosis.causes)
+    cause.message += "; but a correct kernel may give the same by chance";
+  return diagnosis;
+}
+
+}  // namespace lastbit::internal::diagnose

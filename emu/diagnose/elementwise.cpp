@@ -1,0 +1,324 @@
+#include "diagnose/elementwise.hpp"
+
+#include <fmt/core.h>
+
+#include <functional>
+#include <numeric>
+
+#include "diagnose/words.hpp"
+#include "ops/cast_rule.hpp"
+#include "support/text.hpp"
+#include "tensor/codes.hpp"
+
+namespace lastbit::internal::diagnose {
+namespace {
+
+// All that a kernel may have done differently. A cast ignores `rule`, and an operation `cast`.
+struct Recipe {
+  CastOptions cast{};
+  ElementRule rule{};
+  std::optional<Format> by_way_of{};
+  std::optional<Format> read_as{};
+  std::optional<Format> written_as{};
+};
+
+struct Change {
+  std::string id;
+  std::string message;
+  std::string flags;
+  std::function<void(Recipe&)> apply;
+  std::string_view needs{};  // If set, the inputs that expose it; their absence is worth a warning.
+};
+
+struct Subject {
+  Recipe stated;
+  std::vector<Change> changes;
+  std::vector<Tensor> inputs;
+  Tensor got;
+  std::function<Tensor(const Recipe&, const std::vector<Tensor>&)> run;
+};
+
+Subject gathered(Subject subject, const std::vector<std::int64_t>& indices) {
+  const auto gather = [&](Tensor& tensor) {
+    Tensor picked(tensor.format(), {std::ssize(indices)});
+    for (std::int64_t i = 0; i < picked.size(); ++i) picked.set_bits(i, tensor.bits(indices[i]));
+    tensor = picked;
+  };
+  std::ranges::for_each(subject.inputs, gather);
+  gather(subject.got);
+  return subject;
+}
+
+bool gives(const Subject& subject, const Recipe& recipe, bool any_nan) {
+  Tensor output;
+  try {
+    output = subject.run(recipe, subject.inputs);
+  } catch (const InputError&) {
+    return false;  // It has no result for these inputs, so it did not make the output.
+  }
+  const Format& format = subject.got.format();
+  std::array<std::uint64_t, chunk_size> theirs{};
+  bool same = true;
+  for_each_chunk(subject.got, [&](std::int64_t first, std::span<const std::uint64_t> codes) {
+    if (!same) return;
+    const std::span<std::uint64_t> others = std::span(theirs).first(codes.size());
+    read_codes(output, first, others);
+    same = std::ranges::equal(codes, others, [&](std::uint64_t x, std::uint64_t y) {
+      return x == y || (any_nan && decode(x, format).is_nan() && decode(y, format).is_nan());
+    });
+  });
+  return same;
+}
+
+void add_causes(Report& report, const Subject& subject) {
+  constexpr std::size_t most_causes = 3;
+  const Shape strides = row_major_strides(report.shape);
+  std::vector<std::int64_t> indices;
+  indices.reserve(report.worst.size());
+  for (const Report::Element& element : report.worst) {
+    indices.push_back(
+        std::inner_product(strides.begin(), strides.end(), element.index.begin(), std::int64_t{0}));
+  }
+  // The worst elements rule out most changes, without a pass over the whole tensor.
+  const Subject worst = gathered(subject, indices);
+  const bool any_nan = report.mismatches > report.nan_payload_mismatches;
+  const auto fit = [&](std::initializer_list<const Change*> changes) {
+    Recipe recipe = subject.stated;
+    for (const Change* change : changes) change->apply(recipe);
+    if (!gives(worst, recipe, any_nan) || !gives(subject, recipe, any_nan)) return false;
+    Report::Cause cause{.confirmed = true};
+    bool all_have_flags = true;
+    for (const Change* change : changes) {
+      cause.message += (cause.message.empty() ? "" : ", and ") + change->message;
+      cause.flags += (cause.flags.empty() ? "" : " ") + change->flags;
+      all_have_flags = all_have_flags && !change->flags.empty();
+    }
+    if (!all_have_flags) cause.flags.clear();
+    for (const Change* change : changes) {
+      cause.id = change->id;
+      report.causes.push_back(cause);
+    }
+    return true;
+  };
+  for (const Change& change : subject.changes) {
+    if (report.causes.size() < most_causes) fit({&change});
+  }
+  for (auto first = subject.changes.begin(); first != subject.changes.end() && report.causes.empty();
+       ++first) {
+    for (auto second = first + 1; second != subject.changes.end(); ++second) {
+      if (first->id != second->id && fit({&*first, &*second})) break;
+    }
+  }
+}
+
+void add_warnings(Report& report, const Subject& subject) {
+  constexpr std::int64_t most_probed = 1 << 18;
+  const std::int64_t size = subject.got.size();
+  std::vector<std::int64_t> indices(std::min(size, most_probed));
+  for (std::int64_t i = 0; i < std::ssize(indices); ++i) indices[i] = i * (size / std::ssize(indices));
+  Subject probed = gathered(subject, indices);
+  probed.got = probed.run(probed.stated, probed.inputs);
+  for (const Change& change : subject.changes) {
+    Recipe recipe = subject.stated;
+    change.apply(recipe);
+    if (change.needs.empty() || !gives(probed, recipe, false)) continue;
+    report.warnings.push_back(fmt::format(
+        "{} would be the same if {}; add {}",
+        size > most_probed ? fmt::format("a sample of {} results", grouped(most_probed)) : "the result",
+        change.message, change.needs));
+  }
+}
+
+void diagnose_subject(Report& report, const Subject& subject) {
+  if (report.mismatches > 0) add_causes(report, subject);
+  if (report.causes.empty()) add_warnings(report, subject);
+}
+
+void add_modes(std::vector<Change>& changes, Rounding stated, bool rounds) {
+  for (const auto& [mode, words] : named_modes) {
+    if (mode == stated) continue;
+    std::string_view needs;
+    if (rounds && stated == Rounding::nearest_even && mode == Rounding::toward_zero)
+      needs = "inexact results";
+    if (rounds && stated == Rounding::nearest_even && mode == Rounding::nearest_away) needs = "ties";
+    changes.push_back({"output-rounding", fmt::format("it is rounded {}", words),
+                       fmt::format("--round {}", to_string(mode)),
+                       [chosen = mode](Recipe& recipe) { recipe.cast.round = recipe.rule.round = chosen; },
+                       needs});
+  }
+}
+
+void add_overflows(std::vector<Change>& changes, Overflow stated, const Format& format, bool may_overflow) {
+  using enum Overflow;
+  if (!format.has_nan() && stated == nonfinite) stated = saturate;
+  const Overflow usual_mistake = stated != saturate ? saturate : (format.is_float() ? nonfinite : wrap);
+  for (const auto& [policy, words] :
+       {std::pair(saturate, "saturates"), std::pair(nonfinite, "is not finite"),
+        std::pair(propagate, "saturates unless it is infinite"), std::pair(wrap, "wraps around")}) {
+    const bool applies = policy == saturate || (policy == wrap ? !format.is_float() : format.has_nan());
+    if (policy == stated || !applies) continue;
+    changes.push_back(
+        {"overflow-policy", fmt::format("an overflow {}", words),
+         fmt::format("--overflow {}", to_string(policy)),
+         [chosen = policy](Recipe& recipe) { recipe.cast.overflow = recipe.rule.overflow = chosen; },
+         may_overflow && policy == usual_mistake ? "results beyond the range" : ""});
+  }
+}
+
+void add_double_roundings(std::vector<Change>& changes, const Format& from, const Format& to) {
+  for (const Format& format : {formats::f32, formats::f16, formats::bf16}) {
+    if (format == to || holds(format, from)) continue;
+    changes.push_back({"double-rounding", fmt::format("it is rounded twice, by way of {}", format.name), "",
+                       [format](Recipe& recipe) { recipe.by_way_of = format; }});
+  }
+}
+
+std::vector<Change> cast_changes(const Format& from, const Format& to, const CastRule& rule) {
+  std::vector<Change> changes;
+  const bool narrows = !holds(to, from);
+  add_overflows(changes, rule.overflow, to, narrows);
+  add_modes(changes, rule.round, narrows);
+  for (const char* policy : {"inputs", "outputs", "both", "none"}) {
+    const Flush flush = parse_flush(policy);
+    if (flush == rule.flush) continue;
+    const bool kept = flush == Flush::none;
+    changes.push_back({kept ? "kept-subnormals" : "flushed-subnormals",
+                       kept ? "subnormals are kept" : "subnormals are flushed",
+                       fmt::format("--flush {}", policy),
+                       [flush](Recipe& recipe) { recipe.cast.flush = flush; },
+                       flush == Flush::both && to.is_float() && from.is_float() ? "subnormals" : ""});
+  }
+  add_double_roundings(changes, from, to);
+  for (const char* policy : {"canonical", "keep", "zero", "max"}) {
+    changes.push_back({"nan-policy", "NaNs follow another rule", fmt::format("--nan {}", policy),
+                       [policy](Recipe& recipe) { recipe.cast.nan = parse_nan_policy(policy); }});
+  }
+  for (const Format& format : lookalikes_of(to)) {
+    changes.push_back({"wrong-format", fmt::format("the output is in {}, not {}", format.name, to.name),
+                       fmt::format("--to {}", format.name),
+                       [format](Recipe& recipe) { recipe.written_as = format; }});
+  }
+  for (const Format& format : lookalikes_of(from)) {
+    changes.push_back({"wrong-format", fmt::format("the input is read as {}, not {}", format.name, from.name),
+                       "", [format](Recipe& recipe) { recipe.read_as = format; }});
+  }
+  for (const char* name : {"cuda", "torch", "torch@2.12", "ml_dtypes", "ml_dtypes@0.6", "hip", "hip@2024",
+                           "onnx", "onnx@23", "intel"}) {
+    changes.push_back({"other-profile", fmt::format("it follows {}", name), fmt::format("--like {}", name),
+                       [name](Recipe& recipe) { recipe.cast.like = parse_profile(name); }});
+  }
+  return changes;
+}
+
+Change to_opcode(std::string id, std::string message, Opcode code, std::string_view needs = {}) {
+  return {std::move(id), std::move(message), "",
+          [code](Recipe& recipe) { recipe.rule.operation.code = code; }, needs};
+}
+
+void add_own_changes(std::vector<Change>& changes, const ElementRule& rule) {
+  constexpr std::string_view inexact = "inexact products";
+  switch (rule.operation.code) {
+    case Opcode::fma:
+      return changes.push_back(
+          to_opcode("fusion", "the product is rounded first (muladd)", Opcode::muladd, inexact));
+    case Opcode::muladd:
+      return changes.push_back(
+          to_opcode("fusion", "the product is fused with the sum (fma)", Opcode::fma, inexact));
+    case Opcode::min:
+      return changes.push_back(to_opcode("nan-policy", "NaNs pass on (min_nan)", Opcode::min_nan, "NaNs"));
+    case Opcode::max:
+      return changes.push_back(to_opcode("nan-policy", "NaNs pass on (max_nan)", Opcode::max_nan, "NaNs"));
+    case Opcode::min_nan:
+      return changes.push_back(to_opcode("nan-policy", "NaNs are ignored (min)", Opcode::min, "NaNs"));
+    case Opcode::max_nan:
+      return changes.push_back(to_opcode("nan-policy", "NaNs are ignored (max)", Opcode::max, "NaNs"));
+    case Opcode::div:
+      if (rule.divide_by_reciprocal) return;
+      return changes.push_back({"reciprocal-multiply", "the dividend is multiplied by a rounded reciprocal",
+                                "", [](Recipe& recipe) { recipe.rule.divide_by_reciprocal = true; },
+                                "divisors that are not powers of two"});
+    default: return;
+  }
+}
+
+std::vector<Change> op_changes(const ElementRule& rule) {
+  std::vector<Change> changes;
+  const Opcode code = rule.operation.code;
+  const bool arithmetic = code == Opcode::add || code == Opcode::sub || code == Opcode::mul ||
+                          code == Opcode::div || code == Opcode::fma || code == Opcode::muladd;
+  if (rule.operation.is_shift()) {
+    changes.push_back({"shift-count", "long shift counts are clamped", "--like cuda",
+                       [](Recipe& recipe) { recipe.rule.long_shift = LongShift::clamped; }});
+    changes.push_back({"shift-count", "long shift counts are masked", "--like intel",
+                       [](Recipe& recipe) { recipe.rule.long_shift = LongShift::masked; }});
+  }
+  if (rule.format.is_float()) {
+    add_own_changes(changes, rule);
+    changes.push_back({rule.ftz ? "kept-subnormals" : "flushed-subnormals",
+                       rule.ftz ? "subnormals are kept" : "subnormals are flushed", rule.ftz ? "" : "--ftz",
+                       [](Recipe& recipe) { recipe.rule.ftz = !recipe.rule.ftz; },
+                       arithmetic ? "subnormals" : ""});
+    // A quotient is never a tie between normal numbers, so there is nothing to ask for.
+    add_modes(changes, rule.round, arithmetic && code != Opcode::div);
+    if (arithmetic && rule.format != formats::f32 && holds(formats::f32, rule.format)) {
+      changes.push_back({"double-rounding", "it is rounded twice, by way of f32", "",
+                         [](Recipe& recipe) { recipe.by_way_of = formats::f32; }});
+    }
+  }
+  if (arithmetic && rule.format.is_float()) add_overflows(changes, rule.overflow, rule.format, false);
+  if (arithmetic && !rule.format.is_float()) {
+    changes.push_back({"overflow-policy", rule.sat ? "an overflow wraps around" : "an overflow saturates",
+                       rule.sat ? "" : "--sat", [](Recipe& recipe) { recipe.rule.sat = !recipe.rule.sat; }});
+  }
+  return changes;
+}
+
+}  // namespace
+
+void diagnose_cast(Report& report, const Tensor& input, const Tensor& got, const CastOptions& options) {
+  const Format& to = got.format();
+  const CastRule rule = make_cast_rule(input.format(), to, options);
+  Recipe stated;
+  stated.cast = options;
+  if (options.round == Rounding::stochastic) stated.cast.round.reset();
+  stated.cast.stochastic = {};
+  const auto run = [&](const Recipe& recipe, const std::vector<Tensor>& inputs) {
+    Tensor value = recipe.read_as ? inputs[0].reinterpreted(*recipe.read_as) : inputs[0];
+    if (recipe.by_way_of) value = cast(value, *recipe.by_way_of, {.threads = options.threads});
+    return cast(value, recipe.written_as.value_or(to), recipe.cast);
+  };
+  const Subject subject{stated, cast_changes(input.format(), to, rule), {input}, got, run};
+  if (rule.round != Rounding::stochastic) {
+    diagnose_subject(report, subject);
+  } else if (report.mismatches > 0) {
+    add_causes(report, subject);
+  }
+}
+
+void diagnose_op(Report& report, const OpPlan& plan, const Tensor& got, const OpOptions& options) {
+  const auto run = [&](const Recipe& recipe, const std::vector<Tensor>& inputs) {
+    OpPlan other = plan;
+    other.rule = recipe.rule;
+    other.operands = inputs;
+    other.shape = inputs[0].shape();
+    if (other.narrowing) {
+      if (other.rule.round != plan.rule.round) other.narrowing->round = other.rule.round;
+      if (other.rule.overflow != plan.rule.overflow) other.narrowing->overflow = other.rule.overflow;
+      if (other.rule.ftz != plan.rule.ftz)
+        other.narrowing->flush = other.rule.ftz ? Flush::outputs : Flush::none;
+    }
+    if (recipe.by_way_of) {
+      other.rule.format = *recipe.by_way_of;
+      for (Tensor& operand : other.operands) operand = cast(operand, other.rule.format);
+      other.narrowing = CastOptions{.round = other.rule.round, .overflow = other.rule.overflow};
+    }
+    Tensor output(plan.format, other.shape);
+    run_op(other, output, options);
+    return output;
+  };
+  Recipe stated;
+  stated.rule = plan.rule;
+  diagnose_subject(report, {stated, op_changes(plan.rule), plan.operands, got, run});
+}
+
+}  // namespace lastbit::internal::diagnose

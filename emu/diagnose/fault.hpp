@@ -1,0 +1,58 @@
+// A hypothesis looks at a scene and proposes faults. It need not be right: each fault is then run.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "diagnose/inquiry.hpp"
+#include "diagnose/scene.hpp"
+
+namespace lastbit::internal::diagnose {
+
+struct Fault {
+  enum class Kind : std::uint8_t {
+    general,     ///< It may come on top of any schedule, so a near miss counts too.
+    subtle,      ///< The same, and a change of schedule may hide even the near miss.
+    exact_only,  ///< One of very many guesses, or it has a schedule of its own.
+    legal,       ///< As `exact_only`, but it makes no output wrong.
+  };
+
+  std::string id{};
+  std::string message{};
+  Variant variant{};
+  Kind kind = Kind::general;
+  std::string flags{};  ///< Those with which the model gives the same bits, if there are any.
+};
+
+using Faults = std::vector<Fault>;
+using Hypothesis = void(const Inquiry&, const Scene&, Faults&);
+
+// rounding.cpp
+Hypothesis output_rounding;
+Hypothesis overflow_policy;
+Hypothesis narrow_accumulator;
+Hypothesis narrow_partials;
+Hypothesis other_schedule;
+Hypothesis other_arch;
+
+// terms.cpp
+Hypothesis missing_tail;
+Hypothesis missing_terms;
+
+// operands.cpp
+Hypothesis flushed_subnormals;
+Hypothesis wrong_format;
+Hypothesis transposed;
+Hypothesis wrong_padding;
+
+// scales.cpp
+Hypothesis swapped_scales;
+Hypothesis wrong_epilogue;
+Hypothesis constant_factor;
+
+/// The terms from `first` up to `end` are zeros.
+[[nodiscard]] Variant without_terms(std::int64_t first, std::int64_t end);
+
+[[nodiscard]] std::int64_t count_subnormals(const Tensor& tensor);
+
+}  // namespace lastbit::internal::diagnose

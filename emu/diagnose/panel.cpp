@@ -1,0 +1,86 @@
+#include "diagnose/panel.hpp"
+
+#include <cmath>
+#include <set>
+
+#include "diagnose/alter.hpp"
+#include "support/integer.hpp"
+#include "support/random.hpp"
+
+namespace lastbit::internal::diagnose {
+namespace {
+
+// Runs of `length` terms in the given order, the last one padded.
+Variant in_runs(const std::vector<std::int64_t>& runs, std::int64_t length) {
+  return {.alter = [=](Problem& problem) {
+    std::vector<std::int64_t> order;
+    for (const std::int64_t run : runs) {
+      for (std::int64_t k = run * length; k < (run + 1) * length; ++k) {
+        order.push_back(run != no_term && k < problem.k ? k : no_term);
+      }
+    }
+    pick_terms(problem, order);
+  }};
+}
+
+// The most accurate order comes first.
+std::vector<Variant> legal_orders(const Problem& problem) {
+  const std::int64_t granule = granule_of(problem);
+  std::vector<Variant> orders{{.alter = [](Problem& other) {
+    other.schedule = {.tf32 = other.schedule.tf32, .promote_every = other.instruction.k};
+  }}};
+  std::vector<std::int64_t> runs = ascending(ceil_div(problem.k, granule));
+  std::ranges::reverse(runs);
+  orders.push_back(in_runs(runs, granule));
+  Random random(1);
+  for (int trial = 0; trial < 3; ++trial) {
+    random.shuffle(std::span(runs));
+    orders.push_back(in_runs(runs, granule));
+  }
+  // Steps that are half full, which is how another architecture's shorter ones look.
+  const std::int64_t half = problem.instruction.step_products() / 2;
+  if (half > 0 && half % granule == 0) {
+    std::vector<std::int64_t> spaced;
+    for (std::int64_t run = 0; run * half < problem.k; ++run) spaced.insert(spaced.end(), {run, no_term});
+    orders.push_back(in_runs(spaced, half));
+  }
+  return orders;
+}
+
+}  // namespace
+
+Panel::Panel(const Scene& scene) {
+  const Tensor& got = scene.got();
+  const Format& format = got.format();
+  std::vector<Tensor> outputs;
+  bool has_accurate = false;
+  const std::vector<Variant> orders = legal_orders(scene.problem());
+  for (const Variant& order : orders) {
+    const std::optional<Tensor> output = scene.rerun(order);
+    if (!output) continue;
+    has_accurate = has_accurate || &order == orders.data();
+    outputs.push_back(*output);
+    const Misfit misfit = misfit_of(*output, scene.golden());
+    noise_ = {std::max(noise_.mean, misfit.mean), std::max(noise_.most, misfit.most)};
+  }
+  outputs.push_back(scene.golden());
+  if (std::ranges::any_of(outputs,
+                          [&](const Tensor& output) { return mismatches_of(got, output).count == 0; }))
+    return;
+
+  // Equal rows or columns repeat one event. And whether a sum overflows may hang on its order alone.
+  std::set<std::pair<std::uint64_t, std::uint64_t>> seen;
+  for (const std::int64_t index : scene.mismatches().some(got.size())) {
+    const std::uint64_t code = got.bits(index);
+    if (!decode(code, format).is_finite() || !decode(scene.golden().bits(index), format).is_finite() ||
+        (has_accurate && outputs.front().bits(index) == code) ||
+        !seen.emplace(code, scene.golden().bits(index)).second) {
+      continue;
+    }
+    const auto agreeing =
+        std::ranges::count_if(outputs, [&](const Tensor& output) { return output.bits(index) == code; });
+    surprise_ += std::log2(static_cast<double>(outputs.size() + 1) / static_cast<double>(agreeing + 1));
+  }
+}
+
+}  // namespace lastbit::internal::diagnose

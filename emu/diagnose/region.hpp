@@ -1,0 +1,21 @@
+// Hypothesis: the wrong elements form a pattern of rows, columns or tiles.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "diagnose/disagreement.hpp"
+#include "diagnose/inquiry.hpp"
+
+namespace lastbit::internal::diagnose {
+
+struct Region {
+  Marks marks{};
+  Selection core{};       ///< Rows and columns that cross inside it.
+  std::string place{};    ///< `rows 64 to 95 of columns 0 to 31`
+  std::string content{};  ///< If its elements are all alike: `zeros`.
+};
+
+[[nodiscard]] std::optional<Region> region_of(const Inquiry& inquiry, const Marks& marks);
+
+}  // namespace lastbit::internal::diagnose

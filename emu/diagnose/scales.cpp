@@ -1,0 +1,199 @@
+// Hypotheses: the right products, with the wrong scales or the wrong epilogue.
+#include <fmt/core.h>
+
+#include <cmath>
+#include <utility>
+
+#include "diagnose/alter.hpp"
+#include "diagnose/fault.hpp"
+#include "diagnose/words.hpp"
+#include "support/integer.hpp"
+
+namespace lastbit::internal::diagnose {
+namespace {
+
+bool is_square(const Problem& problem) {
+  return problem.shape == problem.whole && problem.shape.back() == problem.shape[problem.shape.size() - 2];
+}
+
+void add_block_order(const std::string& message, const std::vector<std::int64_t>& order, Fault::Kind kind,
+                     Faults& faults) {
+  for (const std::string_view sides : {"A and B", "A", "B"}) {
+    faults.push_back({"swapped-scales",
+                      fmt::format("in the scales of {}, {}", sides, message),
+                      {.alter =
+                           [=](Problem& problem) {
+                             if (sides != "B") pick_terms(problem.scales->a, order);
+                             if (sides != "A") pick_terms(problem.scales->b, order);
+                           }},
+                      kind});
+  }
+}
+
+void add_block_orders(std::int64_t blocks, Faults& faults) {
+  const auto add = [&](const std::string& message, const auto& source) {
+    std::vector<std::int64_t> order = ascending(blocks);
+    std::ranges::transform(order, order.begin(), source);
+    add_block_order(message, order, Fault::Kind::general, faults);
+  };
+  add("neighbouring blocks change places", [&](std::int64_t i) { return (i ^ 1) < blocks ? i ^ 1 : i; });
+  add("the first block's serves them all", [](std::int64_t) { return 0; });
+  add("each block takes that of the one before", [&](std::int64_t i) { return (i + blocks - 1) % blocks; });
+  add("each block takes that of the next", [&](std::int64_t i) { return (i + 1) % blocks; });
+  add("the blocks come in reverse", [&](std::int64_t i) { return blocks - 1 - i; });
+  constexpr std::int64_t most_paired = 16;
+  for (std::int64_t first = 0; first < std::min(blocks, most_paired); ++first) {
+    for (std::int64_t second = first + 1; second < std::min(blocks, most_paired); ++second) {
+      std::vector<std::int64_t> order = ascending(blocks);
+      std::swap(order[first], order[second]);
+      add_block_order(fmt::format("blocks {} and {} change places", first, second), order,
+                      Fault::Kind::exact_only, faults);
+    }
+  }
+}
+
+void add_scale_layout(Operand BlockScales::* side, const Problem& problem, Faults& faults) {
+  const Operand& scales = (*problem.scales).*side;
+  const std::optional<Tensor> turned = scales.is_matrix ? in_other_layout(scales.tensor) : std::nullopt;
+  if (!turned) return;
+  faults.push_back({"swapped-scales",
+                    fmt::format("the scales of {} are read transposed", side == &BlockScales::a ? "A" : "B"),
+                    {.reindex = [=](Problem& other) { (*other.scales).*side = Operand::of(*turned); }}});
+}
+
+// The least-squares x in got - base = x * (golden - base); NaN if there is none.
+double fitted_factor(const Scene& scene, const std::vector<double>& base) {
+  const std::vector<double> got = numbers_of(scene.got());
+  const std::vector<double> golden = numbers_of(scene.golden());
+  double products = 0;
+  double squares = 0;
+  for (std::size_t i = 0; i < got.size(); ++i) {
+    if (!std::isfinite(got[i] + golden[i] + base[i])) continue;
+    products += (got[i] - base[i]) * (golden[i] - base[i]);
+    squares += (golden[i] - base[i]) * (golden[i] - base[i]);
+  }
+  return products / squares;
+}
+
+// The numbers that a programmer may have written, near a measured one. The simplest come first.
+std::vector<float> round_numbers_near(double measured) {
+  std::vector<float> numbers;
+  const auto add = [&](double value) {
+    const auto number = static_cast<float>(value);
+    const bool near = std::abs(value / measured - 1) < 0.125;
+    if (near && std::abs(number - 1) > 0x1p-10 && std::ranges::count(numbers, number) == 0)
+      numbers.push_back(number);
+  };
+  if (!std::isnormal(static_cast<float>(measured))) return numbers;
+  add(std::copysign(std::exp2(std::round(std::log2(std::abs(measured)))), measured));
+  for (int digits = 0; digits < 7; ++digits) {
+    const double place = std::pow(10.0, digits - std::floor(std::log10(std::abs(measured))));
+    add(std::round(measured * place) / place);
+    if (digits != 1) continue;
+    add(1 / std::round(1 / measured));
+    add(1 / std::sqrt(std::round(1 / measured / measured)));
+  }
+  add(measured);
+  return numbers;
+}
+
+// An fp8 format and its fnuz twin differ by 1 in their bias, and by little else.
+std::optional<std::string> twin_format_message(const Problem& problem, float factor) {
+  for (const Format& format : lookalikes_of(problem.a.format())) {
+    const Format& stated = problem.a.format();
+    if (stated == problem.b.format() && format.is_float() && format.exponent_bits == stated.exponent_bits &&
+        factor == std::ldexp(1.0F, 2 * (stated.bias - format.bias))) {
+      return fmt::format("the bits of both operands are read as {}, not {}", format.name, stated.name);
+    }
+  }
+  return std::nullopt;
+}
+
+double times(const std::optional<double>& stated, float factor) {
+  return static_cast<float>(stated.value_or(1) * factor);
+}
+
+}  // namespace
+
+void swapped_scales(const Inquiry& inquiry, const Scene& /*scene*/, Faults& faults) {
+  const Problem& problem = inquiry.problem;
+  const Epilogue& epilogue = problem.epilogue;
+  const bool square = !inquiry.conv && is_square(problem);
+  if (square && (problem.scales || epilogue.scale_a || epilogue.scale_b)) {
+    faults.push_back({"swapped-scales",
+                      "the scales of A are applied to B, and those of B to A",
+                      {.reindex = [](Problem& other) {
+                        if (other.scales) std::swap(other.scales->a, other.scales->b);
+                        std::swap(other.epilogue.scale_a, other.epilogue.scale_b);
+                        for (std::optional<Tensor>* scale :
+                             {&other.epilogue.scale_a, &other.epilogue.scale_b}) {
+                          if (*scale) *scale = (*scale)->transposed();
+                        }
+                      }}});
+  }
+  if (epilogue.c) {
+    faults.push_back({"swapped-scales", "alpha and beta change places", {.alter = [](Problem& other) {
+                        other.epilogue.alpha =
+                            std::exchange(other.epilogue.beta, other.epilogue.alpha.value_or(1));
+                      }}});
+  }
+  if (!problem.scales || problem.k <= problem.scales->block) return;
+  add_scale_layout(&BlockScales::a, problem, faults);
+  add_scale_layout(&BlockScales::b, problem, faults);
+  add_block_orders(ceil_div(problem.k, problem.scales->block), faults);
+}
+
+void wrong_epilogue(const Inquiry& inquiry, const Scene& /*scene*/, Faults& faults) {
+  const Epilogue& stated = inquiry.problem.epilogue;
+  const auto add = [&](bool applies, std::string message, void (*change)(Problem&)) {
+    if (applies) faults.push_back({"wrong-epilogue", std::move(message), {.alter = change}});
+  };
+  add(inquiry.problem.acc_init.has_value(), "the accumulator starts from zero",
+      [](Problem& one) { one.acc_init.reset(); });
+  add(stated.c.has_value(), "C is not added", [](Problem& one) { one.epilogue.c.reset(); });
+  add(stated.c && stated.beta != 1, "beta is taken to be 1", [](Problem& one) { one.epilogue.beta = 1; });
+  add(stated.bias.has_value(), "the bias is not added", [](Problem& one) { one.epilogue.bias.reset(); });
+  add(stated.relu, "ReLU is not applied", [](Problem& one) { one.epilogue.relu = false; });
+  add(!stated.relu, "ReLU is applied", [](Problem& one) { one.epilogue.relu = true; });
+  add(stated.scale_a.has_value(), "the scale of A is not applied",
+      [](Problem& one) { one.epilogue.scale_a.reset(); });
+  add(stated.scale_b.has_value(), "the scale of B is not applied",
+      [](Problem& one) { one.epilogue.scale_b.reset(); });
+  if (stated.bias && !inquiry.conv && is_square(inquiry.problem)) {
+    faults.push_back({"wrong-epilogue", "the bias runs along the other axis", {.reindex = [](Problem& one) {
+                        one.epilogue.bias = one.epilogue.bias->transposed();
+                      }}});
+  }
+}
+
+void constant_factor(const Inquiry& inquiry, const Scene& scene, Faults& faults) {
+  for (const float factor :
+       round_numbers_near(fitted_factor(scene, std::vector<double>(scene.got().size())))) {
+    const Variant before_cast{.alter = [factor](Problem& other) {
+      other.epilogue.out_scale = times(other.epilogue.out_scale, factor);
+    }};
+    const Variant after_cast{.run = [factor](const Problem& other, const Execution& execution) {
+      const Format out = other.out_format;
+      return map_codes(solve(other, execution), out, [&](std::int64_t, std::uint64_t code) {
+        return from_double(number_of(code, out) * factor, out, other.out_round, other.out_overflow).code;
+      });
+    }};
+    for (const Variant& variant : {before_cast, after_cast}) {
+      if (const auto twin = twin_format_message(inquiry.problem, factor))
+        faults.push_back({"wrong-format", *twin, variant});
+      faults.push_back({"constant-factor", fmt::format("every result is multiplied by {}", factor), variant});
+    }
+  }
+  const Epilogue& epilogue = inquiry.problem.epilogue;
+  if (!epilogue.c && !epilogue.bias) return;
+  const std::optional<Tensor> base = scene.rerun({.alter = [](Problem& other) { other.epilogue.alpha = 0; }});
+  if (!base) return;
+  for (const float alpha : round_numbers_near(fitted_factor(scene, numbers_of(*base)))) {
+    faults.push_back(
+        {"constant-factor",
+         fmt::format("every sum of products is multiplied by {}", alpha),
+         {.alter = [alpha](Problem& other) { other.epilogue.alpha = times(other.epilogue.alpha, alpha); }}});
+  }
+}
+
+}  // namespace lastbit::internal::diagnose

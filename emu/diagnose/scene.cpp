@@ -1,0 +1,177 @@
+#include "diagnose/scene.hpp"
+
+#include <cmath>
+
+#include "support/integer.hpp"
+#include "support/random.hpp"
+
+namespace lastbit::internal::diagnose {
+namespace {
+
+using Indices = std::vector<std::int64_t>;
+
+void add_new(Indices& indices, std::int64_t index) {
+  if (std::ranges::count(indices, index) == 0) indices.push_back(index);
+}
+
+// Up to `wanted` positions of the pool or of the axis, with its two ends among the first to be added.
+void fill_up(Indices& indices, std::int64_t wanted, const Indices& pool, std::int64_t extent,
+             Random& random) {
+  const std::int64_t size = pool.empty() ? extent : std::ssize(pool);
+  const auto add = [&](std::int64_t place) {
+    if (std::ssize(indices) < wanted) add_new(indices, pool.empty() ? place : pool[place]);
+  };
+  add(size - 1);
+  add(0);
+  for (std::int64_t i = 0; i < std::min(size, 4 * wanted); ++i)
+    add(size <= 4 * wanted ? i : random.below(size));
+  std::ranges::sort(indices);
+}
+
+std::function<void(Problem&)> in_turn(const std::function<void(Problem&)>& first,
+                                      const std::function<void(Problem&)>& second) {
+  if (!first || !second) return first ? first : second;
+  return [first, second](Problem& problem) {
+    first(problem);
+    second(problem);
+  };
+}
+
+Tensor run_variant(const Variant& variant, Problem& problem, const Execution& execution) {
+  if (variant.alter) variant.alter(problem);
+  return variant.run ? variant.run(problem, execution) : solve(problem, execution);
+}
+
+}  // namespace
+
+Variant followed_by(const Variant& first, Variant second) {
+  second.reindex = in_turn(first.reindex, second.reindex);
+  second.alter = in_turn(first.alter, second.alter);
+  return second;
+}
+
+Retrial retry(const Variant& variant, Problem problem, Tensor got, const Execution& execution,
+              double products) {
+  const double affordable = products / (variant.cost * static_cast<double>(problem.k + 1));
+  if (variant.view) got = variant.view(got);
+  try {
+    if (variant.reindex) variant.reindex(problem);
+    if (affordable < static_cast<double>(got.size())) {
+      const auto side = static_cast<std::int64_t>(std::clamp(std::sqrt(affordable), 4.0, 512.0));
+      const Selection selection = select_around(problem, {}, {}, side);
+      problem = part_of(problem, selection);
+      got = part_of(got, selection);
+    }
+    if (variant.cost > 1) problem = dense_copy(problem);
+    return {got.size(), mismatches_of(got, run_variant(variant, problem, execution)).count};
+  } catch (const InputError&) {
+    return {got.size(), got.size()};
+  }
+}
+
+std::int64_t scene_side(const Problem& problem) {
+  return std::clamp<std::int64_t>((1 << 19) / (problem.k + 1), 4, 32);
+}
+
+Selection select_around(const Problem& problem, const Indices& chosen, const Selection& pool,
+                        std::int64_t side) {
+  if (side == 0) side = scene_side(problem);
+  const auto room = [](const Indices& list, std::int64_t extent) {
+    return list.empty() ? extent : std::ssize(list);
+  };
+  // A thin output gets more of its long side, and small matrices get more of the batch.
+  const std::int64_t m = room(pool.rows, problem.m);
+  const std::int64_t n = room(pool.columns, problem.n);
+  const std::int64_t rows = std::min({m, side * side / std::min(n, side), 4 * side});
+  const std::int64_t columns = std::min({n, side * side / std::min(m, side), 4 * side});
+  const std::int64_t batches =
+      std::min({room(pool.batches, problem.batch), ceil_div(side * side, rows * columns),
+                std::max<std::int64_t>(2, 8 * side / (rows + columns))});
+  Selection selection;
+  for (const std::int64_t index : chosen) {
+    const std::int64_t batch = index / problem.n / problem.m;
+    if (std::ssize(selection.batches) < batches) add_new(selection.batches, batch);
+    if (std::ranges::count(selection.batches, batch) == 0) continue;
+    add_new(selection.rows, index / problem.n % problem.m);
+    add_new(selection.columns, index % problem.n);
+  }
+  Random random(1);
+  fill_up(selection.batches, batches, pool.batches, problem.batch, random);
+  fill_up(selection.rows, rows, pool.rows, problem.m, random);
+  fill_up(selection.columns, columns, pool.columns, problem.n, random);
+  return selection;
+}
+
+Scene::Scene(Problem whole, Tensor got, const Selection& selection, const Execution& execution)
+    : whole_(std::move(whole)),
+      whole_got_(std::move(got)),
+      all_(part_at(selection, {.threads = 1, .path = execution.path})),
+      golden_(solve(all_.problem, all_.execution)),
+      mismatches_(mismatches_of(all_.got, golden_)) {
+  constexpr std::int64_t most_witnesses = 6;
+  Indices chosen = mismatches_.some(most_witnesses);
+  if (chosen.size() < 2) chosen.insert(chosen.end(), {golden_.size() / 3, golden_.size() - 1});
+  for (const std::int64_t index : chosen) witnesses_.push_back(witness_at(index));
+}
+
+Scene::Part Scene::witness_at(std::int64_t index) const {
+  const Shape at = unflatten(index, golden_.shape());
+  const Selection& all = all_.selection;
+  // The tuned path would fill a whole vector of columns.
+  return part_at({{all.batches[at[0]]}, {all.rows[at[1]]}, {all.columns[at[2]]}},
+                 {.threads = 1, .path = Path::plain});
+}
+
+Scene::Part Scene::part_at(const Selection& selection, const Execution& execution) const {
+  return {selection, dense_copy(part_of(whole_, selection)), part_of(whole_got_, selection), execution};
+}
+
+std::optional<Tensor> Scene::output_of(const Variant& variant, const Part& part) const {
+  try {
+    Problem problem = variant.reindex ? whole_ : part.problem;
+    if (variant.reindex) {
+      variant.reindex(problem);
+      problem = dense_copy(part_of(problem, part.selection));
+    }
+    return run_variant(variant, problem, part.execution);
+  } catch (const InputError&) {
+    return std::nullopt;
+  }
+}
+
+Tensor Scene::target_of(const Variant& variant, const Part& part) const {
+  return variant.view ? part_of(variant.view(whole_got_), part.selection) : part.got;
+}
+
+std::optional<Tensor> Scene::rerun(const Variant& variant) const { return output_of(variant, all_); }
+
+std::optional<Misfit> Scene::misfit(const Variant& variant) const {
+  const std::optional<Tensor> output = rerun(variant);
+  if (!output) return std::nullopt;
+  return misfit_of(target_of(variant, all_), *output);
+}
+
+bool Scene::is_given_by(const Variant& variant) const {
+  const auto gives = [&](const Part& part) {
+    const std::optional<Tensor> output = output_of(variant, part);
+    return output && mismatches_of(target_of(variant, part), *output).count == 0;
+  };
+  const auto refuting = std::ranges::find_if_not(witnesses_, gives);
+  if (refuting != witnesses_.end()) {
+    std::rotate(witnesses_.begin(), refuting, refuting + 1);
+    return false;
+  }
+  const std::optional<Tensor> output = rerun(variant);
+  if (!output) return false;
+  // Similar guesses follow, and are likely to fail at the same element.
+  const Marks differing = mismatches_of(target_of(variant, all_), *output);
+  if (differing.count > 0) witnesses_.insert(witnesses_.begin(), witness_at(differing.some(1).front()));
+  return differing.count == 0;
+}
+
+Scene scene_around(const Problem& problem, const Tensor& got, const Marks& marks, const Execution& execution,
+                   const Selection& pool) {
+  return {problem, got, select_around(problem, marks.some(scene_side(problem)), pool), execution};
+}
+
+}  // namespace lastbit::internal::diagnose

@@ -1,0 +1,40 @@
+#include "diagnose/words.hpp"
+
+#include <fmt/core.h>
+
+#include "support/text.hpp"
+
+namespace lastbit::internal::diagnose {
+
+std::vector<Format> lookalikes_of(const Format& format) {
+  using namespace formats;
+  for (std::vector<Format> family : std::vector<std::vector<Format>>{
+           {f16, bf16}, {e4m3, e5m2, e4m3fnuz, e5m2fnuz}, {e3m2, e2m3}, {s8, u8}, {s4, u4}}) {
+    if (std::erase(family, format) > 0) return family;
+  }
+  return {};
+}
+
+std::string runs_text(const std::vector<std::int64_t>& indices) {
+  constexpr std::size_t shown = 4;
+  std::vector<std::string> runs;
+  for (std::size_t first = 0; first < indices.size();) {
+    if (runs.size() == shown) {
+      runs.push_back(fmt::format("{} more up to {}", grouped(std::ssize(indices) - first), indices.back()));
+      break;
+    }
+    std::size_t last = first;
+    while (last + 1 < indices.size() && indices[last + 1] == indices[last] + 1) ++last;
+    runs.push_back(last == first ? std::to_string(indices[first])
+                                 : fmt::format("{} to {}", indices[first], indices[last]));
+    first = last + 1;
+  }
+  if (runs.size() < 2) return join(runs);
+  return join({runs.begin(), runs.end() - 1}) + " and " + runs.back();
+}
+
+std::string counted(std::int64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", grouped(count), noun, count == 1 ? "" : "s");
+}
+
+}  // namespace lastbit::internal::diagnose

@@ -1,0 +1,35 @@
+// Words that several diagnoses share.
+#pragma once
+
+#include <array>
+#include <string>
+#include <vector>
+
+#include "lastbit/rounding.hpp"
+
+namespace lastbit::internal::diagnose {
+
+struct NamedMode {
+  Rounding mode;
+  std::string_view words;
+};
+
+/// The commonest first.
+inline constexpr std::array<NamedMode, 7> named_modes{{{Rounding::nearest_even, "to nearest, ties to even"},
+                                                       {Rounding::toward_zero, "toward zero"},
+                                                       {Rounding::nearest_away, "to nearest, ties away"},
+                                                       {Rounding::nearest_zero, "to nearest, ties inward"},
+                                                       {Rounding::down, "down"},
+                                                       {Rounding::up, "up"},
+                                                       {Rounding::to_odd, "to odd"}}};
+
+/// The formats that are often taken for this one, since their codes have its size.
+[[nodiscard]] std::vector<Format> lookalikes_of(const Format& format);
+
+/// Of ascending indices: `3, 8 to 15 and 20`. A long list is cut short.
+[[nodiscard]] std::string runs_text(const std::vector<std::int64_t>& indices);
+
+/// `1 term`, `2,048 terms`.
+[[nodiscard]] std::string counted(std::int64_t count, std::string_view noun);
+
+}  // namespace lastbit::internal::diagnose
