@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include "io/load.hpp"
+#include "io/torch.hpp"
 #include "lastbit/error.hpp"
 #include "tensor/codes.hpp"
 
@@ -46,6 +47,33 @@ LoadOptions options_for(std::uint8_t choice, std::string_view bytes) {
   return options;
 }
 
+template <typename Word>
+std::string bytes_of(std::size_t value) {
+  const auto word = static_cast<Word>(value);
+  return {reinterpret_cast<const char*>(&word), sizeof word};
+}
+
+// Most changes to a pickle inside a zip archive break the archive, so a bare one is given a sound archive.
+// The members are deflated, if only in name: each then has memory of its own, whose end the sanitizer guards.
+std::string archive_around(std::string_view pickle) {
+  const auto two = bytes_of<std::uint16_t>;
+  const auto four = bytes_of<std::uint32_t>;
+  const auto zeros = [](std::size_t count) { return std::string(count, '\0'); };
+  constexpr std::size_t storages = 4;
+  std::string members;
+  std::string directory;
+  for (std::size_t i = 0; i <= storages; ++i) {
+    const std::string name = i < storages ? "x/data/" + std::to_string(i) : "x/data.pkl";
+    const std::string data = i < storages ? zeros(160) : std::string(pickle.substr(0, 0xffff));
+    const std::string packed = '\1' + two(data.size()) + two(~data.size()) + data;
+    directory += std::string("PK\1\2") + zeros(6) + two(8) + zeros(8) + four(packed.size()) +
+                 four(data.size()) + two(name.size()) + zeros(12) + four(members.size()) + name;
+    members += std::string("PK\3\4") + zeros(26) + packed;
+  }
+  return members + directory + "PK\5\6" + zeros(6) + two(storages + 1) + zeros(4) + four(members.size()) +
+         zeros(2);
+}
+
 // Reading the far corners shows the sanitizer any view that leaves its file.
 void touch(const Tensor& tensor) {
   for (std::int64_t i = 0; i < std::min<std::int64_t>(tensor.size(), 64); ++i) {
@@ -63,8 +91,10 @@ void require_agreement(const TensorInfo& listed, const Tensor& tensor) {
 // NOLINTNEXTLINE(readability-identifier-naming): libFuzzer's own.
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   if (size < 2) return 0;
+  std::string content(data, data + size - 1);
+  if (file_name == "x.pt" && !is_zip(content) && !is_legacy_torch(content)) content = archive_around(content);
   // A copy of the exact size, so that the byte after the file is out of bounds.
-  const std::vector<char> bytes(data, data + size - 1);
+  const std::vector<char> bytes(content.begin(), content.end());
   const InputFile file{.bytes = {bytes.data(), bytes.size()}};
   const LoadOptions options = options_for(data[size - 1], file.bytes);
   FileSource source{.path = std::string(file_name)};

@@ -26,6 +26,7 @@ def seeds():
     for path in sorted(FIXTURES.glob("*.pt")):
         if zipfile.is_zipfile(path) and path.name != "unchecked.pt":
             yield "pt", unchecked(members_of(path.name), zipfile.ZIP_STORED)
+            yield "pt", members_of(path.name)[f"{path.stem}/data.pkl"]
     header = b'{"x":{"dtype":"F4","shape":[2,4],"data_offsets":[0,4]}}'
     yield "safetensors", struct.pack("<Q", len(header)) + header + bytes(4)
     yield "bin", struct.pack("<5q", 2, 3, 2, 4, 16) + bytes(60)
