@@ -147,7 +147,7 @@ Chart gap_map(const Report& report) {
     map.shares.push_back(gap == 0 ? 0 : std::max(share, 0.01));
   }
   return {heat_map_svg(map, "Size map", fmt::format("{:.3g}{}", largest, nonfinite ? ", or not finite" : "")),
-          "The largest difference in each cell. Each lighter shade is half the size."};
+          "The largest difference in each cell. Each fainter shade is half the size."};
 }
 
 Chart folded_mismatch_map(const Report& report) {

@@ -125,6 +125,7 @@ def test_demo_shows_the_tolerance_wrong_both_ways(lastbit):
     assert "lastbit    exact" in correct
     assert "tolerance  passes" in faulty
     assert "lastbit    wrong" in faulty
+    assert "cause      output-rounding" in faulty
 
 
 def test_progress_shows_on_a_terminal(lastbit):
