@@ -22,7 +22,7 @@ std::optional<std::uint64_t> search_subsets(const MergeSearch& search, std::uint
         totals.push_back(search.add(before, terms[last]));
     }
     std::ranges::sort(totals);
-    totals.erase(std::unique(totals.begin(), totals.end()), totals.end());
+    totals.erase(std::ranges::unique(totals).begin(), totals.end());
   }
   const auto found = std::ranges::find_if(reached.back(), search.accepts);
   return found == reached.back().end() ? std::nullopt : std::optional(*found);

@@ -132,7 +132,7 @@ TEST(Schedule, AnAtomicMergeIsExactInAnyOrderAndInNoOtherValue) {
 }
 
 TEST(Schedule, PresetsStandForWhatTheirSourcesSay) {
-  const auto flags = [](const Format& format, GemmOptions options, std::int64_t k = 256) {
+  const auto flags = [](const Format& format, const GemmOptions& options, std::int64_t k = 256) {
     return check_gemm(Tensor(format, {1, k}), Tensor(format, {k, 1}), Tensor(bf16, {1, 1}), options)
         .schedule->flags;
   };
