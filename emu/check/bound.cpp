@@ -26,15 +26,20 @@ double step_loss(const Instruction& instruction) {
   return (instruction.step_products() + 1) * losses.term + losses.result;
 }
 
+std::int64_t slices_of(const Problem& problem) {
+  return std::clamp<std::int64_t>(problem.k, 1, problem.schedule.split_k.value_or(1));
+}
+
 OuterLoss outer_loss(const Problem& problem) {
   OuterLoss loss;
   const auto count = [&](const Format& format, double roundings) {
     loss.share += roundings * half_place(format);
     loss.underflow += roundings * std::ldexp(half_place(format), format.min_exponent());
   };
-  const auto slices = static_cast<double>(problem.schedule.split_k.value_or(1));
+  const auto slices = static_cast<double>(slices_of(problem));
   // Scales, alpha, beta, the bias and the output's scale, and some of them again in each slice.
   if (!problem.epilogue.empty() || problem.scales) count(problem.work_format(), 6 + 4 * slices);
+  loss.epilogue_share = loss.share;
   const std::optional<Format>& partial = problem.schedule.split_k_format;
   if (partial && partial->is_float()) count(*partial, 2 * slices + 1);
   loss.underflow *= std::max(1.0, std::abs(problem.epilogue.out_scale.value_or(1)));
@@ -66,7 +71,9 @@ ProvenBound::Finding ProvenBound::judge(std::uint64_t got, const Sum& sum, const
   const double truth = affine.of(sum.value);
   if (const auto* integer = std::get_if<IntegerSum>(&problem_.instruction.unit->arithmetic)) {
     // Integers add up alike in every order, until one that saturates reaches the end of the range.
-    if (integer->saturates && sum.weight >= largest_value(problem_.instruction.accumulator())) return {};
+    if (integer->saturates && sum.weight >= largest_value(problem_.instruction.accumulator())) {
+      return {.error = distance_to_saturated(got, sum), .possible = distance_to_saturated(got, sum) == 0};
+    }
     if (problem_.epilogue.empty() && !problem_.scales) {
       return {.error = std::max(1.0, std::abs(to_double(got, out_) - truth)), .possible = false};
     }
@@ -93,6 +100,19 @@ ProvenBound::Finding ProvenBound::judge(std::uint64_t got, const Sum& sum, const
   if (partial && partial->is_float() && factor > 0)
     largest = std::min(largest, largest_value(*partial) * std::min(1.0, factor));
   return judge_value(got, truth, weight, allowed, largest);
+}
+
+// A chain ends lowest if the positive terms come first and are clamped, and highest the other way round.
+double ProvenBound::distance_to_saturated(std::uint64_t got, const Sum& sum) const {
+  const Schedule& schedule = problem_.schedule;
+  const bool wraps_between = schedule.split_k > 1 || schedule.promote_every > 0 || schedule.warps_k > 1;
+  if (wraps_between || !problem_.epilogue.empty() || out_ != problem_.instruction.accumulator()) return 0;
+  const double top = largest_value(out_);
+  const double positive = (sum.weight + sum.value) / 2;
+  const double negative = (sum.weight - sum.value) / 2;
+  const double value = to_double(got, out_);
+  return std::max(
+      {0.0, std::min(positive, top) - negative - value, value - std::max(-negative, -top - 1) - positive});
 }
 
 double ProvenBound::distance_to_integer(double truth, std::uint64_t got) const {

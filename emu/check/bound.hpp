@@ -13,8 +13,12 @@ namespace lastbit::internal {
 /// What the roundings after the unit can lose, of the largest magnitude that they meet and by underflow.
 struct OuterLoss {
   double share = 0;
+  double epilogue_share = 0;  ///< The part of it that is not from narrow partial sums.
   double underflow = 0;
 };
+
+/// The most slices of a stated split that can have terms.
+[[nodiscard]] std::int64_t slices_of(const Problem& problem);
 
 [[nodiscard]] OuterLoss outer_loss(const Problem& problem);
 
@@ -45,6 +49,7 @@ class ProvenBound {
  private:
   [[nodiscard]] Finding judge_value(std::uint64_t got, double truth, double weight, double allowed,
                                     double largest) const;
+  [[nodiscard]] double distance_to_saturated(std::uint64_t got, const Sum& sum) const;
   [[nodiscard]] double distance_to_integer(double truth, std::uint64_t got) const;
   [[nodiscard]] bool is_written_as(double nonfinite, std::uint64_t got) const;
   [[nodiscard]] double distance_to_preimage(double truth, std::uint64_t got) const;

@@ -11,10 +11,11 @@ namespace {
 
 constexpr std::int64_t sample_tile = 64;
 
-std::int64_t fewest_lines(std::int64_t size) { return std::min(size, ceil_div(size, sample_tile) + 2); }
+std::int64_t fewest_lines(std::int64_t size) { return std::min(size, ceil_div(size, sample_tile) + 3); }
 
 // Empty for all of them.
-std::vector<std::int64_t> draw_lines(std::int64_t size, std::int64_t count, Random& random) {
+std::vector<std::int64_t> draw_lines(const Axis& axis, std::int64_t count, Random& random) {
+  const std::int64_t size = axis.size();
   if (count >= size) return {};
   std::vector<bool> taken(size);
   std::int64_t missing = count;
@@ -24,8 +25,11 @@ std::vector<std::int64_t> draw_lines(std::int64_t size, std::int64_t count, Rand
   };
   take(0);
   take(size - 1);
-  for (std::int64_t first = 0; first < size; first += sample_tile)
-    take(first + random.below(std::min(sample_tile, size - first)));
+  // Tiles start where the whole result does, not the window.
+  for (std::int64_t start = -(axis.digits.back().first % sample_tile); start < size; start += sample_tile) {
+    const std::int64_t first = std::max<std::int64_t>(start, 0);
+    take(first + random.below(std::min(start + sample_tile, size) - first));
+  }
 
   // The rest by selection sampling, which gives every free line the same chance.
   std::vector<std::int64_t> lines;
@@ -47,8 +51,8 @@ Selection draw_sample(const Problem& problem, std::int64_t count, std::uint64_t 
   const auto side = static_cast<std::int64_t>(std::ceil(std::sqrt(static_cast<double>(each))));
   const std::int64_t columns = lines_for(lines_for(side, problem.m), problem.n);
   Random random(seed);
-  return {.rows = draw_lines(problem.m, lines_for(columns, problem.m), random),
-          .columns = draw_lines(problem.n, columns, random)};
+  return {.rows = draw_lines(problem.rows, lines_for(columns, problem.m), random),
+          .columns = draw_lines(problem.columns, columns, random)};
 }
 
 }  // namespace lastbit::internal

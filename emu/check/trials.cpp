@@ -3,6 +3,7 @@
 #include <cmath>
 #include <limits>
 #include <numeric>
+#include <utility>
 
 #include "check/bound.hpp"
 #include "exact/dot.hpp"
@@ -18,6 +19,8 @@ constexpr int shuffles = 12;
 // A suspect is the worst of perhaps 10^9 elements, some 7 deviations out, and the largest of 14 blind trials
 // is above half a deviation all but always.
 constexpr double blind_margin = 16;
+// What all blind trials lose alike, as truncation does on terms of one sign, needs no such margin.
+constexpr double bias_margin = 2;
 // Sorting is already far worse than any order that does not look at the data.
 constexpr double sorted_margin = 2;
 
@@ -54,6 +57,10 @@ class TrialOrder {
     change(std::span(blocks_), block_sums);
   }
 
+  void reverse() {
+    reorder([](auto items, const auto&) { std::ranges::reverse(items); });
+  }
+
   /// The largest magnitude that the running sum reaches.
   [[nodiscard]] double largest_prefix() {
     double sum = 0;
@@ -63,6 +70,25 @@ class TrialOrder {
         largest = std::max(largest, std::abs(sum += sums_[group]));
     }
     return largest;
+  }
+
+  /// What is lost if equal slices are rounded to `format`, and added up in it.
+  [[nodiscard]] double loss_in_partials(const Format& format, std::int64_t slices) {
+    const auto rounded = [&](double x) { return to_double(from_double(x, format).code, format); };
+    const std::int64_t length = ceil_div(std::ssize(sums_), slices);
+    double exact = 0;
+    double total = 0;
+    double part = 0;
+    std::int64_t done = 0;
+    for (const std::int64_t block : blocks_) {
+      for (const std::int64_t group : groups_in(block)) {
+        part += sums_[group];
+        exact += sums_[group];
+        if (++done % length == 0 || done == std::ssize(sums_))
+          total = rounded(total + rounded(std::exchange(part, 0)));
+      }
+    }
+    return total - exact;
   }
 
   /// In one chain, which loses the most, or in one for each block whose scales a promotion applies.
@@ -114,6 +140,15 @@ class TrialOrder {
   std::vector<std::int64_t> blocks_;
 };
 
+// Over the signed errors of blind trials.
+double margin_over(const std::vector<double>& errors) {
+  if (!std::ranges::all_of(errors, [](double error) { return std::isfinite(error); }))
+    return std::numeric_limits<double>::infinity();
+  const auto [least, most] = std::ranges::minmax(errors);
+  const double worst = std::max(-least, most);
+  return std::min(blind_margin * worst, bias_margin * worst + blind_margin * (most - least));
+}
+
 double heaviest_product(const Problem& problem, const Terms& terms) {
   double heaviest = 0;
   for (std::int64_t k = 0; k < std::ssize(terms.a); ++k) {
@@ -137,32 +172,30 @@ double allowance_by_trial(const Problem& problem, const Terms& terms) {
   if (!std::isfinite(terms.affine.of(truth))) return 0;
 
   TrialOrder order(problem, terms);
-  double allowance = 0;
+  const std::optional<Format>& partial = problem.schedule.split_k_format;
+  const bool narrow = partial && partial->is_float();
+  std::vector<double> unit_errors;
+  std::vector<double> partial_errors;
   double reach = 0;
-  const auto try_order = [&](double margin) {
-    const double sum = order.sum();
-    allowance = std::isfinite(sum) ? std::max(allowance, margin * std::abs(sum - truth))
-                                   : std::numeric_limits<double>::infinity();
-    if (margin == blind_margin) reach = std::max(reach, order.largest_prefix());
-  };
-  const auto try_both_ways = [&](double margin) {
-    try_order(margin);
-    order.reorder([](auto items, const auto&) { std::ranges::reverse(items); });
-    try_order(margin);
-  };
-
-  try_both_ways(blind_margin);
   Random random(1);
-  for (int trial = 0; trial < shuffles; ++trial) {
-    order.reorder([&](auto items, const auto&) { random.shuffle(items); });
-    try_order(blind_margin);
+  for (int trial = 0; trial < shuffles + 2; ++trial) {
+    if (trial == 1) order.reverse();
+    if (trial > 1) order.reorder([&](auto items, const auto&) { random.shuffle(items); });
+    unit_errors.push_back(order.sum() - truth);
+    partial_errors.push_back(narrow ? order.loss_in_partials(*partial, slices_of(problem)) : 0);
+    reach = std::max(reach, order.largest_prefix());
   }
+  double allowance = margin_over(unit_errors);
   for (const bool by_size : {false, true}) {
     order.reorder([&](auto items, const std::vector<double>& values) {
       std::ranges::stable_sort(items, {},
                                [&](std::int64_t i) { return by_size ? std::abs(values[i]) : values[i]; });
     });
-    try_both_ways(sorted_margin);
+    for (int way = 0; way < 2; ++way, order.reverse()) {
+      const double error = std::abs(order.sum() - truth);
+      allowance = std::isfinite(error) ? std::max(allowance, sorted_margin * error)
+                                       : std::numeric_limits<double>::infinity();
+    }
   }
 
   // Every trial may happen to be exact where some other order is not.
@@ -172,10 +205,12 @@ double allowance_by_trial(const Problem& problem, const Terms& terms) {
   allowance += 2 * step_loss(problem.instruction) * largest;
   if (losses_of(problem.instruction).flushes_subnormals)
     allowance += 2 * smallest_normal * static_cast<double>(problem.k + 1);
-  // A slice's sum is the difference of two running sums.
+  const double slice_reach = 2 * reach + largest;  // A slice's sum is the difference of two running sums.
+  if (narrow) allowance += margin_over(partial_errors) + 2 * two_to(-partial->fraction_bits) * slice_reach;
   const OuterLoss outer = outer_loss(problem);
   const double factor = std::abs(terms.affine.factor);
-  return factor * allowance + outer.share * (factor * (2 * reach + largest) + terms.affine.addend_weight) +
+  const double starts = factor * weight_of(c, accumulator) + terms.affine.addend_weight;
+  return factor * (allowance + outer.epilogue_share * slice_reach) + outer.share * starts +
          outer.underflow * std::max(1.0, factor);
 }
 

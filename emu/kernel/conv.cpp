@@ -186,6 +186,10 @@ ConvSides gradient_sides(const Tensor& x, const Tensor& dy, const ConvGeometry& 
 
 std::optional<Tensor> along_channels(const std::optional<Tensor>& vector, const Problem& problem,
                                      std::string_view flag) {
+  if (vector && flag != "--bias" && vector->rank() > 1 && vector->size() > 1) {
+    fail("{} is {}, but a convolution has no block scales; give one scale, or a vector along the channels",
+         flag, bracketed(vector->shape()));
+  }
   if (!vector || vector->rank() != 1) return vector;
   const std::size_t axis = problem.batches.digits[0].result_axis;
   if (vector->size() != 1 && vector->size() != problem.whole[axis]) {
@@ -244,7 +248,10 @@ Problem make_problem(const Tensor& x, const Tensor& w, const Convolution& convol
   const bool by_pixels =
       convolution.layout == Convolution::Layout::nchw && problem.schedule.tf32 != Schedule::Tf32::split;
   const bool turn = wgrad || by_pixels || problem.instruction.is_sparse();
-  if (turn && first.format() == second.format()) std::swap(sides.first, sides.second);
+  if (turn && (first.format() == second.format() || problem.instruction.is_sparse())) {
+    std::swap(sides.first, sides.second);
+    problem.instruction = start_problem(options, preset, second.format(), first.format()).instruction;
+  }
   std::tie(problem.a, problem.rows, problem.row_name) =
       std::tie(sides.first.operand, sides.first.axis, sides.first.name);
   std::tie(problem.b, problem.columns, problem.column_name) =

@@ -21,6 +21,16 @@ std::int64_t block_size_for(std::int64_t extent, std::int64_t count, std::int64_
   return extent % count == 0 ? extent / count : 0;
 }
 
+// The lines that share a scale: one, all, 128, or an equal power of two. 0 for any other count.
+std::int64_t line_block_for(std::int64_t lines, std::int64_t count) {
+  if (count == lines) return 1;
+  if (count == ceil_div(lines, 128)) return 128;
+  if (count == 1) return std::max<std::int64_t>(lines, 1);
+  const bool even =
+      count > 0 && lines % count == 0 && std::has_single_bit(static_cast<std::uint64_t>(lines / count));
+  return even ? lines / count : 0;
+}
+
 Tensor with_batch_axis(const Tensor& tensor) {
   if (tensor.rank() == 3) return tensor;
   return restrided(tensor, {1, tensor.shape()[0], tensor.shape()[1]},
@@ -65,8 +75,11 @@ GemmScales::Side GemmScales::orient(Side side, const Tensor& given, bool is_b,
   const Tensor as_stated = with_batch_axis(is_b ? given.transposed() : given);
   // A scale for each line is a better fit than one for each block of lines.
   const auto fit = [&](const Tensor& scales) {
-    const std::int64_t line_block = block_size_for(side.lines, scales.shape()[1]);
+    const std::int64_t line_block = line_block_for(side.lines, scales.shape()[1]);
     if (line_block == 0 || (scales.shape()[2] != 1 && block_size_for(k_, scales.shape()[2]) == 0)) return 0;
+    // A scale for each line, turned the wrong way, could pass for blocks along k.
+    const bool looks_turned = scales.shape()[1] == 1 && scales.shape()[2] == side.lines && side.lines > 1;
+    if (looks_turned && block_size_for(k_, side.lines) != 128) return 0;
     return line_block == 1 ? 3 : line_block == 128 ? 2 : 1;
   };
   if (!transposed && fit(as_stated) > 0 && fit(as_stated) == fit(as_stated.transposed()) &&
@@ -89,9 +102,12 @@ bool GemmScales::by_line() const {
 std::optional<GivenScales> GemmScales::for_unit(const Schedule& schedule) const {
   const Side& side = a_.given ? a_ : b_;
   const Format& format = side.scales.format();
-  if (format.bytes() > 1 || schedule.promote_every > 0) return std::nullopt;
+  // Blocks this short are an instruction's, even if the scales were saved as wider floats.
+  const bool short_blocks = side.k_blocks() > 1 && block_size_for(k_, side.k_blocks()) <= 32;
+  if ((format.bytes() > 1 && !short_blocks) || schedule.promote_every > 0) return std::nullopt;
+  const bool names_format = format.is_float() && format.bytes() == 1;
   return GivenScales{
-      .format = format.is_float() ? std::optional(format) : std::nullopt, .k = k_, .count = side.k_blocks()};
+      .format = names_format ? std::optional(format) : std::nullopt, .k = k_, .count = side.k_blocks()};
 }
 
 void GemmScales::attach(Problem& problem) const {
@@ -124,7 +140,9 @@ void GemmScales::attach_to_unit(Problem& problem) const {
       return Operand::of(
           map_codes(side.scales, unit.scale, [](std::int64_t, std::uint64_t code) { return code & 0x7f; }));
     }
-    return Operand::of(about(side.flag, [&] { return interpret(side.scales, unit.scale); }));
+    return Operand::of(
+        about(fmt::format("{}, for {} (scales for a promotion need --promote-every)", side.flag, unit.name),
+              [&] { return interpret(side.scales, unit.scale); }));
   };
   problem.scales = {
       .a = operand(a_, false), .b = operand(b_, true), .block = unit.scale_block, .in_unit = true};
@@ -133,7 +151,12 @@ void GemmScales::attach_to_unit(Problem& problem) const {
 void GemmScales::attach_to_promotion(Problem& problem) const {
   const std::int64_t blocks = a_.k_blocks() != 1 ? a_.k_blocks() : b_.k_blocks();
   const auto operand = [&](const Side& side) {
-    require_float(side.scales.format(), side.flag, "--scale-format");
+    if (!side.scales.format().is_float()) {
+      fail(
+          "{} holds integers or bit patterns but does not say which float format they are; name it, for "
+          "example --scale-format e8m0",
+          side.flag);
+    }
     Shape shape = side.scales.shape();
     Shape strides = side.scales.strides();
     if (side.k_blocks() != blocks) {
@@ -147,12 +170,14 @@ void GemmScales::attach_to_promotion(Problem& problem) const {
       strides[2] = 0;
     }
     return Operand::of(restrided(side.scales, shape, strides),
-                       block_size_for(side.lines, side.line_blocks()));
+                       line_block_for(side.lines, side.line_blocks()));
   };
   const std::int64_t block = blocks == 1
                                  ? round_up(std::max<std::int64_t>(k_, 1), max_instruction_k)
                                  : block_size_for(k_, blocks, problem.schedule.promote_every.value_or(0));
   problem.scales = {.a = operand(a_), .b = operand(b_), .block = block};
+  if (!problem.schedule.promote_every && block % problem.instruction.k == 0)
+    problem.schedule.promote_every = block;
 }
 
 }  // namespace lastbit::internal

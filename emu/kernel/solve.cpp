@@ -196,8 +196,8 @@ Tensor solve_toward(const Problem& problem, const Execution& execution, const Te
 void solve_into(const Problem& problem, const Execution& execution, Tensor& d) {
   if (problem.schedule.split_k_merge == Merge::atomic && problem.schedule.split_k > 1) {
     fail(
-        "atomic split-K has no single golden output; judge a kernel's with lastbit check, or give "
-        "--split-k-merge serial for one of its orders");
+        "atomic split-K has no single golden output; judge a kernel's with lastbit check, or leave out "
+        "--split-k-merge for a result close to it");
   }
   solve_blocks(problem, execution, d, false, nullptr);
 }

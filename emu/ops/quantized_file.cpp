@@ -70,6 +70,17 @@ void save_quantized(const std::string& path, const Quantized& quantized, const S
   file.commit();
 }
 
+bool is_quantized_file(const std::string& path) {
+  std::error_code error;
+  if (!std::filesystem::is_regular_file(path, error)) return false;  // A pipe can be read only once.
+  try {
+    const InputFile input = InputFile::map(path);
+    return is_safetensors(input.bytes) && Safetensors(input).metadata().contains(quantized_version_key);
+  } catch (const InputError&) {
+    return false;
+  }
+}
+
 Quantized load_quantized(const std::string& path) {
   return about(path, [&] {
     const InputFile input = InputFile::map(path);

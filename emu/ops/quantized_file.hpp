@@ -18,6 +18,8 @@ struct Storage {
 /// Throws now what `save_quantized` would for this path.
 void require_quantized_path(const std::string& path);
 void save_quantized(const std::string& path, const Quantized& quantized, const Storage& storage);
+/// False too if it cannot be read.
+[[nodiscard]] bool is_quantized_file(const std::string& path);
 [[nodiscard]] Quantized load_quantized(const std::string& path);
 
 }  // namespace lastbit::internal

@@ -106,7 +106,10 @@ void narrow_to_scales(Candidates& candidates, const std::string& subject, const 
       candidates, [](const Unit& unit) { return unit.info.scale_block != 0; },
       [](const UnitInfo& unit) { return unit.instruction; },
       [&](const std::string& offers) {
-        fail("{} takes no block scales in {}; `lastbit units` lists the units that do", subject, offers);
+        fail(
+            "{} takes no block scales in {}; `lastbit units` lists the units that do, and --promote-every "
+            "applies them between chains",
+            subject, offers);
       });
   const auto scheme = [&](const UnitInfo& unit) {
     return fmt::format("{} in {} (blocks of {})", ceil_div(scales.k, unit.scale_block), unit.scale.name,

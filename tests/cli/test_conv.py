@@ -126,3 +126,43 @@ def test_bad_usage(lastbit, flags, cause):
     whole_numbers("x.npy", (1, 2, 6, 6))
     whole_numbers("w.npy", (2, 2, 3, 3))
     lastbit.refuses(f"conv x.npy w.npy -o y.npy --arch h100 {flags}", cause)
+
+
+@pytest.mark.parametrize(
+    ("scheme", "storage", "arch"),
+    [
+        ("mxfp8", "--scale-layout swizzled", "sm100"),
+        ("nvfp4", "--packed", "sm120"),
+        ("mxfp4", "", "sm120"),
+        ("fp8-1x128", "", "sm100"),
+        ("fp8-row", "", "sm100"),
+    ],
+)
+def test_a_quantized_file_brings_its_scales(lastbit, scheme, storage, arch):
+    for name in "ab":
+        np.save(f"{name}.npy", np.random.default_rng(ord(name)).normal(size=(128, 256)).astype("f4"))
+        lastbit.run(f"quantize {name}.npy -o {name}.safetensors --to {scheme} {storage}")
+        lastbit.run(f"dequantize {name}.safetensors -o {name}.npy")
+    lastbit.run(f"gemm a.safetensors b.safetensors --transpose-b --arch {arch} -o d.npy")
+    np.testing.assert_allclose(
+        np.load("d.npy"), np.load("a.npy").astype("f8") @ np.load("b.npy").T, atol=1e-4
+    )
+    parts = "a.safetensors:elements b.safetensors:elements"
+    parts += " --scale-a a.safetensors:scales --scale-b b.safetensors:scales"
+    lastbit.run(f"check gemm {parts} --transpose-b --arch {arch} --got d.npy")
+
+
+def test_scales_of_an_instruction_may_be_saved_as_floats(lastbit):
+    whole_numbers("a.npy", (2, 64))
+    np.save("s.npy", np.full((2, 2), 0.25, "f4"))
+    flags = "a.npy a.npy --transpose-b --transpose-scales yes --arch sm100 --format e4m3"
+    flags += " --scale-a s.npy --scale-b s.npy"
+    lastbit.run(f"gemm {flags} -o d.npy")
+    assert "mxf8f6f4" in lastbit.json(f"check gemm {flags} --got d.npy")["unit"]["name"]
+
+
+def test_a_scale_given_as_a_number_has_the_precision_of_the_unit(lastbit):
+    np.save("a.npy", np.ones((1, 1)))
+    lastbit.run("gemm a.npy a.npy --arch h100 --scale-a 0.1 -o d.npy")
+    assert np.load("d.npy") == 0.1
+    lastbit.refuses("gemm a.npy a.npy --arch h100 --format f16 --scale-a 1e60 -o d.npy", "range of f32")

@@ -177,10 +177,32 @@ TEST(Schedule, OneThatDoesNotFitIsRefused) {
       "different scales");
   EXPECT_REFUSED(gemm(a, b, {.arch = "sm90", .scale_a = of_a, .scale_b = Tensor(f32, {8, 4})}),
                  "4 blocks along k");
+  EXPECT_REFUSED(gemm(a, b, {.arch = "sm90", .scale_a = Tensor(f32, {1, 2})}), "--scale-a is [1,2]");
   EXPECT_REFUSED(gemm(a, b, {.arch = "sm90", .scale_a = Tensor(f32, {3, 4})}), "--scale-a is [3,4]");
   EXPECT_REFUSED(
       gemm(a, b.transposed(), {.arch = "sm90", .transpose_b = true, .scale_a = of_a, .scale_b = of_b}),
       "--transpose-scales");
+}
+
+TEST(Schedule, WideMarginsDoNotHideGrossFaults) {
+  const CheckOptions verdict_only{.search = false, .diagnose = false};
+  const Tensor a = normal_tensor(bf16, {8, 4096}, 1);
+  const GemmOptions narrow{
+      .arch = "sm90", .transpose_b = true, .schedule = {.split_k = 64, .split_k_format = bf16}};
+  EXPECT_EQ(check_gemm(a, a, Tensor(f32, {8, 8}), narrow, verdict_only).verdict, Verdict::wrong);
+
+  // On terms of one sign, one chain of fp8 loses several per cent in every order.
+  const Tensor positive = op("abs", {normal_tensor(e4m3, {8, 4096}, 1)});
+  const GemmOptions promoted{.arch = "sm90", .transpose_b = true, .kernel = "cublaslt"};
+  const Tensor most = positive.slice(1, 0, 3072);
+  EXPECT_EQ(check_gemm(positive, positive, gemm(most, most, promoted), promoted, verdict_only).verdict,
+            Verdict::wrong);
+
+  const Tensor large = Tensor::from_bits(s8, {1, 140000}, std::vector<std::uint64_t>(140000, 127));
+  EXPECT_EQ(check_gemm(large, large.transposed(), Tensor(s32, {1, 1}),
+                       {.arch = "sm80", .instruction = "mma.satfinite"}, verdict_only)
+                .verdict,
+            Verdict::wrong);
 }
 
 TEST(Sample, CoversTheEdgesAndEveryTile) {
@@ -205,6 +227,15 @@ TEST(Sample, CoversTheEdgesAndEveryTile) {
         {.sample = 1, .seed = static_cast<std::uint64_t>(tile), .search = false, .diagnose = false});
     ASSERT_EQ(report.verdict, Verdict::wrong);
     EXPECT_EQ(got.bits(report.worst[0].index[0] * 500 + report.worst[0].index[1]), 0U);
+  }
+
+  Tensor got = golden.copy();
+  for (std::int64_t i = 0; i < 4096; ++i) got.set_bits((64 + i / 64) * 500 + 64 + i % 64, 0);
+  for (std::uint64_t seed = 0; seed < 16; ++seed) {
+    EXPECT_NE(check_gemm(a, b, got, {.arch = "sm90", .window = {{32}, {32}}},
+                         {.sample = 1, .seed = seed, .search = false, .diagnose = false})
+                  .mismatches,
+              0);
   }
 }
 

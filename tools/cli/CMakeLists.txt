@@ -19,6 +19,7 @@ add_executable(lastbit_cli
   kernels.cpp
   main.cpp
   op.cpp
+  product_inputs.cpp
   quantize.cpp
   replay.cpp
   suite.cpp

@@ -5,10 +5,10 @@
 
 #include "format/names.hpp"
 #include "kernel/schedule.hpp"
+#include "product_inputs.hpp"
 #include "support/fail.hpp"
 #include "support/parallel.hpp"
 #include "support/text.hpp"
-#include "tensor/interpret.hpp"
 #include "terminal.hpp"
 #include "unit/select.hpp"
 
@@ -53,21 +53,6 @@ std::vector<Range> parse_window(const std::string& text) {
     }
   }
   return window;
-}
-
-// Unsigned bytes are most often the bits of an fp8 format, so u8 must be named too.
-Tensor load_operand(const TensorArgument& file, const std::optional<Format>& format, std::string_view name) {
-  Tensor tensor = file.load(format);
-  if (!format && tensor.format() == formats::u8) internal::require_float(tensor.format(), name);
-  return tensor;
-}
-
-// A scale for a whole tensor may be given as a number.
-std::optional<Tensor> load_scale(const TensorArgument& file, const std::optional<Format>& format) {
-  char* end = nullptr;
-  const double value = std::strtod(file.source.c_str(), &end);
-  if (file.source.empty() || *end != 0) return file.load_if_given(format);
-  return Tensor::from_bits(formats::f32, {1}, {from_double(value, formats::f32).code});
 }
 
 }  // namespace
@@ -161,13 +146,21 @@ ProductArguments::Loaded ProductArguments::load() const {
     (void)internal::select_instruction(arch, instruction, *of_a, *of_b, options.acc_format);
   }
 
-  Loaded loaded{.a = load_operand(a, of_a, "A"), .b = load_operand(b, of_b, "B"), .options = options};
+  const ScaledOperand first = load_operand(a, of_a, scale_a, optional_format(scale_format), "A");
+  const ScaledOperand second = load_operand(b, of_b, scale_b, optional_format(scale_format), "B");
+  options.scale_a = first.scales;
+  options.scale_b = second.scales;
+  if ((first.scales_lie_as_elements && transpose_a) || (second.scales_lie_as_elements && transpose_b)) {
+    options.transpose_scales = options.transpose_scales.value_or(true);
+  }
+  if (const float both = first.tensor_scale * second.tensor_scale; both != 1)
+    options.alpha = options.alpha.value_or(1) * both;
+
+  Loaded loaded{.a = first.elements, .b = second.elements, .options = options};
   const Format output = options.out_format.value_or(loaded.accumulator());
   loaded.options.acc_init = acc_init.load_if_given(loaded.accumulator());
   loaded.options.c = c.load_if_given(optional_format(c_format), output);
   loaded.options.bias = bias.load_if_given(optional_format(bias_format), output);
-  loaded.options.scale_a = load_scale(scale_a, optional_format(scale_format));
-  loaded.options.scale_b = load_scale(scale_b, optional_format(scale_format));
   return loaded;
 }
 

@@ -5,6 +5,7 @@
 #include "kernel/presets.hpp"
 #include "support/fail.hpp"
 #include "terminal.hpp"
+#include "unit/select.hpp"
 
 namespace lastbit::cli {
 namespace {
@@ -38,6 +39,8 @@ void add_kernels(const Command& program) {
     const internal::PresetRequest request{.arch = parse_arch(arguments->arch),
                                           .input = parse_format(arguments->format),
                                           .output = formats::f32};
+    if (request.input != formats::f32)
+      (void)internal::select_instruction(request.arch, "", request.input, request.input, {});
     std::string text;
     for (const KernelInfo& kernel : kernels()) {
       text += fmt::format("{}: {}\n  {} {}: {}\n  {}: {}\n", kernel.name, kernel.summary, request.arch,
