@@ -138,10 +138,6 @@ std::optional<Format> stated_accumulator(std::string_view instruction, const std
   return stated ? stated : spelled;
 }
 
-Format accumulator_format(std::string_view instruction, const std::optional<Format>& stated) {
-  return stated_accumulator(instruction, stated).value_or(formats::f32);
-}
-
 Instruction select_instruction(std::string_view arch_name, std::string_view instruction, const Format& a,
                                const Format& b, const std::optional<Format>& accumulator,
                                const std::optional<GivenScales>& scales) {

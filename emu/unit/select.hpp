@@ -27,7 +27,4 @@ struct GivenScales {
 [[nodiscard]] std::optional<Format> stated_accumulator(std::string_view instruction,
                                                        const std::optional<Format>& stated);
 
-/// The same, but f32 where it is open.
-[[nodiscard]] Format accumulator_format(std::string_view instruction, const std::optional<Format>& stated);
-
 }  // namespace lastbit::internal

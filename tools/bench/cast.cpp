@@ -1,4 +1,4 @@
-// Conversions on one thread, against a copy that moves as many bytes. casts.py sets them against other
+// Conversions on one thread, against a copy that moves as many bytes. peers.py sets them against other
 // libraries.
 #include "lastbit/cast.hpp"
 

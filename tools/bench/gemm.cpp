@@ -93,6 +93,7 @@ void add_gemm_benchmarks() {
   add("sm90 e4m3, mma", {.format = e4m3, .options = {.arch = "sm90", .instruction = "mma", .threads = 1}});
   add("sm120 e4m3", {.format = e4m3, .options = {.arch = "sm120", .threads = 1}});
   add("sm90 bf16, B transposed", {.options = {.arch = "sm90", .transpose_b = true, .threads = 1}});
+  add("sm90 bf16, 1024-cube", {.m = 1024, .n = 1024, .k = 1024});  // peers.py holds Python against this.
   add("sm90 bf16, M = 1", {.m = 1});
   add("sm90 bf16, M = 1, B transposed",
       {.options = {.arch = "sm90", .transpose_b = true, .threads = 1}, .m = 1});

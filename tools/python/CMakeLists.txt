@@ -15,11 +15,13 @@ get_directory_property(lastbit_options COMPILE_OPTIONS)
 set_directory_properties(PROPERTIES COMPILE_OPTIONS "")
 nanobind_add_module(lastbit_python NB_SUPPRESS_WARNINGS
   binding/elementwise.cpp
+  binding/generators.cpp
   binding/keywords.cpp
   binding/matrix.cpp
   binding/module.cpp
   binding/reports.cpp
   binding/tensors.cpp
+  binding/warp.cpp
 )
 target_compile_options(lastbit_python PRIVATE ${lastbit_options})
 target_compile_definitions(lastbit_python PRIVATE LASTBIT_VERSION="${PROJECT_VERSION}")

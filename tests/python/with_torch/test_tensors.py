@@ -1,5 +1,8 @@
 """PyTorch tensors in and out. PyTorch's own conversions are the judge."""
 
+import inspect
+import pickle
+
 import lastbit as lb
 import ml_dtypes
 import numpy as np
@@ -78,3 +81,38 @@ def test_quantised_tensors_hold_what_arrays_do(torch, scheme, axis, shape):
     tensor = torch.from_numpy(x.astype(np.float32)).bfloat16()
     got = lb.dequantize(lb.quantize(tensor, scheme, axis=axis))
     assert got.numpy().tobytes() == lb.dequantize(lb.quantize(x, scheme, axis=axis)).tobytes()
+
+
+def test_convolution_and_its_gradients(torch):
+    torch.manual_seed(1)
+    x, w = (torch.randint(-4, 5, shape).float().requires_grad_() for shape in [(2, 4, 9, 8), (6, 2, 3, 2)])
+    y = torch.nn.functional.conv2d(x, w, stride=(2, 1), padding=1, groups=2)
+    dy = torch.randint(-4, 5, y.shape).float()
+    y.backward(dy)
+    options = dict(arch="a100", format="bf16", stride=(2, 1), pad=1, groups=2)
+    assert lb.conv(x.to(memory_format=torch.channels_last), w, **options).equal(y)
+    assert lb.conv(dy, w, direction="dgrad", size=(9, 8), **options).equal(x.grad)
+    assert lb.conv(x, dy, direction="wgrad", size=(3, 2), **options).equal(w.grad)
+
+
+def test_scaled_mm_takes_the_arguments_of_torchs(torch):
+    torch.manual_seed(1)
+    a, b = (torch.randint(-4, 5, (32, 64)).to(torch.float8_e4m3fn) for _ in "ab")
+    arguments = a, b.t(), torch.tensor(0.5), torch.tensor(4.0)
+    keywords = dict(bias=torch.arange(32).bfloat16(), out_dtype=torch.bfloat16, use_fast_accum=True)
+    got = lb.scaled_mm(*arguments, **keywords, arch="h100")
+    assert got.equal((a.float() @ b.float().t() * 2 + keywords["bias"]).bfloat16())
+    assert lb.scaled_mm(*arguments, **keywords, out=torch.empty_like(got), arch="h100").equal(got)
+    names = [argument.name for argument in torch.ops.aten._scaled_mm.out._schema.arguments]
+    assert list(inspect.signature(lb.scaled_mm).parameters)[1:-1] == names[1:]
+
+
+def test_a_case_with_packed_fp4_pickles(torch):
+    torch.manual_seed(1)
+    qa, qb = lb.quantize(torch.randn(16, 128), "mxfp4"), lb.quantize(torch.randn(128, 8), "mxfp4", axis=-2)
+    case = lb.Case("gemm", qa.elements, qb.elements, scale_a=qa.scales, scale_b=qb.scales, arch="b200")
+    got = pickle.loads(pickle.dumps(case)).run()
+    assert got.equal(case.run())
+    torch.testing.assert_close(got, lb.dequantize(qa) @ lb.dequantize(qb))
+    swizzled = lb.swizzle_scales(qa.scales), lb.swizzle_scales(qb.scales.t())
+    assert lb.scaled_mm(qa.elements, qb.elements, *swizzled, out_dtype=torch.float32, arch="b200").equal(got)

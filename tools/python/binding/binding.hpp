@@ -22,6 +22,8 @@ void bind_tensors(nb::module_& module);
 void bind_reports(nb::module_& module);
 void bind_elementwise(nb::module_& module);
 void bind_matrix(nb::module_& module);
+void bind_generators(nb::module_& module);
+void bind_warp(nb::module_& module);
 
 /// A view of any array that the package takes. In `format`, floats are values and unsigned words are bits.
 /// `name` is for errors.

@@ -9,6 +9,7 @@
 #include "lastbit/quantize.hpp"
 #include "ops/operation.hpp"
 #include "ops/promote.hpp"
+#include "ops/scheme.hpp"
 #include "support/fail.hpp"
 
 namespace lastbit::python {
@@ -132,6 +133,11 @@ void bind_elementwise(nb::module_& module) {
   module.def("check_op", &check_operation);
   module.def("arity", [](std::string_view name) { return internal::find_operation(name).arity; });
   module.def("quantize", &quantize_array);
+  module.def("multiplied_format", [](std::string_view name) {
+    const internal::Scheme scheme = internal::parse_scheme(name);
+    if (scheme.element_exponent != 0) internal::fail("no unit multiplies {}; dequantize it first", name);
+    return scheme.element;
+  });
   module.def("dequantize", &dequantize_arrays);
   module.def("swizzle_scales", [](nb::handle scales) { return swizzle_scales(tensor_of(scales, "scales")); });
   module.def("unswizzle_scales", [](nb::handle scales, const Shape& shape) {

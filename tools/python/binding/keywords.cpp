@@ -1,9 +1,7 @@
 #include "keywords.hpp"
 
 #include <algorithm>
-#include <type_traits>
 
-#include "format/names.hpp"
 #include "support/fail.hpp"
 #include "support/text.hpp"
 
@@ -100,13 +98,25 @@ void Keywords::convert(const char* name, nb::handle value, Path& target) {
   target = internal::parse_choice<Path>(text, "tuned plain", "path");
 }
 
-void Keywords::convert(const char* name, nb::handle value, std::function<void(double)>& target) {
+void Keywords::convert(const char* name, nb::handle value, Progress& target) {
   if (PyCallable_Check(value.ptr()) == 0) wrong_type(name, value, "a function");
   // A bare handle can be copied without the GIL, and the caller's keywords keep the function alive.
   target = [value](double share) {
     const nb::gil_scoped_acquire lock;
     value(share);
   };
+}
+
+void Keywords::convert(const char* name, nb::handle value, std::vector<Range>& target) {
+  const nb::tuple slices = nb::isinstance<nb::tuple>(value) ? nb::tuple(value) : nb::make_tuple(value);
+  for (const nb::handle slice : slices) {
+    if (!nb::isinstance<nb::slice>(slice) || !slice.attr("step").is_none()) {
+      wrong_type(name, value, "one slice without a step for each axis, as numpy.s_[0:128, :] makes");
+    }
+    Range& range = target.emplace_back();
+    if (const nb::object start = slice.attr("start"); !start.is_none()) convert(name, start, range.first);
+    if (const nb::object stop = slice.attr("stop"); !stop.is_none()) convert(name, stop, range.end);
+  }
 }
 
 }  // namespace lastbit::python

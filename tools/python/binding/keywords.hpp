@@ -5,6 +5,8 @@
 #include <vector>
 
 #include "binding.hpp"
+#include "format/names.hpp"
+#include "lastbit/gemm.hpp"
 #include "lastbit/path.hpp"
 
 namespace lastbit::python {
@@ -25,12 +27,22 @@ class Keywords {
     if (const std::optional text = get<std::string>(name)) target = parse(*text);
   }
 
+  /// The same, where `choices` has the names of an enumeration in its order, with spaces between.
+  template <typename Choice, typename T>
+  void choose(const char* name, T& target, std::string_view choices) {
+    if (const std::optional text = get<std::string>(name))
+      target = internal::parse_choice<Choice>(*text, choices, name);
+  }
+
   template <typename T>
   [[nodiscard]] std::optional<T> get(const char* name) {
     std::optional<T> value;
     read(name, value);
     return value;
   }
+
+  /// Not valid if the keyword is absent or None.
+  [[nodiscard]] nb::handle find(const char* name);
 
   /// The format under `name`, else the one under "format".
   [[nodiscard]] std::optional<Format> operand_format(const char* name);
@@ -39,8 +51,6 @@ class Keywords {
   void finish() const;
 
  private:
-  nb::handle find(const char* name);
-
   static void convert(const char* name, nb::handle value, bool& target);
   static void convert(const char* name, nb::handle value, int& target);
   static void convert(const char* name, nb::handle value, std::int64_t& target);
@@ -52,7 +62,8 @@ class Keywords {
   static void convert(const char* name, nb::handle value, Format& target);
   static void convert(const char* name, nb::handle value, Tensor& target);
   static void convert(const char* name, nb::handle value, Path& target);
-  static void convert(const char* name, nb::handle value, std::function<void(double)>& target);
+  static void convert(const char* name, nb::handle value, Progress& target);
+  static void convert(const char* name, nb::handle value, std::vector<Range>& target);
 
   template <typename T>
   static void convert(const char* name, nb::handle value, std::optional<T>& target) {

@@ -57,4 +57,6 @@ NB_MODULE(_core, module) {
   bind_reports(module);
   bind_elementwise(module);
   bind_matrix(module);
+  bind_generators(module);
+  bind_warp(module);
 }

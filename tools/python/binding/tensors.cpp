@@ -39,6 +39,8 @@ Tensor load_file(const std::string& source, const nb::dict& given) {
   keywords.read("format", options.format);
   keywords.read("shape", options.shape);
   keywords.read("leading_dimension", options.leading_dimension);
+  keywords.read("offset", options.offset);
+  keywords.read("read", options.read);
   keywords.finish();
   // A map of the file would be read-only, and would change or fault if the file did.
   return unlocked([&] { return load(source, options).copy(); });
@@ -77,11 +79,9 @@ void bind_tensors(nb::module_& module) {
       .def_prop_ro("is_signed", &Format::is_signed)
       .def_prop_ro("bits", &Format::bits)
       .def_prop_ro("bytes", &Format::bytes)
-      .def_ro("exponent_bits", &Format::exponent_bits)
       .def_ro("fraction_bits", &Format::fraction_bits)
       .def_ro("padding_bits", &Format::padding_bits);
   module.def("parse_format", &format_of);
-  module.def("formats", [] { return std::vector(all_formats().begin(), all_formats().end()); });
 
   nb::class_<Tensor>(module, "Tensor")
       .def_prop_ro("format", [](const Tensor& tensor) { return tensor.format(); })

@@ -1,28 +1,87 @@
 """Matrix products and convolutions."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any
 
+import numpy as np
 from typing_extensions import Unpack
 
 from . import _core
 from ._arrays import result_like
+from ._elementwise import Quantized
+from ._errors import InputError
 from ._report import Report
-from ._types import ArrayLike, ArrayT, CheckGemmOptions, GemmOptions, Numbers
+from ._types import (
+    ArrayLike,
+    ArrayT,
+    CheckConvOptions,
+    CheckGemmOptions,
+    ConvOptions,
+    Evidence,
+    GemmOptions,
+    Numbers,
+)
 
 
-def gemm(a: "ArrayT | Numbers", b: "ArrayT | Numbers", **options: Unpack[GemmOptions]) -> ArrayT:
+def _with_scales(a: Any, b: Any, options: Mapping[str, Any]) -> tuple[Any, Any, dict[str, Any]]:
+    """A `Quantized` operand brings its scales, and NVFP4's second scales multiply alpha."""
+    operands, keywords, factor = {"a": a, "b": b}, dict(options), np.float32(1)
+    for side, operand in operands.items():
+        if not isinstance(operand, Quantized):
+            continue
+        if any(options.get(key) is not None for key in (f"scale_{side}", f"{side}_format", "format")):
+            raise InputError(
+                f"{side.upper()} is quantized, and has its own format and scales; leave them out"
+            )
+        operands[side] = operand.elements
+        keywords |= {
+            f"scale_{side}": operand.scales,
+            f"{side}_format": _core.multiplied_format(operand.scheme),
+        }
+        if options.get(f"transpose_{side}") and options.get("transpose_scales") is None:
+            keywords["transpose_scales"] = True
+        if operand.tensor_scale is not None:
+            factor *= np.float32(operand.tensor_scale)
+    if factor != 1:
+        keywords["alpha"] = float(factor) * (1 if options.get("alpha") is None else options["alpha"])
+    return operands["a"], operands["b"], keywords
+
+
+def gemm(
+    a: "ArrayT | Quantized[ArrayT] | Numbers",
+    b: "ArrayT | Quantized[ArrayT] | Numbers",
+    **options: Unpack[GemmOptions],
+) -> ArrayT:
     """A [M,K] times B [K,N], each with an optional leading batch axis, with the bits that `arch` gives.
 
     The result has the accumulator's format unless `out_format` names another.
     """
-    result: ArrayT = result_like(a, b)(_core.gemm(a, b, options))
+    first, second, keywords = _with_scales(a, b, options)
+    result: ArrayT = result_like(first, second)(_core.gemm(first, second, keywords))
     return result
 
 
-def check_gemm(a: ArrayLike, b: ArrayLike, got: ArrayLike, **options: Unpack[CheckGemmOptions]) -> Report:
+def check_gemm(
+    a: "ArrayLike | Quantized[Any]",
+    b: "ArrayLike | Quantized[Any]",
+    got: ArrayLike,
+    **options: Unpack[CheckGemmOptions],
+) -> Report:
     """Judges `got` as the result of `gemm(a, b, ...)`. The output format defaults to that of `got`."""
-    return Report(_core.check_gemm(a, b, got, options))
+    first, second, keywords = _with_scales(a, b, options)
+    return Report(_core.check_gemm(first, second, got, keywords))
+
+
+def conv(x: "ArrayT | Numbers", w: "ArrayT | Numbers", **options: Unpack[ConvOptions]) -> ArrayT:
+    """A convolution in one to three dimensions, as an implicit GEMM. By default X is NCHW, and W is KCRS."""
+    result: ArrayT = result_like(x, w)(_core.conv(x, w, options))
+    return result
+
+
+def check_conv(x: ArrayLike, w: ArrayLike, got: ArrayLike, **options: Unpack[CheckConvOptions]) -> Report:
+    """Judges `got` as the result of `conv(x, w, ...)`."""
+    return Report(_core.check_conv(x, w, got, options))
 
 
 @dataclass(frozen=True)
@@ -37,10 +96,28 @@ class Unit:
     acc_format: str
     shapes: tuple[str, ...]
     arithmetic: str
-    evidence: Literal["recorded", "published", "assumed"]
+    evidence: Evidence
     source: str
+    scale_block: int  #: How many k share a scale; 0 if it takes none.
+    scale_format: str | None
+    sparse_group: int  #: A keeps half of each run of this many k; 0 if it is dense.
 
 
 def units(arch: str = "") -> list[Unit]:
     """The matrix units of one GPU or architecture, or of all."""
     return [Unit(**fields) for fields in _core.units(arch)]
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """A library's schedule and epilogue, and how they are known."""
+
+    name: str
+    summary: str
+    evidence: Evidence
+    source: str
+
+
+def kernels() -> list[Kernel]:
+    """What the keyword `kernel` can name."""
+    return [Kernel(*row) for row in _core.kernels()]

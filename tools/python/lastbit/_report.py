@@ -1,10 +1,22 @@
 """The outcome of a check."""
 
 import json
+from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Any
 
 from . import _core
-from ._types import ArrayLike, FormatLike, Verdict
+from ._types import Accept, ArrayLike, FormatLike, Verdict
+
+
+@dataclass(frozen=True)
+class Cause:
+    """A fault that explains a difference. It is confirmed if the model with that fault gave the output."""
+
+    id: str
+    message: str
+    confirmed: bool
+    flags: str  #: Those of the command that reproduce it, if any do.
 
 
 class Report:
@@ -21,6 +33,10 @@ class Report:
         self.mismatches: int = fields["mismatches"]
         #: None if a NaN or an infinity faces something else.
         self.max_ulp: int | None = fields["max_ulp"]
+        #: Likeliest first.
+        self.causes = [Cause(c["id"], c["message"], c["confirmed"], c["flags"]) for c in fields["causes"]]
+        #: What these inputs could not have shown.
+        self.warnings: list[str] = fields["warnings"]
 
     def to_json(self) -> str:
         return self._report.json()
@@ -28,6 +44,22 @@ class Report:
     def to_dict(self) -> dict[str, Any]:
         fields: dict[str, Any] = json.loads(self.to_json())
         return fields
+
+    def to_html(self, title: str = "") -> str:
+        """A page that needs no other file."""
+        return self._report.html(title)
+
+    def to_junit(self, name: str, accept: Accept = "exact") -> str:
+        return self._report.junit(name, accept)
+
+    def _repr_html_(self) -> str:
+        return self._report.html_fragment()
+
+    def __getstate__(self) -> bytes:
+        return self._report.serialize()
+
+    def __setstate__(self, state: bytes) -> None:
+        Report.__init__(self, _core.deserialize(state))
 
     def __bool__(self) -> bool:
         """True if exact, so that `assert check_gemm(...)` can fail."""
@@ -46,3 +78,8 @@ class Report:
 def compare(got: ArrayLike, want: ArrayLike, *, format: "FormatLike | None" = None) -> Report:
     """Compares the bits of two arrays. With no inputs to explain a difference, any is "wrong"."""
     return Report(_core.compare(got, want, {"format": format}))
+
+
+def merge(reports: Iterable[Report]) -> Report:
+    """One report from those on windows of one output, in any order. The windows must not overlap."""
+    return Report(_core.merge([report._report for report in reports]))

@@ -20,6 +20,7 @@ FormatLike: TypeAlias = "str | np.dtype[Any] | type[np.generic] | torch.dtype"
 Rounding: TypeAlias = Literal["rne", "rna", "rnz", "rz", "ru", "rd", "odd", "stochastic"]
 Overflow: TypeAlias = Literal["nonfinite", "saturate", "propagate", "wrap"]
 Verdict: TypeAlias = Literal["exact", "plausible", "wrong"]
+Evidence: TypeAlias = Literal["recorded", "published", "assumed"]
 Accept: TypeAlias = Literal["exact", "plausible"]
 
 
@@ -68,9 +69,30 @@ class QuantizeOptions(TypedDict, total=False):
     power_of_two: bool | None
 
 
-class GemmOptions(RunOptions, total=False):
+class ScaledMmOptions(RunOptions, total=False):
+    """The GPU, and the order in which a kernel sums."""
+
     arch: Required[str]
     instruction: str | None
+    tf32: Literal["truncate", "rne", "rna", "split"] | None
+    k_tile: int | None
+    partial_tile: Literal["last", "first"] | None
+    warps_k: int | None
+    promote_every: int | None
+    promote_first: int | None
+    promote_form: Literal["fused", "unfused"] | None
+    scale_order: Literal["together", "a-first", "b-first"] | None
+    split_k: int | None
+    split_k_grain: int | None
+    split_k_deal: Literal["contiguous", "round-robin"] | None
+    split_k_merge: Literal["parallel", "serial", "pairwise", "butterfly", "atomic"] | None
+    split_k_format: "FormatLike | None"
+    epilogue: Literal["fma-alpha", "fma-alpha-zero", "fma-beta", "unfused"] | None
+    progress: Callable[[float], object] | None
+
+
+class ProductOptions(ScaledMmOptions, total=False):
+    kernel: str | None
     format: "FormatLike | None"
     a_format: "FormatLike | None"
     b_format: "FormatLike | None"
@@ -78,17 +100,63 @@ class GemmOptions(RunOptions, total=False):
     out_format: "FormatLike | None"
     out_round: Rounding | None
     out_overflow: Overflow | None
+    acc_init: "ArrayLike | None"
+    scale_a: "ArrayLike | None"
+    scale_b: "ArrayLike | None"
+    scale_format: "FormatLike | None"
+    alpha: float | None
+    beta: float | None
+    c: "ArrayLike | None"
+    c_format: "FormatLike | None"
+    bias: "ArrayLike | None"
+    bias_format: "FormatLike | None"
+    relu: bool | None
+    out_scale: float | None
+    window: tuple[slice, ...] | None
+
+
+class GemmOptions(ProductOptions, total=False):
     transpose_a: bool | None
     transpose_b: bool | None
-    acc_init: "ArrayLike | None"
-    progress: Callable[[float], object] | None
+    transpose_scales: bool | None
 
 
-class CheckGemmOptions(GemmOptions, total=False):
+class ConvOptions(ProductOptions, total=False):
+    layout: Literal["nchw", "nhwc"] | None
+    direction: Literal["fprop", "dgrad", "wgrad"] | None
+    stride: int | Sequence[int] | None
+    pad: int | Sequence[int] | None
+    dilation: int | Sequence[int] | None
+    groups: int | None
+    size: int | Sequence[int] | None
+    k_order: Literal["rsc", "crs", "tiled"] | None
+
+
+class CheckOptions(TypedDict, total=False):
     proven_only: bool | None
+    sample: int | None
+    seed: int | None
+    search: bool | None
+    diagnose: bool | None
+
+
+class CheckGemmOptions(GemmOptions, CheckOptions):
+    pass
+
+
+class CheckConvOptions(ConvOptions, CheckOptions):
+    pass
+
+
+class GenerateOptions(TypedDict, total=False):
+    pattern: str | None
+    seed: int | None
+    target: "FormatLike | None"
 
 
 class LoadOptions(TypedDict, total=False):
     format: "FormatLike | None"
     shape: Sequence[int] | None
     leading_dimension: int | None
+    offset: int | None
+    read: str | None

@@ -4,15 +4,25 @@ Each takes the arguments of the check of the same name, and returns its report. 
 lets through an output that another order of summation, or a vendor's error bound, explains.
 """
 
+from typing import Any
+
 from typing_extensions import Unpack
 
-from ._elementwise import check_cast, check_op
+from ._elementwise import Quantized, check_cast, check_op
 from ._errors import InputError
-from ._matrix import check_gemm
+from ._matrix import check_conv, check_gemm
 from ._report import Report, compare
-from ._types import Accept, ArrayLike, CastOptions, CheckGemmOptions, CheckOpOptions, FormatLike
+from ._types import (
+    Accept,
+    ArrayLike,
+    CastOptions,
+    CheckConvOptions,
+    CheckGemmOptions,
+    CheckOpOptions,
+    FormatLike,
+)
 
-__all__ = ["MismatchError", "assert_cast", "assert_gemm", "assert_op", "assert_same_bits"]
+__all__ = ["MismatchError", "assert_cast", "assert_conv", "assert_gemm", "assert_op", "assert_same_bits"]
 
 __tracebackhide__ = True  # pytest then points at the caller's line.
 
@@ -38,8 +48,8 @@ def _require(report: Report, accept: Accept) -> Report:
 
 
 def assert_gemm(
-    a: ArrayLike,
-    b: ArrayLike,
+    a: "ArrayLike | Quantized[Any]",
+    b: "ArrayLike | Quantized[Any]",
     got: ArrayLike,
     *,
     accept: Accept = "exact",
@@ -47,6 +57,18 @@ def assert_gemm(
 ) -> Report:
     """Asserts that `got` is A times B as `arch` computes it."""
     return _require(check_gemm(a, b, got, **options), accept)
+
+
+def assert_conv(
+    x: ArrayLike,
+    w: ArrayLike,
+    got: ArrayLike,
+    *,
+    accept: Accept = "exact",
+    **options: Unpack[CheckConvOptions],
+) -> Report:
+    """Asserts that `got` is the convolution of X and W as `arch` computes it."""
+    return _require(check_conv(x, w, got, **options), accept)
 
 
 def assert_op(

@@ -1,0 +1,44 @@
+"""Follows the guides as a reader would, against an installed lastbit.
+
+A block that starts with a comment naming a file is saved under that name, and an `sh` block is run. It must
+succeed unless it says `# fails`, and print the lines of a `text` block after it, where `...` skips some.
+"""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+BLOCK = re.compile(r"^```(\w+)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+
+
+@pytest.fixture(scope="module")
+def environment(release_build, tmp_path_factory):
+    prefix = tmp_path_factory.mktemp("prefix")
+    subprocess.run(["cmake", "--install", release_build, "--prefix", prefix], check=True, capture_output=True)
+    path = os.pathsep.join([str(prefix / "bin"), str(Path(sys.executable).parent), os.environ["PATH"]])
+    return os.environ | {"PATH": path, "CMAKE_PREFIX_PATH": str(prefix), "PYTHONDONTWRITEBYTECODE": "1"}
+
+
+@pytest.mark.parametrize(
+    "page", ["python.md", "guides/vendor-kernel.md", "guides/without-a-gpu.md", "guides/property-tests.md"]
+)
+def test_the_commands_give_what_the_page_shows(root, environment, tmp_path, page):
+    output, compared = None, 0
+    for language, text in BLOCK.findall((root / "docs" / page).read_text()):
+        if name := re.match(r"(?:#|//) (\w+\.\w+)\n", text):
+            (tmp_path / name[1]).write_text(text)
+        elif language == "sh":
+            result = subprocess.run(
+                ["bash", "-ec", text], cwd=tmp_path, env=environment, capture_output=True, text=True
+            )
+            assert result.returncode == ("# fails" in text), text + result.stdout + result.stderr
+            output = result.stdout
+        elif language == "text":
+            pattern = ".*?".join(re.escape(" ".join(part.split())) for part in text.split("..."))
+            assert re.search(pattern, " ".join(output.split())), output
+            compared += 1
+    assert compared > 0

@@ -1,0 +1,48 @@
+"""with_torch/test_mmaemu.py holds the last bits against another emulator. Here NumPy judges the meaning."""
+
+import lastbit as lb
+import ml_dtypes
+import numpy as np
+import pytest
+
+X, W = np.random.default_rng(1).standard_normal((2, 160, 256), np.float32)
+X, W = X[:144] * np.linspace(1, 9, 144, dtype=np.float32)[:, None], W.T
+
+
+def quantised(scheme):
+    qx, qw = lb.quantize(X, scheme), lb.quantize(W, scheme, axis=-2)
+    return qx, qw, lb.dequantize(qx, "f64") @ lb.dequantize(qw, "f64")
+
+
+def assert_near(got, want):
+    assert np.abs(got - want).max() < 2e-3 * np.abs(want).max()
+
+
+@pytest.mark.parametrize("scheme", ["fp8-tensor", "fp8-row", "fp8-1x128"])
+def test_f32_scales_and_a_bias(scheme):
+    qx, qw, want = quantised(scheme)
+    bias = np.arange(160).astype(ml_dtypes.bfloat16)
+    got = lb.scaled_mm(qx.elements, qw.elements, qx.scales, qw.scales, bias, out_dtype="f32", arch="h100")
+    assert_near(got, want + np.arange(160))
+
+
+@pytest.mark.parametrize("scheme", ["mxfp8", "mxfp4", "nvfp4"])
+def test_block_scales_are_swizzled(scheme):
+    qx, qw, want = quantised(scheme)
+    scales = lb.swizzle_scales(qx.scales).ravel(), lb.swizzle_scales(qw.scales.T).ravel()
+    got = lb.scaled_mm(qx.elements, qw.elements, *scales, out_dtype="f32", arch="b200")
+    assert_near(got * (qx.tensor_scale or 1) * (qw.tensor_scale or 1), want)
+
+
+def test_the_default_output_is_saturated_fp8_and_alone_takes_scale_result():
+    a = lb.cast(np.full((1, 16), 8), "e4m3")
+    got = lb.scaled_mm(a, a.T, 1, 1, arch="h100")
+    assert (got.dtype, got.item()) == (a.dtype, 448)
+    assert lb.scaled_mm(a, a.T, 1, 0.5, scale_result=0.25, arch="h100").item() == 128
+    out = np.zeros((1, 1), np.float16)
+    assert lb.scaled_mm(a, a.T, 1, 0.5, scale_result=0.25, out=out, arch="h100") is out
+    assert out.item() == 512
+    with pytest.raises(lb.InputError, match="out must have shape"):
+        lb.scaled_mm(a, a.T, 1, 1, out=np.zeros((2, 2), np.float16), arch="h100")
+    with pytest.raises(lb.InputError, match="must be a matrix"):
+        lb.scaled_mm(a[0], a.T, 1, 1, arch="h100")

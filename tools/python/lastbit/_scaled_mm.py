@@ -1,0 +1,76 @@
+"""`torch._scaled_mm`, as a chosen GPU computes it."""
+
+from typing import Any
+
+import numpy as np
+from typing_extensions import Unpack
+
+from . import _core
+from ._arrays import is_torch, result_like, to_numpy, typed, words_and_format
+from ._errors import InputError
+from ._types import ArrayLike, ArrayT, FormatLike, ScaledMmOptions
+
+_BLOCK_OF_SCALE = {"e8m0": 32, "e4m3": 16}
+
+
+def _matrix(array: ArrayLike, name: str) -> Any:
+    words, format = words_and_format(array, name)
+    if words.ndim != 2:
+        raise InputError(f"{name} must be a matrix, but has shape {list(words.shape)}")
+    return typed(words, format)
+
+
+def _scales(scale: ArrayLike, name: str, lines: int, k: int, transposed: bool) -> Any:
+    """PyTorch takes scales of one byte in cuBLAS's swizzled layout, with k along the rows of both."""
+    block = _BLOCK_OF_SCALE.get(words_and_format(scale, name)[1].name)
+    if block is None:
+        return scale
+    plain = to_numpy(_core.unswizzle_scales(scale, (lines, -(-k // block))))
+    return plain.T if transposed else plain
+
+
+def _out_scale(scale_result: "ArrayLike | None", out_format: _core.Format) -> float | None:
+    if scale_result is None:
+        return None
+    scale = typed(*words_and_format(scale_result, "scale_result"))
+    if scale.size != 1:
+        raise InputError(f"scale_result must be one number, but has shape {list(scale.shape)}")
+    return (
+        float(scale.astype(np.float32).item()) if out_format.bits == 8 else None
+    )  # cuBLASLt scales only fp8.
+
+
+def scaled_mm(
+    input: ArrayT,
+    mat2: ArrayT,
+    scale_a: ArrayLike,
+    scale_b: ArrayLike,
+    bias: "ArrayLike | None" = None,
+    scale_result: "ArrayLike | None" = None,
+    out_dtype: "FormatLike | None" = None,
+    use_fast_accum: bool = False,
+    *,
+    out: ArrayT | None = None,
+    **options: Unpack[ScaledMmOptions],
+) -> ArrayT:
+    """Takes the arguments of `torch._scaled_mm`, and `arch`. It also takes NumPy arrays, of any layout.
+
+    cuBLASLt may split K where the output is small, which nothing here predicts: state it with `split_k`.
+    """
+    a, b = _matrix(input, "input"), _matrix(mat2, "mat2")
+    out_format = _core.parse_format(out_dtype or (input if out is None else out).dtype)
+    keywords = {
+        "kernel": "scaled-mm-fast" if use_fast_accum else "scaled-mm",
+        "scale_a": _scales(scale_a, "scale_a", a.shape[0], a.shape[1], transposed=False),
+        "scale_b": _scales(scale_b, "scale_b", b.shape[1], b.shape[0], transposed=True),
+        "bias": bias,
+        "out_scale": _out_scale(scale_result, out_format),
+        "out_format": out_format,
+    }
+    result: Any = result_like(input, mat2, out)(_core.gemm(a, b, {**keywords, **options}))
+    if out is not None:
+        if is_torch(out) != is_torch(result) or (out.shape, out.dtype) != (result.shape, result.dtype):
+            raise InputError(f"out must have shape {list(result.shape)} and dtype {result.dtype}")
+        out[...] = result
+    chosen: ArrayT = result if out is None else out
+    return chosen
