@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cmath>
+#include <limits>
 
 #include "exact/value.hpp"
 #include "support/integer.hpp"
@@ -13,23 +14,29 @@
 #define HWY_TARGET_INCLUDE "exact/reference.cpp"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
+#include <hwy/cache_control.h>
 // clang-format on
 
 HWY_BEFORE_NAMESPACE();
 namespace lastbit::internal::HWY_NAMESPACE {
 
-// c [rows][columns] += a [rows][depth] * b [depth][columns]. Rows come in fours and columns in sixteens.
-void multiply_add(const double* a, const double* b, double* c, std::int64_t rows, std::int64_t columns,
-                  std::int64_t depth, std::int64_t pitch) {
-  namespace hn = hwy::HWY_NAMESPACE;
-  const hn::CappedTag<double, 8> tag;
+namespace hn = hwy::HWY_NAMESPACE;
+
+// c [rows][columns] += a [rows][depth] * b [depth][columns]. Rows come in fours, and columns in 128 bytes.
+template <typename T>
+HWY_INLINE void multiply_add(const T* a, const T* b, T* c, std::int64_t rows, std::int64_t columns,
+                             std::int64_t depth, std::int64_t pitch) {
+  const hn::CappedTag<T, 64 / sizeof(T)> tag;
   const auto lanes = static_cast<std::int64_t>(hn::Lanes(tag));
   for (std::int64_t j = 0; j < columns; j += 2 * lanes) {
     for (std::int64_t i = 0; i < rows; i += 4) {
       const auto place = [&](int v) { return c + (i + v / 2) * pitch + j + v % 2 * lanes; };
       hn::Vec<decltype(tag)> sums[8];
 #pragma GCC unroll 8
-      for (int v = 0; v < 8; ++v) sums[v] = hn::LoadU(tag, place(v));
+      for (int v = 0; v < 8; ++v) {
+        sums[v] = hn::Zero(tag);
+        hwy::Prefetch(place(v));
+      }
       for (std::int64_t k = 0; k < depth; ++k) {
 #pragma GCC unroll 8
         for (int v = 0; v < 8; ++v) {
@@ -38,9 +45,49 @@ void multiply_add(const double* a, const double* b, double* c, std::int64_t rows
         }
       }
 #pragma GCC unroll 8
-      for (int v = 0; v < 8; ++v) hn::StoreU(sums[v], tag, place(v));
+      for (int v = 0; v < 8; ++v) hn::StoreU(hn::Add(hn::LoadU(tag, place(v)), sums[v]), tag, place(v));
     }
   }
+}
+
+void multiply_add_doubles(const double* a, const double* b, double* c, std::int64_t rows,
+                          std::int64_t columns, std::int64_t depth, std::int64_t pitch) {
+  multiply_add(a, b, c, rows, columns, depth, pitch);
+}
+
+void multiply_add_floats(const float* a, const float* b, float* c, std::int64_t rows, std::int64_t columns,
+                         std::int64_t depth, std::int64_t pitch) {
+  multiply_add(a, b, c, rows, columns, depth, pitch);
+}
+
+// The counts of these two are multiples of 8.
+void weigh_values(const double* values, double* weights, std::int64_t count, double smallest_normal,
+                  double of_subnormals) {
+  const hn::CappedTag<double, 8> tag;
+  for (std::int64_t i = 0; i < count; i += static_cast<std::int64_t>(hn::Lanes(tag))) {
+    const auto size = hn::Abs(hn::LoadU(tag, values + i));
+    const auto weight =
+        hn::IfThenElse(hn::Lt(size, hn::Set(tag, smallest_normal)), hn::Set(tag, of_subnormals), size);
+    const auto counts =
+        hn::And(hn::Gt(size, hn::Zero(tag)), hn::Le(size, hn::Set(tag, std::numeric_limits<double>::max())));
+    hn::StoreU(hn::IfThenElseZero(counts, weight), tag, weights + i);
+  }
+}
+
+// Returns whether sums of their products stay well within the normal range of a float.
+bool narrow_weights(const double* weights, float* narrow, std::int64_t count) {
+  const hn::CappedTag<double, 8> tag;
+  const hn::Rebind<float, decltype(tag)> half;
+  auto least = hn::Set(tag, 1.0);
+  auto most = least;
+  for (std::int64_t i = 0; i < count; i += static_cast<std::int64_t>(hn::Lanes(tag))) {
+    const auto weight = hn::LoadU(tag, weights + i);
+    least = hn::IfThenElse(hn::Gt(weight, hn::Zero(tag)), hn::Min(least, weight), least);
+    most = hn::Max(most, weight);
+    hn::StoreU(hn::DemoteTo(half, weight), half, narrow + i);
+  }
+  return hn::GetLane(hn::MinOfLanes(tag, least)) >= 0x1p-50 &&
+         hn::GetLane(hn::MaxOfLanes(tag, most)) <= 0x1p40;
 }
 
 }  // namespace lastbit::internal::HWY_NAMESPACE
@@ -50,7 +97,10 @@ HWY_AFTER_NAMESPACE();
 namespace lastbit::internal {
 namespace {
 
-HWY_EXPORT(multiply_add);
+HWY_EXPORT(multiply_add_doubles);
+HWY_EXPORT(multiply_add_floats);
+HWY_EXPORT(weigh_values);
+HWY_EXPORT(narrow_weights);
 
 // Every value of a format of one or two bytes.
 std::vector<float> value_table(const Format& format) {
@@ -90,20 +140,24 @@ class ValueReader {
 struct Planes {
   std::vector<double> values;
   std::vector<double> weights;
+  std::vector<float> narrow;
 
   void fill(const ValueReader& reader, const Matrix& matrix, std::int64_t rows, std::int64_t pitch,
             double subnormal_weight) {
-    values.resize(rows * pitch);
-    weights.resize(rows * pitch);
+    values.resize(round_up(rows * pitch, 8));
+    weights.resize(values.size());
     const double smallest_normal = matrix.format.is_float() ? two_to(matrix.format.min_exponent()) : 0;
     for (std::int64_t row = 0; row < matrix.rows; ++row) {
       reader.read(matrix, row, std::span(values).subspan(row * pitch, matrix.columns));
-      for (std::int64_t i = row * pitch; i < row * pitch + matrix.columns; ++i) {
-        const double size = std::abs(values[i]);
-        const double weight = size < smallest_normal ? smallest_normal * subnormal_weight : size;
-        weights[i] = size > 0 && size <= std::numeric_limits<double>::max() ? weight : 0;
-      }
     }
+    HWY_DYNAMIC_DISPATCH(weigh_values)(values.data(), weights.data(), std::ssize(values), smallest_normal,
+                                       smallest_normal * subnormal_weight);
+  }
+
+  // A bound needs few bits, and floats take half the time.
+  [[nodiscard]] bool narrow_down() {
+    narrow.resize(weights.size());
+    return HWY_DYNAMIC_DISPATCH(narrow_weights)(weights.data(), narrow.data(), std::ssize(weights));
   }
 
   // `at` gives the place in the planes of a line and a term. `scales` is [lines,blocks].
@@ -126,19 +180,20 @@ struct Planes {
 }  // namespace
 
 Reference::Reference(std::int64_t rows, std::int64_t columns)
-    : pitch(round_up(columns, 16) + 8),  // Not a power of two, so that rows do not share cache sets.
+    : pitch(round_up(columns, 32) + 16),  // Not a power of two, so that rows do not share cache sets.
       sums(round_up(rows, 4) * pitch),
       weights(sums.size()) {}
 
 void Reference::add_product(const Matrix& a, const Matrix& b, const Scaling& scaling) {
-  constexpr std::int64_t slice = 96;
+  constexpr std::int64_t slice = 128;
   const std::int64_t rows = round_up(a.rows, 4);
   const std::int64_t columns = round_up(b.columns, 16);
   const ValueReader of_a(a.format);
   const ValueReader of_b(b.format);
   Planes left;
   Planes right;
-  const auto kernel = HWY_DYNAMIC_DISPATCH(multiply_add);
+  const auto kernel = HWY_DYNAMIC_DISPATCH(multiply_add_doubles);
+  std::vector<float> narrow_sums(weights.size());
   for (std::int64_t k = 0; k < a.columns; k += slice) {
     const std::int64_t depth = std::min(slice, a.columns - k);
     left.fill(of_a, a.window(0, k, a.rows, depth), rows, depth, scaling.subnormal_weight);
@@ -150,8 +205,16 @@ void Reference::add_product(const Matrix& a, const Matrix& b, const Scaling& sca
                   [&](std::int64_t line, std::int64_t term) { return term * pitch + line; });
     }
     kernel(left.values.data(), right.values.data(), sums.data(), rows, columns, depth, pitch);
-    kernel(left.weights.data(), right.weights.data(), weights.data(), rows, columns, depth, pitch);
+    if (left.narrow_down() && right.narrow_down()) {
+      HWY_DYNAMIC_DISPATCH(multiply_add_floats)(left.narrow.data(), right.narrow.data(), narrow_sums.data(),
+                                                rows, round_up(columns, 32), depth, pitch);
+    } else {
+      kernel(left.weights.data(), right.weights.data(), weights.data(), rows, columns, depth, pitch);
+    }
   }
+  // A weight must not come out too small. No term is negative, and none meets more roundings than these.
+  const double allowance = 1 + static_cast<double>(slice + a.columns / slice + 4) * 0x1p-23;
+  for (std::size_t i = 0; i < weights.size(); ++i) weights[i] += allowance * narrow_sums[i];
 }
 
 }  // namespace lastbit::internal

@@ -23,7 +23,7 @@ struct Reference {
 
   std::int64_t pitch;
   std::vector<double> sums;     ///< Each is within (K + 4) * 2^-52 of its weight from the true value.
-  std::vector<double> weights;  ///< The same product, of the operands' weight_of().
+  std::vector<double> weights;  ///< The same product of the operands' weight_of(), or a little more.
 };
 
 }  // namespace lastbit::internal
