@@ -1,5 +1,7 @@
 #include "check/judge.hpp"
 
+#include <cmath>
+
 #include "check/accuracy.hpp"
 #include "check/conclusion.hpp"
 #include "check/difference.hpp"
@@ -20,6 +22,7 @@ std::int64_t run_trials(const Problem& problem, std::vector<Suspect>& suspects, 
     return [&](std::int64_t i) {
       ProvenBound::Finding& finding = suspects[i].finding;
       const double allowance = allowance_by_trial(problem, terms_of(problem, suspects[i].index));
+      if (std::isnan(allowance)) return;  // Near the end of f64's range, the trials' own sums overflow.
       finding.possible = finding.error <= allowance;
       finding.allowed = std::min(finding.allowed, allowance);
     };

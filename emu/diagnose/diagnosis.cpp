@@ -12,10 +12,11 @@ namespace lastbit::internal::diagnose {
 namespace {
 
 // Where two give the same bits, the earlier is named first.
-constexpr std::array hypotheses{other_schedule,     missing_tail,    output_rounding, overflow_policy,
-                                flushed_subnormals, wrong_format,    transposed,      swapped_scales,
-                                wrong_epilogue,     constant_factor, wrong_padding,   narrow_accumulator,
-                                narrow_partials,    missing_terms,   other_arch};
+constexpr std::array hypotheses{
+    other_schedule,     missing_tail,         output_rounding, overflow_policy,
+    flushed_subnormals, wrong_format,         transposed,      swapped_scales,
+    wrong_epilogue,     constant_factor,      wrong_padding,   few_narrow_partials,
+    narrow_accumulator, many_narrow_partials, missing_terms,   other_arch};
 
 // In bits of surprise. A few thousand faults are tried, so chance alone can meet about 12.
 constexpr double convicting_surprise = 24;
@@ -201,11 +202,26 @@ std::vector<Report::Cause> narrow_values(const Scene& scene) {
 
 std::vector<Report::Cause> likely_causes(const Inquiry& inquiry, const Tensor& golden,
                                          const Marks& mismatches, Examination& examination) {
-  if (const Fault* near = examination.near_fit()) return {near_cause(*near, "")};
   if (const auto region = region_of(inquiry, mismatches)) return regional_causes(inquiry, *region, true);
+  if (const Fault* near = examination.near_fit()) {
+    // The scene was chosen for its errors, so a local fault fits it too. It would spoil one chosen blindly.
+    const Scene blind(inquiry.problem, inquiry.got, select_around(inquiry.problem, {}), inquiry.execution);
+    const double before = misfit_of(blind.got(), blind.golden()).mean;
+    if (blind.misfit(near->variant).value_or(Misfit{}).mean <= before) return {near_cause(*near, "")};
+  }
   const Marks far = further_than(inquiry.got, golden, examination.panel().noise().most + 2);
   if (const auto region = region_of(inquiry, far)) return regional_causes(inquiry, *region, false);
   return narrow_values(examination.scene());
+}
+
+bool is_beyond_chance(const Fault& fault, double surprise, const Scene& scene, std::int64_t mismatches) {
+  const std::int64_t seen = scene.mismatches().count;
+  // Where few terms matter to each sum, one unit's chain is often another's promotion, element for element.
+  if (fault.kind == Fault::Kind::foreign)
+    return surprise >= 4 * convicting_surprise && 2 * seen > scene.got().size();
+  // The scene holds only some of the differing elements, and the rerun has met them all.
+  return surprise >= 2 * telling_surprise &&
+         surprise * static_cast<double>(mismatches) >= convicting_surprise * static_cast<double>(seen);
 }
 
 }  // namespace
@@ -222,18 +238,15 @@ Diagnosis find_causes(const Inquiry& inquiry, const Tensor& golden,
 
   Diagnosis diagnosis{.causes = confirmation.causes()};
   if (!fits.empty() && fits[0].kind == Fault::Kind::legal) return diagnosis;
-  double surprise = examination.panel().surprise();
-  // The scene holds only some of the differing elements, and the rerun has met them all.
-  if (surprise >= 2 * telling_surprise)
-    surprise *=
-        static_cast<double>(mismatches.count) / static_cast<double>(examination.scene().mismatches().count);
-  diagnosis.convicts = !fits.empty() && surprise >= convicting_surprise;
+  const double surprise = fits.empty() ? 0 : examination.panel().surprise();
+  diagnosis.convicts =
+      !fits.empty() && is_beyond_chance(fits[0], surprise, examination.scene(), mismatches.count);
   if (diagnosis.convicts) return diagnosis;
   if (breaks_bounds()) {
     if (fits.empty()) diagnosis.causes = likely_causes(inquiry, golden, mismatches, examination);
     return diagnosis;
   }
-  if (surprise < telling_surprise) return {};
+  if (surprise < telling_surprise && mismatches.count < fewest_to_fit) return {};
   for (Report::Cause& cause : diagnosis.causes)
     cause.message += "; but a correct kernel may give the same by chance";
   return diagnosis;

@@ -14,6 +14,7 @@ struct Fault {
     general,     ///< It may come on top of any schedule, so a near miss counts too.
     subtle,      ///< The same, and a change of schedule may hide even the near miss.
     exact_only,  ///< One of very many guesses, or it has a schedule of its own.
+    foreign,     ///< As `exact_only`, but it is sound arithmetic, which a legal order may well equal.
     legal,       ///< As `exact_only`, but it makes no output wrong.
   };
 
@@ -31,7 +32,10 @@ using Hypothesis = void(const Inquiry&, const Scene&, Faults&);
 Hypothesis output_rounding;
 Hypothesis overflow_policy;
 Hypothesis narrow_accumulator;
-Hypothesis narrow_partials;
+/// Slices that take turns at a narrow total are also a narrow running sum. A few long ones are likelier a
+/// split.
+Hypothesis few_narrow_partials;
+Hypothesis many_narrow_partials;
 Hypothesis other_schedule;
 Hypothesis other_arch;
 

@@ -1,6 +1,7 @@
 #include "diagnose/panel.hpp"
 
 #include <cmath>
+#include <map>
 #include <set>
 
 #include "diagnose/alter.hpp"
@@ -47,9 +48,37 @@ std::vector<Variant> legal_orders(const Problem& problem) {
   return orders;
 }
 
+// On inputs that are much alike, all orders fall into a few outcomes, and a fault may share one of them.
+bool is_met_by_chance(const Scene& scene) {
+  constexpr int trials = 96;
+  const std::int64_t granule = granule_of(scene.problem());
+  const std::int64_t step = std::max<std::int64_t>(granule, scene.problem().instruction.k);
+  Random random(2);
+  for (int trial = 0; trial < trials; ++trial) {
+    const std::int64_t length = trial % 2 == 0 ? granule : step;
+    std::vector<std::int64_t> runs = ascending(ceil_div(scene.problem().k, length));
+    random.shuffle(std::span(runs));
+    const Variant promoted{.alter = [every = step * (trial / 2 % 8)](Problem& problem) {
+      if (every > 0) problem.schedule.promote_every = every;
+    }};
+    if (scene.is_given_by(followed_by(in_runs(runs, length), promoted))) return true;
+  }
+  return false;
+}
+
+// In bits: what it takes to write down the differences. One that all elements share is a single event.
+double information_in(const Scene& scene) {
+  std::map<std::uint64_t, double> counts;
+  const std::int64_t size = scene.got().size();
+  for (std::int64_t i = 0; i < size; ++i) ++counts[scene.got().bits(i) - scene.golden().bits(i)];
+  double bits = 0;
+  for (const auto& [difference, count] : counts) bits += count * std::log2(static_cast<double>(size) / count);
+  return bits;
+}
+
 }  // namespace
 
-Panel::Panel(const Scene& scene) {
+Panel::Panel(const Scene& scene) : scene_(&scene) {
   const Tensor& got = scene.got();
   const Format& format = got.format();
   std::vector<Tensor> outputs;
@@ -81,6 +110,9 @@ Panel::Panel(const Scene& scene) {
         std::ranges::count_if(outputs, [&](const Tensor& output) { return output.bits(index) == code; });
     surprise_ += std::log2(static_cast<double>(outputs.size() + 1) / static_cast<double>(agreeing + 1));
   }
+  surprise_ = std::min(surprise_, information_in(scene));
 }
+
+double Panel::surprise() const { return surprise_ == 0 || is_met_by_chance(*scene_) ? 0 : surprise_; }
 
 }  // namespace lastbit::internal::diagnose

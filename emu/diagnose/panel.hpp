@@ -9,6 +9,7 @@ namespace lastbit::internal::diagnose {
 
 class Panel {
  public:
+  /// The scene must outlive it.
   explicit Panel(const Scene& scene);
 
   /// The furthest that any of them lies from the golden output.
@@ -16,9 +17,10 @@ class Panel {
 
   /// How unlikely it is, in bits, that a correct kernel gave the scene's output: each element adds by how few
   /// of the panel agree with it.
-  [[nodiscard]] double surprise() const { return surprise_; }
+  [[nodiscard]] double surprise() const;
 
  private:
+  const Scene* scene_;
   Misfit noise_;
   double surprise_ = 0;
 };

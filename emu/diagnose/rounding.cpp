@@ -122,6 +122,38 @@ void add_narrow_units(const Problem& problem, Faults& faults) {
   }
 }
 
+void add_narrow_partials(const Problem& problem, bool few, Faults& faults) {
+  const auto add = [&](const Schedule& schedule, const Format& format) {
+    const bool serial = schedule.split_k_merge == Schedule::Merge::serial;
+    faults.push_back({"narrow-partials",
+                      fmt::format("K is split in {}, and {} in {}", *schedule.split_k,
+                                  serial ? "the slices take turns at a total" : "the partial sums are stored",
+                                  format.name),
+                      with_unit_and_schedule(problem.instruction, schedule), Fault::Kind::exact_only,
+                      to_flags(schedule)});
+  };
+  std::vector<Schedule> splits;
+  if (problem.schedule.split_k > 1) splits.push_back(problem.schedule);
+  for (const Schedule& split : splits_of(problem)) {
+    splits.push_back(in_style(split, problem.schedule));
+    if (problem.a.format().bytes() > 1 && !problem.schedule.promote_every) continue;
+    splits.push_back(splits.back());
+    splits.back().promote_every = problem.schedule.promote_every.value_or(128);
+  }
+  for (Schedule split : splits) {
+    if (few != (split.split_k <= 16 && !split.k_tile && !split.split_k_grain)) continue;
+    const auto merge = split.split_k_merge;
+    for (const Format& format : narrow_formats(problem)) {
+      split.split_k_format = format;
+      split.split_k_merge = merge;
+      add(split, format);
+      if (format != problem.out_format) continue;
+      split.split_k_merge = Schedule::Merge::serial;
+      add(split, format);
+    }
+  }
+}
+
 }  // namespace
 
 void output_rounding(const Inquiry& inquiry, const Scene& /*scene*/, Faults& faults) {
@@ -133,7 +165,8 @@ void output_rounding(const Inquiry& inquiry, const Scene& /*scene*/, Faults& fau
     faults.push_back({"output-rounding",
                       fmt::format("the result is rounded {} in {}", words, out.name),
                       {.alter = [chosen = mode](Problem& other) { other.out_round = chosen; }},
-                      mode == Rounding::toward_zero ? Fault::Kind::subtle : Fault::Kind::general,
+                      mode == Rounding::nearest_zero || mode == Rounding::to_odd ? Fault::Kind::general
+                                                                                 : Fault::Kind::subtle,
                       fmt::format("--out-round {}", to_string(mode))});
   }
   for (const Format& format : narrow_formats(problem)) {
@@ -182,36 +215,12 @@ void narrow_accumulator(const Inquiry& inquiry, const Scene& /*scene*/, Faults& 
   }
 }
 
-void narrow_partials(const Inquiry& inquiry, const Scene& /*scene*/, Faults& faults) {
-  const Problem& problem = inquiry.problem;
-  const auto add = [&](const Schedule& schedule, const Format& format) {
-    const bool serial = schedule.split_k_merge == Schedule::Merge::serial;
-    faults.push_back({"narrow-partials",
-                      fmt::format("K is split in {}, and {} in {}", *schedule.split_k,
-                                  serial ? "the slices take turns at a total" : "the partial sums are stored",
-                                  format.name),
-                      with_unit_and_schedule(problem.instruction, schedule), Fault::Kind::exact_only,
-                      to_flags(schedule)});
-  };
-  std::vector<Schedule> splits;
-  if (problem.schedule.split_k > 1) splits.push_back(problem.schedule);
-  for (const Schedule& split : splits_of(problem)) {
-    splits.push_back(in_style(split, problem.schedule));
-    if (problem.a.format().bytes() > 1 && !problem.schedule.promote_every) continue;
-    splits.push_back(splits.back());
-    splits.back().promote_every = problem.schedule.promote_every.value_or(128);
-  }
-  for (Schedule split : splits) {
-    const auto merge = split.split_k_merge;
-    for (const Format& format : narrow_formats(problem)) {
-      split.split_k_format = format;
-      split.split_k_merge = merge;
-      add(split, format);
-      if (format != problem.out_format) continue;
-      split.split_k_merge = Schedule::Merge::serial;
-      add(split, format);
-    }
-  }
+void few_narrow_partials(const Inquiry& inquiry, const Scene& /*scene*/, Faults& faults) {
+  add_narrow_partials(inquiry.problem, true, faults);
+}
+
+void many_narrow_partials(const Inquiry& inquiry, const Scene& /*scene*/, Faults& faults) {
+  add_narrow_partials(inquiry.problem, false, faults);
 }
 
 void other_schedule(const Inquiry& inquiry, const Scene& scene, Faults& faults) {
@@ -246,7 +255,7 @@ void other_arch(const Inquiry& inquiry, const Scene& /*scene*/, Faults& faults) 
   for (const Schedule& schedule : schedules) {
     for (const auto& [instruction, archs] : foreign) {
       faults.push_back({"other-arch", fmt::format("the bits are those of {}, not {}", archs, own),
-                        with_unit_and_schedule(instruction, schedule), Fault::Kind::exact_only,
+                        with_unit_and_schedule(instruction, schedule), Fault::Kind::foreign,
                         joined_flags({instruction_flags(instruction, true), to_flags(schedule)})});
     }
   }

@@ -61,8 +61,7 @@ RC_GTEST_PROP(Verdict, NoScheduleOfAnyUnitIsWrong, ()) {
                      .promote_every = one.unit.scale_block == 0 ? tile * draw(0, 2) : 0,
                      .split_k = draw(1, 4),
                      .split_k_deal = static_cast<Schedule::Deal>(draw(0, 1))};
-  const Report report =
-      check_gemm(one.a, one.b, gemm(one.a, one.b, kernel), one.options, {.search = false, .diagnose = false});
+  const Report report = check_gemm(one.a, one.b, gemm(one.a, one.b, kernel), one.options, {.search = false});
   RC_LOG() << to_flags(kernel.schedule) << '\n' << to_text(report);
   RC_ASSERT(report.verdict != Verdict::wrong);
 }

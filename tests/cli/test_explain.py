@@ -77,7 +77,7 @@ def test_a_place_outside_the_product_is_refused(lastbit, operands, flags, cause)
 
 def test_check_finds_the_architecture_and_gemm_cannot(lastbit, operands):
     lastbit.run("gemm a.npy b.npy --arch v100 --split-k 2 -o d.npy")
-    report = lastbit.json("check gemm a.npy b.npy --arch auto --got d.npy")
+    report = lastbit.json("check gemm a.npy b.npy --arch auto --format f16 --got d.npy")
     assert report["schedule"]["split_k"] == 2
     lastbit.run(f"check gemm a.npy b.npy {report['schedule']['flags']} --got d.npy")
     assert report["schedule"]["flags"].startswith("--arch sm70")

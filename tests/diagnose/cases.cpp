@@ -59,7 +59,7 @@ Task draw_task(Dice& dice, const Wish& wish) {
   if (dice.one_in(2)) k = (k + 31) / 32 * 32;
   const std::int64_t n = log_uniform(dice, wish.least_side, 96);
   if (wish.must_convolve || (wish.may_convolve && dice.one_in(4))) {
-    const std::int64_t taps = dice.among<std::int64_t>({3, 3, 2, 5});
+    const auto taps = dice.among<std::int64_t>({3, 3, 2, 5});
     const std::int64_t channels = (k + taps * taps - 1) / (taps * taps);
     task.convolution = {
         .layout = Convolution::Layout::nhwc, .stride = {dice.from(1, 2)}, .pad = {dice.from(1, taps / 2)}};
@@ -76,7 +76,7 @@ Task draw_task(Dice& dice, const Wish& wish) {
 }
 
 std::int64_t draw_slice(Dice& dice, const Task& task) {
-  const std::int64_t tile = dice.among<std::int64_t>({32, 64, 64, 128});
+  const auto tile = dice.among<std::int64_t>({32, 64, 64, 128});
   const std::int64_t slices = dice.from(2, 16);
   return ((task.k() + tile - 1) / tile + slices - 1) / slices * tile;
 }
@@ -125,7 +125,7 @@ Case plant_missing_terms(Planting& p) {
   const std::int64_t kind = p.dice.from(0, 5);
   const std::int64_t first = kind == 0 ? 0 : (kind == 1 ? p.dice.from(0, k - count) : k - count);
   const std::int64_t tile = std::int64_t{8} << p.dice.from(0, 2);
-  const Case everywhere = p.with([&](Task&, Kernel& kernel) {
+  Case everywhere = p.with([&](Task&, Kernel& kernel) {
     kernel.walk = [=](Terms& terms) {
       for (std::int64_t& term : terms) {
         if (kind == 2 ? term % tile == tile - 1 : term >= first && term < first + count) term = -1;
@@ -133,9 +133,12 @@ Case plant_missing_terms(Planting& p) {
     };
   });
   if (kind != 3) return everywhere;
-  Tensor got = run(p.task, p.kernel);  // Only the last column is short.
-  for (std::int64_t i = got.shape().back() - 1; i < got.size(); i += got.shape().back())
-    got.set_bits(i, everywhere.got.bits(i));
+  Tensor got = run(p.task, p.kernel);
+  const std::int64_t n = got.shape().back();
+  const std::int64_t short_columns = p.dice.one_in(2) ? 1 : n / 2;
+  for (std::int64_t i = 0; i < got.size(); ++i) {
+    if (i % n >= n - short_columns) got.set_bits(i, everywhere.got.bits(i));
+  }
   return p.with_output(got);
 }
 
@@ -265,7 +268,7 @@ Case plant_bad_region(Planting& p) {
   const std::int64_t n = got.shape().back();
   const std::int64_t m = got.size() / n;
   const std::int64_t kind = p.dice.from(0, 3);
-  const std::int64_t tile = p.dice.among<std::int64_t>({8, 16});
+  const auto tile = p.dice.among<std::int64_t>({8, 16});
   const std::int64_t row = p.dice.from(0, m - 1);
   const std::int64_t column = p.dice.from(0, n - 1);
   const std::int64_t content = p.dice.from(0, 2);

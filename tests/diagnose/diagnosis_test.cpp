@@ -4,8 +4,7 @@
 #include "diagnose/cases.hpp"
 #include "support/testing.hpp"
 
-namespace lastbit::test {
-namespace diagnosis {
+namespace lastbit::test::diagnosis {
 namespace {
 
 using ::testing::Contains;
@@ -36,7 +35,8 @@ struct Product {
   }
 };
 
-TEST(Study, EachPlantedFaultIsNamedFirst) {
+TEST(Study, EachPlantedFaultIsNamed) {
+  std::vector<std::string> not_first;
   for (const std::string& id : study::fault_ids()) {
     std::uint64_t seed = 0;
     study::Case one;
@@ -44,8 +44,11 @@ TEST(Study, EachPlantedFaultIsNamedFirst) {
     while (!one.changed || (id == "other-arch" && one.got.format() != f32))
       one = study::faulty_case(id, ++seed);
     const Report report = one.task.check(one.got);
-    EXPECT_THAT(first_cause(report), ::testing::StartsWith(id)) << seed << "\n" << to_text(report);
+    ASSERT_THAT(report.causes, Contains(::testing::Field(&Report::Cause::id, id))) << to_text(report);
+    if (report.causes[0].id != id) not_first.push_back(id);
   }
+  // Two faults may give the same bits.
+  EXPECT_THAT(not_first, ::testing::SizeIs(::testing::Le(1)));
 }
 
 TEST(Study, NoCorrectKernelIsWrong) {
@@ -113,6 +116,8 @@ TEST(Search, RoundedTf32InputsAreNoFaultInAnyOrder) {
     return check_gemm(words.a.reinterpreted(tf32), words.b.reinterpreted(tf32), got, words.options);
   };
   EXPECT_EQ(judge(words.with(rounding)).schedule->flags, "--tf32 rna");
+  const Tensor split = words.with({.arch = "sm90", .schedule = {.tf32 = Schedule::Tf32::rna, .split_k = 2}});
+  EXPECT_EQ(check_gemm(words.a, words.b, split, rounding).schedule->flags, "--tf32 rna --split-k 2");
   const Tensor reversed = gemm(study::columns_of(words.a, backward),
                                study::columns_of(words.b.transposed(), backward).transposed(), rounding);
   EXPECT_EQ(judge(reversed).verdict, Verdict::plausible);
@@ -159,6 +164,16 @@ TEST(Diagnosis, SaysWhereAFaultIsLocal) {
   EXPECT_EQ(report.causes.at(1).id, "bad-region");
 }
 
+TEST(Diagnosis, AFaultThatFillsTheSampleIsStillLocal) {
+  const Product product(bf16, 96, 128, 72);
+  const Tensor short_sums = product.first_terms(64);
+  Tensor got = product.with(product.options);
+  for (std::int64_t i = 0; i < got.size(); ++i) {
+    if (i % 128 >= 64) got.set_bits(i, short_sums.bits(i));
+  }
+  EXPECT_THAT(first_cause(product.judge(got)), HasSubstr("(k = 64 to 71), but only in columns 64 to 127"));
+}
+
 TEST(Diagnosis, FindsAnUnwrittenTileUnderAHiddenSchedule) {
   const Product product;
   Tensor got = product.with({.arch = "sm90", .schedule = {.split_k = 3}});
@@ -176,6 +191,25 @@ TEST(Diagnosis, AFaultWithinTheBoundIsWrongIfItGivesEveryBit) {
   const Report report = product.judge(got);
   EXPECT_EQ(report.verdict, Verdict::wrong);
   EXPECT_THAT(first_cause(report), HasSubstr("--out-round rna"));
+}
+
+TEST(Diagnosis, ADifferenceThatAllElementsShareConvictsNobody) {
+  // Ampere's grid loses each small product and Hopper's keeps it, but so does Ampere if they come first.
+  constexpr std::int64_t side = 32;
+  constexpr std::int64_t k = 24;
+  Tensor a(f16, {side, k});
+  Tensor b = a.copy();
+  for (std::int64_t i = 0; i < a.size(); ++i) {
+    const std::int64_t line = i / k;
+    const double large = 1 + static_cast<double>(line) / 128;
+    a.set_bits(i, from_double(i % k == 0 ? large : 0x1p-12, f16).code);
+    b.set_bits(i, from_double(i % k == 0 ? large : 0x1p-13, f16).code);
+  }
+  const Report report = check_gemm(a, b, gemm(a, b, {.arch = "sm90", .transpose_b = true}),
+                                   {.arch = "sm80", .transpose_b = true}, {.search = false});
+  EXPECT_EQ(report.mismatches, side * side);
+  EXPECT_EQ(report.verdict, Verdict::plausible);
+  EXPECT_THAT(first_cause(report), HasSubstr("by chance"));
 }
 
 TEST(Diagnosis, SaysSoWhenNothingFits) {
@@ -243,5 +277,4 @@ TEST(Elementwise, WarnsOfInputsThatHideAFault) {
 }
 
 }  // namespace
-}  // namespace diagnosis
-}  // namespace lastbit::test
+}  // namespace lastbit::test::diagnosis

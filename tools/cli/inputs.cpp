@@ -117,7 +117,7 @@ void ProductArguments::declare_options(const Command& command) {
 
 ProductArguments::Loaded ProductArguments::load() const {
   // Names first: a mistake in one should not wait for a large file.
-  GemmOptions options{.arch = internal::lowercase(arch) == "auto" ? arch : parse_arch(arch),
+  GemmOptions options{.arch = internal::lowercase(arch) == "auto" ? "auto" : parse_arch(arch),
                       .instruction = instruction,
                       .acc_format = internal::stated_accumulator(instruction, optional_format(acc_format)),
                       .out_format = optional_format(out_format),
@@ -142,7 +142,8 @@ ProductArguments::Loaded ProductArguments::load() const {
 
   const std::optional<Format> of_a = optional_format(a_format ? a_format : format);
   const std::optional<Format> of_b = optional_format(b_format ? b_format : format);
-  if (of_a && of_b && kernel.empty() && !options.schedule.tf32 && scale_a.source.empty()) {
+  if (of_a && of_b && options.arch != "auto" && kernel.empty() && !options.schedule.tf32 &&
+      scale_a.source.empty()) {
     (void)internal::select_instruction(arch, instruction, *of_a, *of_b, options.acc_format);
   }
 
