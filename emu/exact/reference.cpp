@@ -213,7 +213,7 @@ void Reference::add_product(const Matrix& a, const Matrix& b, const Scaling& sca
     }
   }
   // A weight must not come out too small. No term is negative, and none meets more roundings than these.
-  const double allowance = 1 + static_cast<double>(slice + a.columns / slice + 4) * 0x1p-23;
+  const double allowance = 1 + static_cast<double>(slice + ceil_div(a.columns, slice) + 4) * 0x1p-23;
   for (std::size_t i = 0; i < weights.size(); ++i) weights[i] += allowance * narrow_sums[i];
 }
 
