@@ -45,6 +45,15 @@ std::vector<std::string> blind_spots(const Inquiry& inquiry, const Tensor& golde
         fmt::format("no input {}is subnormal, so a flush would not show; scale some into that range",
                     reads_most ? "" : "of a sample "));
   }
+  if (!may_flush && reads_most) {
+    Faults flushes;
+    flushed_subnormals(faultless, scene, flushes);
+    if (!flushes.empty() && scene.is_given_by(flushes[0].variant)) {
+      warnings.push_back(
+          fmt::format("{} itself flushes: {} in the golden output too; scale the inputs up to keep them",
+                      problem.instruction.unit->info.name, flushes[0].message));
+    }
+  }
   for (const Probe& probe : {
            Probe{flushed_subnormals, may_flush && !no_subnormals, "scale more inputs into that range"},
            Probe{output_rounding, narrows, "use inputs with more significant bits"},
@@ -61,7 +70,7 @@ std::vector<std::string> blind_spots(const Inquiry& inquiry, const Tensor& golde
     for (const Fault& fault : std::span(faults).first(std::min(probe.tried, faults.size()))) {
       if (!scene.is_given_by(fault.variant)) continue;
       warnings.push_back(fmt::format(
-          "{} would be the same if {}; {}",
+          "{} does not change if {}; {}",
           scene.is_whole() ? "the output" : "a sample of " + counted(scene.got().size(), "element"),
           fault.message, probe.advice));
       break;

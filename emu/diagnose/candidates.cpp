@@ -205,7 +205,8 @@ Orders rare_orders(const Problem& problem) {
   for (const std::int64_t tile : {64, 32, 128}) {
     if (tile % problem.instruction.k == 0 && tile < problem.k) add_tile_orders(orders, problem, tile);
   }
-  add_promoted_splits(orders, problem, splits_by(problem, {64, 128, 32}), {128, 64, 32, 256, 16, 512, 1024});
+  add_promoted_splits(orders, problem, splits_by(problem, {64, 128, 32}),
+                      {128, 64, 32, 256, 16, 512, 1024, 96, 192, 384, 768});
   // Partial sums as narrow as the accumulator are legal.
   const Format& accumulator = problem.instruction.accumulator();
   for (Schedule split : accumulator == problem.work_format() ? Orders{} : splits) {

@@ -65,7 +65,7 @@ class Examination {
         const std::string flags = candidates_->flags(candidate).front();
         if (flags.empty()) break;  // The fault alone, which has failed elsewhere in the output.
         both.id = fault->id;
-        both.message = fmt::format("{}, under {}", fault->message, flags);
+        both.message = fmt::format("{}, under a schedule such as {}", fault->message, flags);
         if (!fault->flags.empty()) both.flags = joined_flags({fault->flags, flags});
         if (holds(both)) return {both};
       }
@@ -150,9 +150,9 @@ class Confirmation {
 };
 
 Report::Cause near_cause(const Fault& fault, const std::string& where) {
-  return {.id = fault.id,
-          .message = fmt::format("{}{}; in a sample, what that leaves is no more than another order may",
-                                 fault.message, where)};
+  return {
+      .id = fault.id,
+      .message = fmt::format("{}{}; on a sample, only rounding noise then remains", fault.message, where)};
 }
 
 std::vector<Report::Cause> regional_causes(const Inquiry& inquiry, const Region& region, bool rest_is_exact) {
@@ -200,6 +200,18 @@ std::vector<Report::Cause> narrow_values(const Scene& scene) {
   return {};
 }
 
+// The marked elements that equal the one at `index`.
+Marks holding(const Tensor& got, Marks marks, std::int64_t index) {
+  for_each_chunk(got, [&, code = got.bits(index)](std::int64_t first, std::span<const std::uint64_t> codes) {
+    for (std::int64_t i = 0; i < std::ssize(codes); ++i) {
+      if (!marks.marked[first + i] || same_code(codes[i], code, got.format())) continue;
+      marks.marked[first + i] = false;
+      --marks.count;
+    }
+  });
+  return marks;
+}
+
 std::vector<Report::Cause> likely_causes(const Inquiry& inquiry, const Tensor& golden,
                                          const Marks& mismatches, Examination& examination) {
   if (const auto region = region_of(inquiry, mismatches)) return regional_causes(inquiry, *region, true);
@@ -210,7 +222,12 @@ std::vector<Report::Cause> likely_causes(const Inquiry& inquiry, const Tensor& g
     if (blind.misfit(near->variant).value_or(Misfit{}).mean <= before) return {near_cause(*near, "")};
   }
   const Marks far = further_than(inquiry.got, golden, examination.panel().noise().most + 2);
-  if (const auto region = region_of(inquiry, far)) return regional_causes(inquiry, *region, false);
+  if (std::optional<Region> region = region_of(inquiry, far)) {
+    // Where the golden value happens to lie near what fills the region, the element is bad but not far.
+    if (!region->content.empty())
+      region = region_of(inquiry, holding(inquiry.got, mismatches, far.some(1)[0])).value_or(*region);
+    return regional_causes(inquiry, *region, false);
+  }
   return narrow_values(examination.scene());
 }
 
@@ -244,6 +261,12 @@ Diagnosis find_causes(const Inquiry& inquiry, const Tensor& golden,
   if (diagnosis.convicts) return diagnosis;
   if (breaks_bounds()) {
     if (fits.empty()) diagnosis.causes = likely_causes(inquiry, golden, mismatches, examination);
+    return diagnosis;
+  }
+  if (fits.empty()) {
+    // The bounds of an fp8 unit are wide enough for a lost term, but no rounding follows one term so closely.
+    const Fault* near = examination.near_fit();
+    if (near != nullptr && near->id == "missing-terms") diagnosis.causes = {near_cause(*near, "")};
     return diagnosis;
   }
   if (surprise < telling_surprise && mismatches.count < fewest_to_fit) return {};

@@ -17,7 +17,7 @@ struct Diagnosis {
 };
 
 /// `golden` is the problem's own output. `breaks_bounds` is slow, and is asked only if no fault convicts: a
-/// cause that no rerun confirms is named only for an output that is known to be wrong.
+/// cause that no rerun confirms is named only for an output that is known to be wrong, or lacks terms.
 [[nodiscard]] Diagnosis find_causes(const Inquiry& inquiry, const Tensor& golden,
                                     const std::function<bool()>& breaks_bounds);
 

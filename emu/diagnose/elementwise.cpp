@@ -123,7 +123,7 @@ void add_warnings(Report& report, const Subject& subject) {
     change.apply(recipe);
     if (change.needs.empty() || !gives(probed, recipe, false)) continue;
     report.warnings.push_back(fmt::format(
-        "{} would be the same if {}; add {}",
+        "{} does not change if {}; add {}",
         size > most_probed ? fmt::format("a sample of {} results", grouped(most_probed)) : "the result",
         change.message, change.needs));
   }
@@ -177,7 +177,7 @@ std::vector<Change> cast_changes(const Format& from, const Format& to, const Cas
   std::vector<Change> changes;
   const bool narrows = !holds(to, from);
   add_overflows(changes, rule.overflow, to, narrows);
-  add_modes(changes, rule.round, narrows);
+
   for (const char* policy : {"inputs", "outputs", "both", "none"}) {
     const Flush flush = parse_flush(policy);
     if (flush == rule.flush) continue;
@@ -189,6 +189,7 @@ std::vector<Change> cast_changes(const Format& from, const Format& to, const Cas
                        flush == Flush::both && to.is_float() && from.is_float() ? "subnormals" : ""});
   }
   add_double_roundings(changes, from, to);
+  add_modes(changes, rule.round, narrows);
   for (const char* policy : {"canonical", "keep", "zero", "max"}) {
     changes.push_back({"nan-policy", "NaNs follow another rule", fmt::format("--nan {}", policy),
                        [policy](Recipe& recipe) { recipe.cast.nan = parse_nan_policy(policy); }});

@@ -57,6 +57,9 @@ Hypothesis constant_factor;
 /// The terms from `first` up to `end` are zeros.
 [[nodiscard]] Variant without_terms(std::int64_t first, std::int64_t end);
 
+/// Each sum in doubles, rounded once to the accumulator, and then the epilogue. For a dense problem.
+[[nodiscard]] Variant with_true_sums();
+
 [[nodiscard]] std::int64_t count_subnormals(const Tensor& tensor);
 
 }  // namespace lastbit::internal::diagnose

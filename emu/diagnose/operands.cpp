@@ -88,15 +88,19 @@ void add_narrowings(const Inquiry& inquiry, const Scene& scene, Faults& faults) 
   if (stated != inquiry.problem.b.format() || stated.bytes() < 2 || !stated.is_float()) return;
   // A tf32 operand still has the f32 word that the kernel would have rounded.
   const Format words = stated == formats::tf32 ? formats::f32 : stated;
-  for (const Format& format : {formats::tf32, formats::bf16, formats::f16}) {
+  for (const Format& format : {formats::tf32, formats::bf16, formats::f16, formats::e4m3, formats::e5m2}) {
     if (format == stated || !loses_in(scene.problem().a, format)) continue;
     for (const auto& [mode, how] : std::span(named_modes).first(2)) {
       const auto narrow = [=, chosen = mode](std::uint64_t code) {
         return encode(decode(encode(decode(code, words), format, chosen).code, format), words).code;
       };
-      faults.push_back(
-          {"wrong-format", fmt::format("the operands are first rounded {} in {}", how, format.name),
-           on_sides({true, true}, [narrow](Operand& operand) { change_codes(operand, narrow); })});
+      for (const Sides sides :
+           std::span(all_sides).first(mode == Rounding::nearest_even ? all_sides.size() : 1)) {
+        faults.push_back({"wrong-format",
+                          fmt::format("the values of {} are first cast to {}, rounding {}",
+                                      sides_text(inquiry, sides), format.name, how),
+                          on_sides(sides, [narrow](Operand& operand) { change_codes(operand, narrow); })});
+      }
     }
   }
 }
@@ -241,10 +245,14 @@ void transposed(const Inquiry& inquiry, const Scene& /*scene*/, Faults& faults) 
                         if (sides.b) other.b = Operand::of(*b);
                       }}});
   }
-  if (problem.a.tensor.shape() != problem.b.tensor.shape() || problem.a.format() != problem.b.format() ||
-      problem.a.tensor.shape().back() != problem.whole.back()) {
+  if (problem.a.tensor.shape() != problem.b.tensor.shape() || problem.a.format() != problem.b.format())
     return;
+  if (!problem.epilogue.empty() && !problem.scales) {
+    faults.push_back({"transposed",
+                      "the product is transposed before the epilogue",
+                      {.reindex = [](Problem& other) { std::swap(other.a, other.b); }}});
   }
+  if (problem.a.tensor.shape().back() != problem.whole.back()) return;
   faults.push_back(
       {"transposed", "the operands are swapped, which gives B times A", {.reindex = [](Problem& other) {
          const Tensor first = other.a.tensor;

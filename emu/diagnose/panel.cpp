@@ -5,6 +5,7 @@
 #include <set>
 
 #include "diagnose/alter.hpp"
+#include "diagnose/fault.hpp"
 #include "support/integer.hpp"
 #include "support/random.hpp"
 
@@ -24,12 +25,15 @@ Variant in_runs(const std::vector<std::int64_t>& runs, std::int64_t length) {
   }};
 }
 
-// The most accurate order comes first.
+constexpr std::size_t accurate_orders = 2;
+
+// The most accurate ones come first.
 std::vector<Variant> legal_orders(const Problem& problem) {
   const std::int64_t granule = granule_of(problem);
-  std::vector<Variant> orders{{.alter = [](Problem& other) {
-    other.schedule = {.tf32 = other.schedule.tf32, .promote_every = other.instruction.k};
-  }}};
+  std::vector<Variant> orders{with_true_sums(), {.alter = [](Problem& other) {
+                                other.schedule = {.tf32 = other.schedule.tf32,
+                                                  .promote_every = other.instruction.k};
+                              }}};
   std::vector<std::int64_t> runs = ascending(ceil_div(problem.k, granule));
   std::ranges::reverse(runs);
   orders.push_back(in_runs(runs, granule));
@@ -82,12 +86,12 @@ Panel::Panel(const Scene& scene) : scene_(&scene) {
   const Tensor& got = scene.got();
   const Format& format = got.format();
   std::vector<Tensor> outputs;
-  bool has_accurate = false;
+  std::size_t accurate = 0;
   const std::vector<Variant> orders = legal_orders(scene.problem());
   for (const Variant& order : orders) {
     const std::optional<Tensor> output = scene.rerun(order);
     if (!output) continue;
-    has_accurate = has_accurate || &order == orders.data();
+    if (&order < orders.data() + accurate_orders) ++accurate;
     outputs.push_back(*output);
     const Misfit misfit = misfit_of(*output, scene.golden());
     noise_ = {std::max(noise_.mean, misfit.mean), std::max(noise_.most, misfit.most)};
@@ -101,13 +105,13 @@ Panel::Panel(const Scene& scene) : scene_(&scene) {
   std::set<std::pair<std::uint64_t, std::uint64_t>> seen;
   for (const std::int64_t index : scene.mismatches().some(got.size())) {
     const std::uint64_t code = got.bits(index);
+    const auto agrees = [&](const Tensor& output) { return output.bits(index) == code; };
     if (!decode(code, format).is_finite() || !decode(scene.golden().bits(index), format).is_finite() ||
-        (has_accurate && outputs.front().bits(index) == code) ||
+        std::ranges::any_of(std::span(outputs).first(accurate), agrees) ||
         !seen.emplace(code, scene.golden().bits(index)).second) {
       continue;
     }
-    const auto agreeing =
-        std::ranges::count_if(outputs, [&](const Tensor& output) { return output.bits(index) == code; });
+    const auto agreeing = std::ranges::count_if(outputs, agrees);
     surprise_ += std::log2(static_cast<double>(outputs.size() + 1) / static_cast<double>(agreeing + 1));
   }
   surprise_ = std::min(surprise_, information_in(scene));

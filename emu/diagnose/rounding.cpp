@@ -129,8 +129,8 @@ void add_narrow_partials(const Problem& problem, bool few, Faults& faults) {
                       fmt::format("K is split in {}, and {} in {}", *schedule.split_k,
                                   serial ? "the slices take turns at a total" : "the partial sums are stored",
                                   format.name),
-                      with_unit_and_schedule(problem.instruction, schedule), Fault::Kind::exact_only,
-                      to_flags(schedule)});
+                      with_unit_and_schedule(problem.instruction, schedule),
+                      few ? Fault::Kind::general : Fault::Kind::exact_only, to_flags(schedule)});
   };
   std::vector<Schedule> splits;
   if (problem.schedule.split_k > 1) splits.push_back(problem.schedule);
@@ -163,7 +163,7 @@ void output_rounding(const Inquiry& inquiry, const Scene& /*scene*/, Faults& fau
   for (const auto& [mode, words] : named_modes) {
     if (mode == problem.out_round || (out == problem.work_format() && problem.epilogue.empty())) continue;
     faults.push_back({"output-rounding",
-                      fmt::format("the result is rounded {} in {}", words, out.name),
+                      fmt::format("the cast to {} rounds {}", out.name, words),
                       {.alter = [chosen = mode](Problem& other) { other.out_round = chosen; }},
                       mode == Rounding::nearest_zero || mode == Rounding::to_odd ? Fault::Kind::general
                                                                                  : Fault::Kind::subtle,
@@ -173,8 +173,8 @@ void output_rounding(const Inquiry& inquiry, const Scene& /*scene*/, Faults& fau
     for (const auto& [mode, words] : std::span(named_modes).first(2)) {
       if (format == out) continue;
       faults.push_back({"output-rounding",
-                        fmt::format("the result is rounded {} in {} before it is stored as {}", words,
-                                    format.name, out.name),
+                        fmt::format("the result passes through {} on its way to {}, rounding {}", format.name,
+                                    out.name, words),
                         by_way_of(format, mode)});
     }
   }

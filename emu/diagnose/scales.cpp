@@ -189,10 +189,12 @@ void constant_factor(const Inquiry& inquiry, const Scene& scene, Faults& faults)
   const std::optional<Tensor> base = scene.rerun({.alter = [](Problem& other) { other.epilogue.alpha = 0; }});
   if (!base) return;
   for (const float alpha : round_numbers_near(fitted_factor(scene, numbers_of(*base)))) {
+    const Variant variant{
+        .alter = [alpha](Problem& other) { other.epilogue.alpha = times(other.epilogue.alpha, alpha); }};
+    if (const auto twin = twin_format_message(inquiry.problem, alpha))
+      faults.push_back({"wrong-format", *twin, variant});
     faults.push_back(
-        {"constant-factor",
-         fmt::format("every sum of products is multiplied by {}", alpha),
-         {.alter = [alpha](Problem& other) { other.epilogue.alpha = times(other.epilogue.alpha, alpha); }}});
+        {"constant-factor", fmt::format("every sum of products is multiplied by {}", alpha), variant});
   }
 }
 

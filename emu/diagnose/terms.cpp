@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include <cmath>
+#include <numeric>
 
 #include "diagnose/alter.hpp"
 #include "diagnose/fault.hpp"
@@ -199,7 +200,7 @@ std::string terms_text(const Pattern& pattern, const Inquiry& inquiry) {
   const bool taps = channels > 0 && pattern.first % channels == 0 && count % channels == 0;
   return fmt::format(
       "{}{} of {} (k = {}{})", pattern.end == k ? "the last " : (pattern.first == 0 ? "the first " : ""),
-      counted(count, "term"), k, places,
+      count == 1 && (pattern.end == k || pattern.first == 0) ? "term" : counted(count, "term"), k, places,
       taps ? ", filter tap " + runs_text(ascending(count / channels, pattern.first / channels)) : "");
 }
 
@@ -221,6 +222,26 @@ void propose(const Inquiry& inquiry, const Pattern& pattern, bool repeated, Faul
 }
 
 }  // namespace
+
+Variant with_true_sums() {
+  return {.run = [](Problem problem, const Execution& execution) {
+    const std::int64_t k = problem.k;
+    const std::vector<double> a =
+        scaled_lines(problem, problem.a, problem.scales ? &problem.scales->a : nullptr);
+    const std::vector<double> b =
+        scaled_lines(problem, problem.b, problem.scales ? &problem.scales->b : nullptr);
+    Tensor sums(problem.instruction.accumulator(), {problem.batch, problem.m, problem.n});
+    for (std::int64_t i = 0; i < sums.size(); ++i) {
+      const auto row = a.begin() + i / problem.n * k;
+      const auto column = b.begin() + (i / problem.n / problem.m * problem.n + i % problem.n) * k;
+      const double start = problem.acc_init ? problem.acc_init->value(i) : 0;
+      sums.set_bits(i, from_double(std::inner_product(row, row + k, column, start), sums.format()).code);
+    }
+    problem.acc_init = sums;
+    pick_terms(problem, {});
+    return solve(problem, execution);
+  }};
+}
 
 Variant without_terms(std::int64_t first, std::int64_t end) { return variant_of({first, end}, Fate::zeroed); }
 

@@ -212,6 +212,20 @@ TEST(Diagnosis, ADifferenceThatAllElementsShareConvictsNobody) {
   EXPECT_THAT(first_cause(report), HasSubstr("by chance"));
 }
 
+TEST(Diagnosis, TheCorrectlyRoundedProductIsNotWrongForBeingAnotherArchitectures) {
+  Product product(e4m3, 64, 64, 1024);
+  product.options = {.arch = "sm89", .out_format = f16};
+  const Tensor got = product.with({.arch = "sm100", .out_format = f16});
+  EXPECT_EQ(product.judge(got).verdict, Verdict::plausible);
+}
+
+TEST(Warnings, SayWhenTheUnitItselfFlushes) {
+  const Tensor tiny = Tensor::from_values(f16, {4, 4}, std::vector<double>(16, 0x1p-20));
+  const GemmOptions options{.arch = "mi250x"};
+  EXPECT_THAT(check_gemm(tiny, tiny, gemm(tiny, tiny, options), options).warnings,
+              Contains(HasSubstr("itself flushes: the 32 subnormals")));
+}
+
 TEST(Diagnosis, SaysSoWhenNothingFits) {
   const Report report = Product().judge(internal::normal_tensor(f32, {40, 48}, 3));
   EXPECT_EQ(report.verdict, Verdict::wrong);
@@ -269,8 +283,9 @@ TEST(Elementwise, WarnsOfInputsThatHideAFault) {
     const Tensor input = Tensor::from_values(f32, {std::ssize(values)}, values);
     return check_cast(input, cast(input, f16), f16).warnings;
   };
-  EXPECT_THAT(warnings({1, 2}), ::testing::ElementsAre(HasSubstr("beyond"), HasSubstr("inexact"),
-                                                       HasSubstr("add ties"), HasSubstr("add subnormals")));
+  EXPECT_THAT(warnings({1, 2}),
+              ::testing::UnorderedElementsAre(HasSubstr("beyond"), HasSubstr("inexact"),
+                                              HasSubstr("add ties"), HasSubstr("add subnormals")));
   EXPECT_THAT(warnings({2049, 2051, 1e6, 0x1p-20}), IsEmpty());
   const Tensor two = Tensor::from_values(f32, {1}, {2});
   EXPECT_THAT(check_op("div", {two, two}, op("div", {two, two})).warnings, Contains(HasSubstr("reciprocal")));

@@ -139,7 +139,7 @@ struct Study {
 int main(int argc, char** argv) {
   try {
     const std::vector<std::string> arguments(argv + 1, argv + argc);
-    const lastbit::study::Study study{.first_seed = arguments.empty() ? 1000000 : std::stoull(arguments[0]),
+    const lastbit::study::Study study{.first_seed = arguments.empty() ? 2000000 : std::stoull(arguments[0]),
                                       .cases = arguments.size() < 2 ? 100 : std::stoull(arguments[1]),
                                       .part = arguments.size() < 3 ? "" : arguments[2]};
     const bool faults = study.plant_faults();
