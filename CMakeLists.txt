@@ -17,6 +17,12 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
+# Joined, the sources build in less than half the time. To rebuild often, pass -DCMAKE_UNITY_BUILD=OFF.
+if(NOT DEFINED CMAKE_UNITY_BUILD)
+  set(CMAKE_UNITY_BUILD ON)
+endif()
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 16)
+
 # These come after a parent project's flags and undo them: fused or reordered float arithmetic changes bits.
 add_compile_options(-fno-fast-math -ffp-contract=off)
 add_compile_options(-Wall -Wextra -Wpedantic -Wshadow $<$<BOOL:${LASTBIT_WERROR}>:-Werror>)
