@@ -117,6 +117,8 @@ void TextTable::find_first_row() {
     ++titles_;
   }
   if (!last) fail("holds no numbers; write it again");
+  if (last->text.ends_with("]]"))
+    fail("looks like a printed array, which may have lost digits; write it with numpy.save or numpy.savetxt");
   fail(
       "no line starts with a number (line {} is '{}'); if rows have labels give --read skip-columns=1, and "
       "for hex words --read hex",

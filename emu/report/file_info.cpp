@@ -63,7 +63,10 @@ ElementCensus take_census(const Tensor& tensor) {
 std::string file_info_text(const FileInfo& file, const std::optional<ElementCensus>& census) {
   std::string text =
       fmt::format("{}, {} tensor{}\n", file.kind, file.tensors.size(), file.tensors.size() == 1 ? "" : "s");
-  for (const std::string& note : file.notes) text += printable(note, 200) + '\n';
+  // Long enough for the command that a reproducer holds.
+  for (const std::string& note : file.notes) {
+    for (const std::string& line : split(note.substr(0, 4000), '\n')) text += printable(line, 2000) + '\n';
+  }
   std::vector<Row> rows{{"key", "stored as", "format", "shape"}};
   for (const TensorInfo& tensor : file.tensors) {
     rows.push_back({tensor.key.empty() ? "-" : printable(tensor.key, 200), tensor.type,

@@ -143,3 +143,8 @@ BAD_TEXTS = [
 def test_a_bad_text_is_refused_with_its_cause(lastbit, name, text, cause):
     Path(name).write_text(text)
     lastbit.refuses(f"cast {name} -o y.npy --to f32 --format f16", cause)
+
+
+def test_a_printed_array_is_refused_with_the_way_out(lastbit):
+    Path("x.txt").write_text(str(np.eye(2)))
+    lastbit.refuses("info x.txt", "numpy.savetxt")
