@@ -15,14 +15,14 @@ namespace {
 using namespace formats;
 using internal::normal_tensor;
 
-constexpr int side = 2048;
+constexpr int gemm_side = 2048;
 
 struct GemmCase {
   Format format = bf16;
   GemmOptions options{.arch = "sm90", .threads = 1};
-  int m = side;
-  int n = side;
-  int k = side;
+  int m = gemm_side;
+  int n = gemm_side;
+  int k = gemm_side;
   std::int64_t replaced = 0;  // This many random draws of an element of each operand
   double replacement = 0;     // are set to this.
 
@@ -99,11 +99,11 @@ void add_gemm_benchmarks() {
       {.options = {.arch = "sm90", .transpose_b = true, .threads = 1}, .m = 1});
   add("sm90 bf16, N = 1", {.n = 1});
   add("sm90 bf16, half zeros",
-      {.replaced = side * side * 69 / 100});  // ln 2 draws for each element hit half.
+      {.replaced = gemm_side * gemm_side * 69 / 100});  // ln 2 draws for each element hit half.
   add("sm90 bf16, 16 NaNs in each",
       {.replaced = 16, .replacement = std::numeric_limits<double>::quiet_NaN()});
-  add("sm90 bf16, 1% near 1e-30", {.replaced = side * side / 100, .replacement = 1e-30});
-  add("sm90 bf16, 1% near 1e+30", {.replaced = side * side / 100, .replacement = 1e30});
+  add("sm90 bf16, 1% near 1e-30", {.replaced = gemm_side * gemm_side / 100, .replacement = 1e-30});
+  add("sm90 bf16, 1% near 1e+30", {.replaced = gemm_side * gemm_side / 100, .replacement = 1e30});
   for (const Format& format : {bf16, e4m3}) {
     add_ratio("gemm/sgemm: sm90 " + std::string(format.name) + ", ours without AVX-512",
               without_avx512(emulated({.format = format})), sgemm({}));
