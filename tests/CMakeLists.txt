@@ -35,7 +35,7 @@ target_link_libraries(lastbit_tests PRIVATE lastbit_internal GTest::gmock rapidc
 # Tests spend their time in the library, and optimising them further doubles the time that they take to build.
 target_compile_options(lastbit_tests PRIVATE -O1)
 # Joined, the sources share one parse of GoogleTest and rapidcheck. File-local names must differ between them.
-set_target_properties(lastbit_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 7)
+set_target_properties(lastbit_tests PROPERTIES UNITY_BUILD ON)
 gtest_discover_tests(lastbit_tests DISCOVERY_MODE PRE_TEST)
 
 add_executable(lastbit_op_tests
