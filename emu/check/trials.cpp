@@ -84,7 +84,8 @@ class TrialOrder {
       for (const std::int64_t group : groups_in(block)) {
         part += sums_[group];
         exact += sums_[group];
-        if (++done % length == 0 || done == std::ssize(sums_))
+        ++done;
+        if (done % length == 0 || done == std::ssize(sums_))
           total = rounded(total + rounded(std::exchange(part, 0)));
       }
     }
@@ -202,7 +203,10 @@ double allowance_by_trial(const Problem& problem, const Terms& terms) {
   const double smallest_normal = accumulator.is_float() ? two_to(accumulator.min_exponent()) : 0;
   const double largest = std::max(
       {std::abs(truth), weight_of(c, accumulator), smallest_normal, heaviest_product(problem, terms)});
-  allowance += 2 * step_loss(problem.instruction) * largest;
+  const double steps = static_cast<double>(terms.a.size()) / problem.instruction.step_products();
+  allowance += 2 *
+               (step_loss(problem.instruction) + std::sqrt(steps) * losses_of(problem.instruction).result) *
+               largest;
   if (losses_of(problem.instruction).flushes_subnormals)
     allowance += 2 * smallest_normal * static_cast<double>(problem.k + 1);
   const double slice_reach = 2 * reach + largest;  // A slice's sum is the difference of two running sums.

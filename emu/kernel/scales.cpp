@@ -31,6 +31,15 @@ std::int64_t line_block_for(std::int64_t lines, std::int64_t count) {
   return even ? lines / count : 0;
 }
 
+// How well [batch, line blocks, k blocks] suits an operand; 0 if not at all. A scale for each line is best.
+int fit_of(const Shape& shape, std::int64_t lines, std::int64_t k) {
+  const std::int64_t line_block = line_block_for(lines, shape[1]);
+  if (line_block == 0 || (shape[2] != 1 && block_size_for(k, shape[2]) == 0)) return 0;
+  // A scale for each line, turned the wrong way, could pass for blocks along k.
+  if (shape[1] == 1 && shape[2] == lines && lines > 1 && block_size_for(k, lines) != 128) return 0;
+  return line_block == 1 ? 3 : line_block == 128 ? 2 : 1;
+}
+
 Tensor with_batch_axis(const Tensor& tensor) {
   if (tensor.rank() == 3) return tensor;
   return restrided(tensor, {1, tensor.shape()[0], tensor.shape()[1]},
@@ -73,15 +82,7 @@ GemmScales::Side GemmScales::orient(Side side, const Tensor& given, bool is_b,
     refuse();
 
   const Tensor as_stated = with_batch_axis(is_b ? given.transposed() : given);
-  // A scale for each line is a better fit than one for each block of lines.
-  const auto fit = [&](const Tensor& scales) {
-    const std::int64_t line_block = line_block_for(side.lines, scales.shape()[1]);
-    if (line_block == 0 || (scales.shape()[2] != 1 && block_size_for(k_, scales.shape()[2]) == 0)) return 0;
-    // A scale for each line, turned the wrong way, could pass for blocks along k.
-    const bool looks_turned = scales.shape()[1] == 1 && scales.shape()[2] == side.lines && side.lines > 1;
-    if (looks_turned && block_size_for(k_, side.lines) != 128) return 0;
-    return line_block == 1 ? 3 : line_block == 128 ? 2 : 1;
-  };
+  const auto fit = [&](const Tensor& scales) { return fit_of(scales.shape(), side.lines, k_); };
   if (!transposed && fit(as_stated) > 0 && fit(as_stated) == fit(as_stated.transposed()) &&
       as_stated.shape()[1] * as_stated.shape()[2] > 1) {
     fail(

@@ -98,8 +98,9 @@ TEST(Hunt, FindsEachPlantedFaultAndShrinksItToAFewTerms) {
     for (const auto& [name, kernel] : faulty_kernels()) {
       SCOPED_TRACE(name + " on " + arch + " in " + std::string(format.name));
       const GemmOptions options{.arch = arch, .threads = 1};
-      const BinaryFunction function =
-          std::bind(kernel, std::placeholders::_1, std::placeholders::_2, options);
+      const BinaryFunction function = [&, faulty = kernel](const Tensor& a, const Tensor& b) {
+        return faulty(a, b, options);
+      };
       const HuntResult result = hunt_gemm(function, format, format, options, {.seed = ++seed});
       expect_small_and_real(result, [&](const auto& in) { return function(in[0], in[1]); });
       if (!result.counterexample) continue;

@@ -30,5 +30,7 @@ add_executable(lastbit_cli
 )
 set_target_properties(lastbit_cli PROPERTIES OUTPUT_NAME lastbit)
 target_compile_definitions(lastbit_cli PRIVATE LASTBIT_VERSION="${PROJECT_VERSION}")
+# It does little work of its own, and optimising it under the sanitizers takes minutes.
+target_compile_options(lastbit_cli PRIVATE $<$<CONFIG:Sanitize>:-O0>)
 target_link_libraries(lastbit_cli PRIVATE lastbit_internal CLI11::CLI11)
 install(TARGETS lastbit_cli)
