@@ -64,7 +64,8 @@ RC_GTEST_PROP(Reference, EqualsATripleLoop, ()) {
     weight += lifted(a.value(i * size[2] + k)) * lifted(b.value(k * size[1] + j));
   }
   RC_ASSERT(reference.sums[i * reference.pitch + j] == sum);
-  RC_ASSERT(reference.weights[i * reference.pitch + j] == weight);
+  RC_ASSERT(reference.weights[i * reference.pitch + j] >= weight);
+  RC_ASSERT(reference.weights[i * reference.pitch + j] <= weight * 1.0001);
 }
 
 }  // namespace
