@@ -76,10 +76,14 @@ struct Problem {
 [[nodiscard]] Problem make_problem(const Tensor& x, const Tensor& w, const Convolution& convolution,
                                    const GemmOptions& options);
 
+class ChainCache;
+
 struct Execution {
   int threads = 0;
   Path path = Path::tuned;
   Progress progress{};
+  /// For a problem of one element that is solved under many schedules.
+  ChainCache* chains = nullptr;
 
   [[nodiscard]] static Execution of(const GemmOptions& options) {
     return {.threads = options.threads, .path = options.path, .progress = options.progress};

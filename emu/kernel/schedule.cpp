@@ -51,8 +51,8 @@ constexpr ScheduleField field_of(std::string_view name, std::string_view values,
 }
 
 constexpr std::array schedule_table{
-    field_of<&Schedule::tf32>("tf32", "truncate rne rna split",
-                              "How f32 inputs become tf32; split is 3xTF32"),
+    field_of<&Schedule::tf32>("tf32", "truncate rne rna split split-triton",
+                              "How f32 inputs become tf32; the splits are CUTLASS's and Triton's 3xTF32"),
     field_of<&Schedule::k_tile>("k-tile", "N", "Terms in one k tile. Default: 64"),
     field_of<&Schedule::partial_tile>("partial-tile", "last first", "When the incomplete k tile is summed"),
     field_of<&Schedule::warps_k>("warps-k", "N", "Warps that each sum a stripe of every k tile"),
@@ -66,13 +66,18 @@ constexpr std::array schedule_table{
     field_of<&Schedule::split_k>("split-k", "N", "Slices of k that are summed apart and merged"),
     field_of<&Schedule::split_k_grain>("split-k-grain", "N",
                                        "Slices are made of pieces this long. Default: the k tile"),
-    field_of<&Schedule::split_k_deal>("split-k-deal", "contiguous round-robin",
+    field_of<&Schedule::split_k_deal>("split-k-deal", "contiguous round-robin balanced rounded-down",
                                       "How the pieces go to the slices"),
-    field_of<&Schedule::split_k_merge>("split-k-merge", "parallel serial pairwise butterfly atomic",
+    field_of<&Schedule::split_k_merge>("split-k-merge", "parallel serial pairwise butterfly atomic folded",
                                        "How the slices are added"),
     field_of<&Schedule::split_k_format>("split-k-format", "FORMAT", "Of the partial sums. Default: f32"),
-    field_of<&Schedule::epilogue>("epilogue", "fma-alpha fma-alpha-zero fma-beta unfused",
-                                  "Which product of the epilogue is fused"),
+    field_of<&Schedule::epilogue>("epilogue",
+                                  "fma-alpha fma-alpha-zero fma-beta unfused cast-then-bias cast-then-add "
+                                  "c-first bias-first both-first",
+                                  "Where C and the bias are added, and which product is fused"),
+    field_of<&Schedule::scale_at>("scale-at", "end slice promotion",
+                                  "Where scales for a tensor, a row or a column are applied"),
+    field_of<&Schedule::widen>("widen", "FORMAT", "Both operands become this format before the unit"),
 };
 
 std::string with_dashes(std::string_view text) {

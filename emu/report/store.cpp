@@ -36,10 +36,6 @@ LASTBIT_FIELDS(Report::Bin, low, high, count)
 LASTBIT_FIELDS(Report::Special, got, golden, mismatches)
 LASTBIT_FIELDS(Report::Element, index, got, golden, ulp, exact, exact_hex, allowed, wrong)
 LASTBIT_FIELDS(Report::Error, max_abs, relative_rms, median_ulp, max_ulp)
-LASTBIT_FIELDS(Report::Accuracy, sampled, measured, got, golden)
-LASTBIT_FIELDS(Report::Bounds, beyond_proven, tried, beyond_trials)
-LASTBIT_FIELDS(Report::Schedule, instruction_k, split_k, promote_every, flags, found, alike, kernel,
-               kernel_evidence)
 LASTBIT_FIELDS(Report::Cause, id, message, confirmed, flags)
 LASTBIT_FIELDS(Report::Sample, of, seed)
 LASTBIT_FIELDS(Report::Window, first, shape)
@@ -52,6 +48,26 @@ LASTBIT_FIELDS(Report, verdict, reason, op, format, shape, elements, mismatches,
                histogram, nan, infinity, negative_zero, nan_payload_mismatches, worst, unit, schedule,
                accuracy, bounds, profile, tolerance, causes, warnings, sample, window, got_unit, details)
 #undef LASTBIT_FIELDS
+
+template <typename Archive, typename T>
+  requires std::same_as<std::remove_const_t<T>, Report::Accuracy>
+void fields(Archive& archive, T& value) {
+  [&](auto&... each) { (archive(each), ...); }(value.sampled, value.measured, value.got, value.golden);
+}
+
+template <typename Archive, typename T>
+  requires std::same_as<std::remove_const_t<T>, Report::Bounds>
+void fields(Archive& archive, T& value) {
+  [&](auto&... each) { (archive(each), ...); }(value.beyond_proven, value.tried, value.beyond_trials);
+}
+
+template <typename Archive, typename T>
+  requires std::same_as<std::remove_const_t<T>, Report::Schedule>
+void fields(Archive& archive, T& value) {
+  [&](auto&... each) { (archive(each), ...); }(value.instruction_k, value.split_k, value.promote_every,
+                                               value.flags, value.found, value.alike, value.kernel,
+                                               value.kernel_evidence);
+}
 
 template <typename T>
 concept Whole = std::integral<T> || std::is_enum_v<T>;

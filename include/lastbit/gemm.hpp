@@ -63,6 +63,10 @@ struct GemmOptions {
   int threads = 0;  ///< 0: one for each processor that the process may use.
   Path path = Path::tuned;
   Progress progress{};
+
+  /// `out_overflow` holds even though it is `nonfinite`. Otherwise that default leaves the policy open: a
+  /// named kernel may saturate, and a check tries saturation too.
+  bool out_overflow_stated = false;
 };
 
 /// A [M,K] times B [K,N], each with an optional leading batch axis; a single matrix serves a whole batch.

@@ -59,12 +59,16 @@ struct Report {
     std::int64_t measured = 0;  ///< Those of them where the true value and both outputs are finite.
     Error got{};
     Error golden{};
+    /// The output's relative RMS error over the golden output's. Absent if only the output has an error.
+    std::optional<double> ratio{};
   };
 
   struct Bounds {
     std::int64_t beyond_proven = 0;  ///< Elements that no order of summation can give.
     std::int64_t tried = 0;          ///< The most suspect elements, summed again in trial orders.
     std::int64_t beyond_trials = 0;  ///< Those of them far outside what the trials gave.
+    /// Taken together, the elements have a larger or another kind of error than legal orders leave.
+    bool beyond_pooled = false;
   };
 
   /// The order of summation that made the golden output.
@@ -78,6 +82,8 @@ struct Report {
     std::vector<std::string> alike{};
     std::string kernel{};  ///< The library kernel that was named, if any.
     std::optional<Evidence> kernel_evidence{};
+    /// A legal order gives every bit, but the output does not show which the kernel used: see `alike`.
+    bool undetermined = false;
   };
 
   /// A fault that explains the difference.

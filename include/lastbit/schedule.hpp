@@ -16,18 +16,25 @@ namespace lastbit {
 /// there is one, and else its default: the first of an enumeration. Lengths count terms of the sum.
 struct Schedule {
   /// How f32 inputs reach a tf32 unit.
-  enum class Tf32 : std::uint8_t { truncate, rne, rna, split };
+  enum class Tf32 : std::uint8_t { truncate, rne, rna, split, split_triton };
   enum class PartialTile : std::uint8_t { last, first };
   enum class PromoteForm : std::uint8_t { fused, unfused };
   /// Whether a sum is multiplied by the product of its two scales, or by one and then the other.
   enum class ScaleOrder : std::uint8_t { together, a_first, b_first };
-  enum class Deal : std::uint8_t { contiguous, round_robin };
-  enum class Merge : std::uint8_t { parallel, serial, pairwise, butterfly, atomic };
+  /// Where scales that do not change along k are applied: to the whole sum, to each slice, or to each chain.
+  enum class ScaleAt : std::uint8_t { end, slice, promotion };
+  enum class Deal : std::uint8_t { contiguous, round_robin, balanced, rounded_down };
+  enum class Merge : std::uint8_t { parallel, serial, pairwise, butterfly, atomic, folded };
   enum class Epilogue : std::uint8_t {
     fma_alpha,       ///< fma(alpha, sum, beta * C) + bias
     fma_alpha_zero,  ///< The same, with +0 for a missing C.
     fma_beta,        ///< fma(beta, C, fma(alpha, sum, bias))
     unfused,         ///< (alpha * sum + beta * C) + bias
+    cast_then_bias,  ///< cast(fma(alpha, sum, beta * C)) + bias, as a matmul and an add do.
+    cast_then_add,   ///< cast(cast(alpha * sum) + beta * C) + bias
+    c_first,         ///< The accumulator starts from beta * C, and the bias is added last.
+    bias_first,      ///< The accumulator starts from the bias, and beta * C is added last.
+    both_first,      ///< The accumulator starts from beta * C + bias.
   };
 
   std::optional<Tf32> tf32{};
@@ -44,6 +51,8 @@ struct Schedule {
   std::optional<Merge> split_k_merge{};
   std::optional<Format> split_k_format{};  ///< Of the partial sums. Default: f32.
   std::optional<Epilogue> epilogue{};
+  std::optional<ScaleAt> scale_at{};
+  std::optional<Format> widen{};  ///< Both operands become this format, exactly, and go to its unit.
 
   /// Sets one field from text: `set("split-k-deal", "round-robin")`. Underscores serve as dashes.
   /// Throws InputError, with the choices, for an unknown name or value.
