@@ -72,6 +72,7 @@ add_library(lastbit STATIC
   warp/ptx_forms.cpp
   warp/shared_tile.cpp
 
+  kernel/chain_cache.cpp
   kernel/conv.cpp
   kernel/conv_geometry.cpp
   kernel/epilogue.cpp

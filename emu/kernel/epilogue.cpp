@@ -33,9 +33,12 @@ class EpilogueRows {
   Codes codes_;
 };
 
+using Form = Schedule::Epilogue;
+
 // The linear part of the epilogue for one element. A factor of 1 and an addend of -0 change nothing.
 struct LinearRule {
-  Schedule::Epilogue form{};
+  const Problem& problem;
+  Form form{};
   Schedule::ScaleOrder order{};
   std::uint64_t alpha = 0;
   std::uint64_t beta = 0;
@@ -46,26 +49,40 @@ struct LinearRule {
     auto [value, factor] = apply_scales(math, order, sum, scale_a, scale_b);
     factor = math.multiply(alpha, factor);
     switch (form) {
-      case Schedule::Epilogue::fma_beta: return math.fma(beta, c, math.fma(value, factor, bias));
-      case Schedule::Epilogue::unfused:
+      case Form::fma_beta: return math.fma(beta, c, math.fma(value, factor, bias));
+      case Form::unfused:
         return math.add(math.add(math.multiply(value, factor), math.multiply(beta, c)), bias);
+      case Form::cast_then_bias:
+        return math.add(stored(math.fma(value, factor, math.multiply(beta, c))), bias);
+      case Form::cast_then_add:
+        return math.add(stored(math.add(stored(math.multiply(value, factor)), math.multiply(beta, c))), bias);
       default: return math.add(math.fma(value, factor, math.multiply(beta, c)), bias);
     }
   }
+
+  // What a second kernel reads, after the first has written this value.
+  [[nodiscard]] std::uint64_t stored(std::uint64_t code) const {
+    const Format work = problem.work_format();
+    const Number number = decode(code, work);
+    if (number.is_nan()) return code;
+    const Format& out = problem.out_format;
+    return encode(decode(encode(number, out, problem.out_round, problem.out_overflow).code, out), work).code;
+  }
 };
 
-void run_linear(const Problem& problem, const Epilogue& epilogue, const Block& block, Path path,
+void run_linear(const Problem& problem, const Epilogue& epilogue, Form form, const Block& block, Path path,
                 std::span<const std::uint64_t> stored, Codes& sums) {
   const Format work = problem.work_format();
   const std::uint64_t one = from_double(1, work).code;
   const std::uint64_t nothing = from_double(-0.0, work).code;
-  const LinearRule rule{.form = problem.schedule.epilogue.value_or(Schedule::Epilogue::fma_alpha),
+  const LinearRule rule{.problem = problem,
+                        .form = form,
                         .order = problem.schedule.scale_order.value_or(Schedule::ScaleOrder::together),
                         .alpha = from_double(epilogue.alpha.value_or(1), work).code,
                         .beta = epilogue.c ? from_double(epilogue.beta, work).code : one};
   EpilogueRows scale_a(problem, block, epilogue.scale_a, one);
   EpilogueRows scale_b(problem, block, epilogue.scale_b, one);
-  EpilogueRows c(problem, block, epilogue.c, rule.form == Schedule::Epilogue::fma_alpha_zero ? 0 : nothing);
+  EpilogueRows c(problem, block, epilogue.c, form == Form::fma_alpha_zero ? 0 : nothing);
   EpilogueRows bias(problem, block, epilogue.bias, nothing);
   with_math(work, path, [&](const auto& math) {
     for (std::int64_t i = 0; i < block.rows; ++i) {
@@ -80,18 +97,83 @@ void run_linear(const Problem& problem, const Epilogue& epilogue, const Block& b
   });
 }
 
+Form form_of(const Problem& problem) { return problem.schedule.epilogue.value_or(Form::fma_alpha); }
+
+bool starts_from_c(const Problem& problem) {
+  return problem.epilogue.c && (form_of(problem) == Form::c_first || form_of(problem) == Form::both_first);
+}
+
+bool starts_from_bias(const Problem& problem) {
+  return problem.epilogue.bias &&
+         (form_of(problem) == Form::bias_first || form_of(problem) == Form::both_first);
+}
+
+// The epilogue without what the schedule has moved into the sum.
+Epilogue after_the_sum(const Problem& problem) {
+  Epilogue rest = problem.epilogue;
+  if (starts_from_c(problem)) rest.c.reset();
+  if (starts_from_bias(problem)) rest.bias.reset();
+  if (place_of_scales(problem) != Schedule::ScaleAt::end) rest.scale_a = rest.scale_b = std::nullopt;
+  return rest;
+}
+
 }  // namespace
 
+bool starts_from_addends(const Problem& problem) {
+  return starts_from_c(problem) || starts_from_bias(problem);
+}
+
+Schedule::ScaleAt place_of_scales(const Problem& problem) {
+  const bool scaled = problem.epilogue.scale_a || problem.epilogue.scale_b;
+  return scaled ? problem.schedule.scale_at.value_or(Schedule::ScaleAt::end) : Schedule::ScaleAt::end;
+}
+
+void require_epilogue_fits(const Problem& problem, bool promotes) {
+  const Epilogue& epilogue = problem.epilogue;
+  const bool at_promotion = place_of_scales(problem) == Schedule::ScaleAt::promotion;
+  if (at_promotion && !promotes) fail("--scale-at promotion needs a promotion; give --promote-every too");
+  if (at_promotion && problem.scales && !problem.scales->in_unit)
+    fail("each promotion already applies block scales; leave out --scale-at");
+  if (!starts_from_addends(problem)) return;
+  const std::string flag = to_flags({.epilogue = form_of(problem)});
+  if (problem.acc_init) fail("both {} and --acc-init start the accumulator; leave out one of them", flag);
+  if (epilogue.alpha.value_or(1) != 1 || ((epilogue.scale_a || epilogue.scale_b) && !at_promotion)) {
+    fail("with {}, alpha and the scales would multiply what starts the accumulator; choose another epilogue",
+         flag);
+  }
+  const bool scaled_promotion = at_promotion || (problem.scales && !problem.scales->in_unit);
+  if (!problem.instruction.accumulator().is_float() && !scaled_promotion)
+    fail("{} needs a float accumulator; start an integer one with --acc-init", flag);
+}
+
+void read_starting_addends(const Problem& problem, const Block& block, Path path, Codes& sums) {
+  const Epilogue& whole = problem.epilogue;
+  const Epilogue addends{.beta = whole.beta,
+                         .c = starts_from_c(problem) ? whole.c : std::nullopt,
+                         .bias = starts_from_bias(problem) ? whole.bias : std::nullopt};
+  std::ranges::fill(sums, from_double(-0.0, problem.work_format()).code);
+  run_linear(problem, addends, Form::fma_alpha, block, path, {}, sums);
+}
+
+void apply_scales_onto(const Problem& problem, const Block& block, Path path,
+                       std::span<const std::uint64_t> totals, Codes& sums) {
+  const bool fused = problem.schedule.promote_form != Schedule::PromoteForm::unfused;
+  run_linear(problem, {.scale_a = problem.epilogue.scale_a, .scale_b = problem.epilogue.scale_b},
+             fused ? Form::fma_alpha : Form::unfused, block, path, totals, sums);
+}
+
 void apply_linear(const Problem& problem, const Block& block, Path path, Codes& sums) {
-  if (!problem.epilogue.empty()) run_linear(problem, problem.epilogue, block, path, {}, sums);
+  if (!problem.epilogue.empty())
+    run_linear(problem, after_the_sum(problem), form_of(problem), block, path, {}, sums);
 }
 
 void apply_linear_onto(const Problem& problem, const Block& block, Path path,
                        std::span<const std::uint64_t> stored, Codes& sums) {
-  const Epilogue& whole = problem.epilogue;
-  const Epilogue factors{.scale_a = whole.scale_a, .scale_b = whole.scale_b, .alpha = whole.alpha};
+  const Epilogue rest = after_the_sum(problem);
+  const Epilogue factors{.scale_a = rest.scale_a, .scale_b = rest.scale_b, .alpha = rest.alpha};
   if (!factors.empty()) {
-    run_linear(problem, factors, block, path, stored, sums);
+    const Form form = form_of(problem) <= Form::unfused ? form_of(problem) : Form::fma_alpha;
+    run_linear(problem, factors, form, block, path, stored, sums);
   } else if (!stored.empty()) {
     add_codes(sums, stored, problem.work_format(), path);
   }

@@ -9,7 +9,23 @@
 
 namespace lastbit::internal {
 
-/// Scales, alpha, beta * C and the bias, on codes of the work format.
+/// Whether the schedule puts C or the bias into the accumulator, before the first term.
+[[nodiscard]] bool starts_from_addends(const Problem& problem);
+
+/// Where the epilogue's scales apply; at the end if it has none.
+[[nodiscard]] Schedule::ScaleAt place_of_scales(const Problem& problem);
+
+/// Throws InputError if the schedule moves a part of the epilogue to where it would change the function.
+void require_epilogue_fits(const Problem& problem, bool promotes);
+
+/// Fills `sums` with what starts the accumulator, as codes of the work format.
+void read_starting_addends(const Problem& problem, const Block& block, Path path, Codes& sums);
+
+/// Multiplies `sums` by the epilogue's scales and adds `totals`, if there are any, as a promotion does.
+void apply_scales_onto(const Problem& problem, const Block& block, Path path,
+                       std::span<const std::uint64_t> totals, Codes& sums);
+
+/// Scales, alpha, beta * C and the bias, on codes of the work format: those that the sum has not taken in.
 void apply_linear(const Problem& problem, const Block& block, Path path, Codes& sums);
 
 /// The same for a later slice of a serial merge: `stored` stands for C, with beta 1 and no bias. If it is

@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "kernel/epilogue.hpp"
 #include "support/fail.hpp"
 #include "support/integer.hpp"
 #include "support/text.hpp"
@@ -43,6 +44,7 @@ class Planner {
 
   [[nodiscard]] Plan plan() const {
     require_fit();
+    require_epilogue_fits(problem_, every_ > 0);
     Plan plan{.promotes = every_ > 0, .merge = schedule_.split_k_merge.value_or(Schedule::Merge::parallel)};
     for (const Stream& terms : deal()) {
       plan.slices.emplace_back();
@@ -106,7 +108,7 @@ class Planner {
     }
   }
 
-  // A butterfly pairs slices by their numbers, so it keeps the empty ones.
+  // A butterfly and a fold pair slices by their numbers, so they keep the empty ones.
   [[nodiscard]] std::vector<Stream> deal() const {
     const std::int64_t pieces = ceil_div(problem_.k, grain_);
     const std::int64_t share = is_round_robin() ? grain_ : ceil_div(pieces, slices_) * grain_;
@@ -114,7 +116,8 @@ class Planner {
     for (std::int64_t k = 0, turn = 0; k < problem_.k; k += share, ++turn) {
       append_terms(dealt[turn % slices_], std::array{Span{k, std::min(share, problem_.k - k)}});
     }
-    if (schedule_.split_k_merge != Schedule::Merge::butterfly)
+    if (schedule_.split_k_merge != Schedule::Merge::butterfly &&
+        schedule_.split_k_merge != Schedule::Merge::folded)
       std::erase_if(dealt, [](const Stream& s) { return s.empty(); });
     return dealt;
   }
@@ -173,8 +176,10 @@ class Planner {
 
   void choose_formats(Plan& plan) const {
     const Format& accumulator = problem_.instruction.accumulator();
-    const bool integer = !accumulator.is_float() && !promotes_scales();
-    const bool one_chain = !plan.promotes && warps_ == 1 && slices_ == 1 && !schedule_.split_k_format;
+    const bool scales_parts = promotes_scales() || place_of_scales(problem_) != Schedule::ScaleAt::end;
+    const bool integer = !accumulator.is_float() && !scales_parts;
+    const bool one_chain =
+        !plan.promotes && warps_ == 1 && slices_ == 1 && !schedule_.split_k_format && !scales_parts;
     plan.sum_format = integer || one_chain ? accumulator : problem_.work_format();
     const Format partial = schedule_.split_k_format.value_or(plan.sum_format);
     if (partial == plan.sum_format) return;

@@ -15,13 +15,13 @@ using Merge = Schedule::Merge;
 
 class BlockSolver {
  public:
-  BlockSolver(const Problem& problem, const Plan& plan, Path path, const Tensor* toward)
+  BlockSolver(const Problem& problem, const Plan& plan, const Execution& execution, const Tensor* toward)
       : problem_(problem),
         plan_(plan),
-        path_(path),
+        path_(execution.path),
         toward_(toward),
-        summer_(problem, plan, path),
-        output_(problem, problem.epilogue.empty() ? plan.sum_format : problem.work_format(), path) {}
+        summer_(problem, plan, path_, execution.chains),
+        output_(problem, problem.epilogue.empty() ? plan.sum_format : problem.work_format(), path_) {}
 
   void solve(const Block& block, const BlockView& view, std::byte* data) {
     // Integers add up alike in every order.
@@ -31,7 +31,11 @@ class BlockSolver {
     } else if (in_memory && plan_.merge == Merge::atomic) {
       merge_atomically(block);
     } else {
-      merge_partial_sums(block);
+      if (plan_.merge == Merge::folded) {
+        merge_folded(block);
+      } else {
+        merge_partial_sums(block);
+      }
       if (!problem_.epilogue.empty()) convert_codes(totals_, plan_.sum_format, problem_.work_format());
       apply_linear(problem_, block, path_, totals_);
     }
@@ -65,6 +69,26 @@ class BlockSolver {
       for (; held > keep; --held) add_codes(parts_[held - 2], parts_[held - 1], plan_.sum_format, path_);
     }
     totals_.swap(parts_[0]);
+  }
+
+  // The last slice starts the total. The others join it in pairs that lie half the slices apart.
+  void merge_folded(const Block& block) {
+    const auto sum_slice = [&](std::size_t slice, Codes& sums) {
+      summer_.sum(block, slice, sums);
+      round_partials(sums);
+    };
+    const std::size_t last = plan_.slices.size() - 1;
+    const std::size_t half = (last + 2) / 2;
+    parts_.resize(2);
+    sum_slice(last, totals_);
+    for (std::size_t slice = 0; slice < std::min(half, last); ++slice) {
+      sum_slice(slice, parts_[0]);
+      if (slice + half < last) {
+        sum_slice(slice + half, parts_[1]);
+        add_codes(parts_[0], parts_[1], plan_.sum_format, path_);
+      }
+      add_codes(totals_, parts_[0], plan_.sum_format, path_);
+    }
   }
 
   void merge_serially(const Block& block) {
@@ -167,8 +191,7 @@ void solve_blocks(const Problem& problem, const Execution& execution, Tensor& d,
   std::byte* data = d.mutable_data();
 
   const auto make_task = [&]() -> Task {
-    return [&, solver =
-                   std::make_shared<BlockSolver>(problem, plan, execution.path, toward)](std::int64_t index) {
+    return [&, solver = std::make_shared<BlockSolver>(problem, plan, execution, toward)](std::int64_t index) {
       const Block block = grid[index];
       solver->solve(block, by_elements ? BlockView(block, d) : BlockView(problem, block, d), data);
     };

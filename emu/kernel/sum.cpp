@@ -1,6 +1,8 @@
 #include "kernel/sum.hpp"
 
 #include "kernel/block_view.hpp"
+#include "kernel/chain_cache.hpp"
+#include "kernel/epilogue.hpp"
 #include "kernel/math.hpp"
 #include "support/interrupt.hpp"
 
@@ -26,13 +28,16 @@ std::vector<float> scale_values(const Matrix& scales) {
 
 }  // namespace
 
-SliceSummer::SliceSummer(const Problem& problem, const Plan& plan, Path path)
+SliceSummer::SliceSummer(const Problem& problem, const Plan& plan, Path path, ChainCache* chains)
     : problem_(problem),
       plan_(plan),
       path_(path),
+      chains_(chains != nullptr && chains->serves(problem) ? chains : nullptr),
       feed_(problem),
       reduce_((path == Path::tuned ? tuned_reducer : plain_reducer)(problem.instruction)) {
-  if (path == Path::tuned && plan.promotes && problem.schedule.tf32 != Schedule::Tf32::split) {
+  const bool scales_each = place_of_scales(problem) == Schedule::ScaleAt::promotion;
+  if (path == Path::tuned && plan.promotes && !scales_each &&
+      problem.schedule.tf32 != Schedule::Tf32::split) {
     promoter_ = tuned_promoter(problem.instruction);
   }
 }
@@ -44,12 +49,18 @@ void SliceSummer::sum(const Block& block, std::size_t slice, Codes& sums) {
     sum_stripe(block, stripe, false, stripe_sums_);
     add_codes(sums, stripe_sums_, plan_.sum_format, path_);
   }
+  if (place_of_scales(problem_) == Schedule::ScaleAt::slice)
+    apply_scales_onto(problem_, block, path_, {}, sums);
 }
 
 void SliceSummer::sum_stripe(const Block& block, const Plan::Stripe& stripe, bool first, Codes& sums) {
   sums.assign(block.rows * block.columns, 0);
   const bool has_init = first && problem_.acc_init;
   if (has_init) BlockView(problem_, block, *problem_.acc_init).read(sums);
+  if (first && starts_from_addends(problem_)) {
+    read_starting_addends(problem_, block, path_, sums);
+    if (!plan_.promotes) convert_codes(sums, problem_.work_format(), problem_.instruction.accumulator());
+  }
   if (!plan_.promotes && !stripe.empty()) run_stream(block, stripe[0], sums);
   if (!plan_.promotes || has_init) convert_codes(sums, problem_.instruction.accumulator(), plan_.sum_format);
   for (std::size_t done = 0; plan_.promotes && done < stripe.size();) {
@@ -60,6 +71,11 @@ void SliceSummer::sum_stripe(const Block& block, const Plan::Stripe& stripe, boo
 }
 
 void SliceSummer::run_stream(const Block& block, const Stream& chain, Codes& accumulators) {
+  if (chains_ != nullptr) {
+    Interruptible::poll();
+    accumulators[0] = chains_->sum(problem_, chain, accumulators[0]);
+    return;
+  }
   const std::int64_t depth = feed_.depth(chain);
   for (StreamCursor cursor(chain); !cursor.done();) {
     Interruptible::poll();
@@ -75,6 +91,11 @@ void SliceSummer::promote(const Block& block, const Stream& chain, Codes& totals
   chain_sums_.assign(totals.size(), 0);
   run_stream(block, chain, chain_sums_);
   convert_codes(chain_sums_, problem_.instruction.accumulator(), plan_.sum_format);
+  if (place_of_scales(problem_) == Schedule::ScaleAt::promotion) {
+    apply_scales_onto(problem_, block, path_, totals, chain_sums_);
+    totals.swap(chain_sums_);
+    return;
+  }
   if (!problem_.scales || problem_.scales->in_unit) {
     add_codes(totals, chain_sums_, plan_.sum_format, path_);
     return;

@@ -14,9 +14,9 @@ using Codes = std::vector<std::uint64_t>;
 /// Owns scratch memory, so each thread makes its own.
 class SliceSummer {
  public:
-  SliceSummer(const Problem& problem, const Plan& plan, Path path);
+  SliceSummer(const Problem& problem, const Plan& plan, Path path, ChainCache* chains = nullptr);
 
-  /// `sums` become codes of the plan's sum format. The first slice starts from the problem's `acc_init`.
+  /// `sums` become codes of the plan's sum format. The first slice takes the accumulator's first value.
   void sum(const Block& block, std::size_t slice, Codes& sums);
 
  private:
@@ -30,6 +30,7 @@ class SliceSummer {
   const Problem& problem_;
   const Plan& plan_;
   Path path_;
+  ChainCache* chains_;
   Feed feed_;
   Reducer reduce_;
   Promoter promoter_;

@@ -84,7 +84,9 @@ void ProductArguments::declare_options(const Command& command) {
   command.option("--acc-format", "FORMAT", "Default: f32, or f64 or s32 as the inputs need", acc_format);
   command.option("--out-format", "FORMAT", "Default: the accumulator's", out_format);
   command.option("--out-round", "MODE", "Of the output cast: rne, rna, rnz, rz, ru, rd, odd", out_round);
-  command.option("--out-overflow", "POLICY", "Of the output cast: nonfinite or saturate", out_overflow);
+  command.option("--out-overflow", "POLICY",
+                 "Of the output cast: nonfinite (the default) or saturate. Unstated, a check tries both",
+                 out_overflow);
   command.option("--window", "RANGES",
                  "Only this part of the result, a range for each axis: 0:64,128:", window);
   run.declare(command);
@@ -117,21 +119,23 @@ void ProductArguments::declare_options(const Command& command) {
 
 ProductArguments::Loaded ProductArguments::load() const {
   // Names first: a mistake in one should not wait for a large file.
-  GemmOptions options{.arch = internal::lowercase(arch) == "auto" ? "auto" : parse_arch(arch),
-                      .instruction = instruction,
-                      .acc_format = internal::stated_accumulator(instruction, optional_format(acc_format)),
-                      .out_format = optional_format(out_format),
-                      .out_round = parse_rounding(out_round),
-                      .out_overflow = parse_overflow(out_overflow),
-                      .transpose_a = transpose_a,
-                      .transpose_b = transpose_b,
-                      .kernel = kernel,
-                      .alpha = parse_factor(alpha, "--alpha"),
-                      .beta = parse_factor(beta, "--beta"),
-                      .relu = relu,
-                      .out_scale = parse_factor(out_scale, "--out-scale"),
-                      .threads = run.thread_count(),
-                      .path = run.chosen_path()};
+  GemmOptions options{
+      .arch = internal::lowercase(arch) == "auto" ? "auto" : parse_arch(arch),
+      .instruction = instruction,
+      .acc_format = internal::stated_accumulator(instruction, optional_format(acc_format)),
+      .out_format = optional_format(out_format),
+      .out_round = parse_rounding(out_round),
+      .out_overflow = out_overflow.empty() ? Overflow::nonfinite : parse_overflow(out_overflow),
+      .transpose_a = transpose_a,
+      .transpose_b = transpose_b,
+      .kernel = kernel,
+      .alpha = parse_factor(alpha, "--alpha"),
+      .beta = parse_factor(beta, "--beta"),
+      .relu = relu,
+      .out_scale = parse_factor(out_scale, "--out-scale"),
+      .threads = run.thread_count(),
+      .path = run.chosen_path(),
+      .out_overflow_stated = !out_overflow.empty()};
   for (const auto& [name, value] : schedule) {
     if (value) options.schedule.set(name, *value);
   }

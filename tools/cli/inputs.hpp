@@ -52,7 +52,7 @@ struct ProductArguments {
   Text acc_format{};
   Text out_format{};
   std::string out_round = "rne";
-  std::string out_overflow = "nonfinite";
+  std::string out_overflow;
   bool transpose_a = false;
   bool transpose_b = false;
   Text transpose_scales{};

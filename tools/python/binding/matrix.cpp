@@ -58,6 +58,7 @@ GemmOptions read_gemm_options(Keywords& keywords) {
   keywords.read("out_format", options.out_format);
   keywords.read("out_round", options.out_round, parse_rounding);
   keywords.read("out_overflow", options.out_overflow, parse_overflow);
+  options.out_overflow_stated = keywords.find("out_overflow").is_valid();
   keywords.read("acc_init", options.acc_init);
   keywords.read("kernel", options.kernel);
   options.scale_a = read_scale(keywords, "scale_a");

@@ -1,0 +1,82 @@
+#include "kernel/chain_cache.hpp"
+
+#include <boost/container_hash/hash.hpp>
+
+#include "kernel/feed.hpp"
+
+namespace lastbit::internal {
+namespace {
+
+constexpr Block cached_element{.rows = 1, .columns = 1};
+
+bool is_same_operand(const Operand& one, const Operand& other) {
+  return one.is_matrix && one.tensor.data() == other.tensor.data() && one.format() == other.format();
+}
+
+std::uint64_t conversion_of(const Schedule& schedule) {
+  return static_cast<std::uint64_t>(schedule.tf32.value_or(Schedule::Tf32::truncate)) * 2 +
+         (schedule.widen ? 1 : 0);
+}
+
+std::vector<Number> numbers_in(const Matrix& line) {
+  std::vector<Number> numbers(line.columns);
+  line.read_row(0, std::span(numbers), [&](std::uint64_t code) { return decode(code, line.format); });
+  return numbers;
+}
+
+}  // namespace
+
+std::size_t ChainCache::KeyHash::operator()(const Key& key) const {
+  return boost::hash_range(key.begin(), key.end());
+}
+
+bool ChainCache::serves(const Problem& problem) const {
+  const bool same_scales =
+      !problem.instruction.is_scaled() || (is_same_operand(problem.scales->a, element_.scales->a) &&
+                                           is_same_operand(problem.scales->b, element_.scales->b));
+  return problem.k == element_.k && is_same_operand(problem.a, element_.a) &&
+         is_same_operand(problem.b, element_.b) && same_scales;
+}
+
+std::uint64_t ChainCache::sum(const Problem& problem, const Stream& chain, std::uint64_t start) {
+  key_.assign({reinterpret_cast<std::uintptr_t>(problem.instruction.unit),
+               static_cast<std::uint64_t>(problem.instruction.k), conversion_of(problem.schedule), start});
+  for (const Span& span : chain)
+    key_.insert(key_.end(), {static_cast<std::uint64_t>(span.first), static_cast<std::uint64_t>(span.count)});
+  const auto known = sums_.find(key_);
+  if (known != sums_.end()) return known->second;
+  return sums_[key_] = compute(problem, chain, start);
+}
+
+std::uint64_t ChainCache::compute(const Problem& problem, const Stream& chain, std::uint64_t start) {
+  // 3xTF32 and block scales give the unit more than one number for each k.
+  if (problem.instruction.is_scaled() || problem.schedule.tf32 >= Schedule::Tf32::split) {
+    plain_reducer(problem.instruction)(Feed(problem).read(cached_element, chain), {&start, 1});
+    return start;
+  }
+  Line& line = decoded_[conversion_of(problem.schedule)];
+  if (line.a.empty()) {
+    Feed feed(problem);
+    const Chain all = feed.read(cached_element, std::array{Span{0, problem.k}});
+    line = {numbers_in(all.a), numbers_in(all.b.transposed())};
+  }
+  if (chain.size() == 1 && chain[0].first >= 0) {
+    const auto [first, count] = chain[0];
+    return run_chain(problem.instruction, std::span(line.a).subspan(first, count),
+                     std::span(line.b).subspan(first, count), start);
+  }
+  for (const auto side : {&Line::a, &Line::b}) {
+    std::vector<Number>& terms = gathered_.*side;
+    terms.clear();
+    for (const Span& span : chain) {
+      if (span.first < 0) {
+        terms.resize(terms.size() + span.count);
+      } else {
+        terms.insert(terms.end(), (line.*side).begin() + span.first, (line.*side).begin() + span.end());
+      }
+    }
+  }
+  return run_chain(problem.instruction, gathered_.a, gathered_.b, start);
+}
+
+}  // namespace lastbit::internal

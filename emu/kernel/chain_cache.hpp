@@ -1,0 +1,43 @@
+// Most schedules share their chains, so a search sums each chain of an element once.
+#pragma once
+
+#include <map>
+#include <unordered_map>
+
+#include "kernel/plan.hpp"
+#include "unit/dot.hpp"
+
+namespace lastbit::internal {
+
+/// For one thread.
+class ChainCache {
+ public:
+  /// `element` is a dense_copy() of one element.
+  explicit ChainCache(const Problem& element) : element_(element) {}
+
+  /// Whether the problem still has the element's operands, whatever its unit, schedule and epilogue.
+  [[nodiscard]] bool serves(const Problem& problem) const;
+
+  /// The accumulator after the chain, on the plain path.
+  [[nodiscard]] std::uint64_t sum(const Problem& problem, const Stream& chain, std::uint64_t start);
+
+ private:
+  using Key = std::vector<std::uint64_t>;
+  struct KeyHash {
+    std::size_t operator()(const Key& key) const;
+  };
+  struct Line {
+    std::vector<Number> a{};
+    std::vector<Number> b{};
+  };
+
+  [[nodiscard]] std::uint64_t compute(const Problem& problem, const Stream& chain, std::uint64_t start);
+
+  Problem element_;
+  Key key_;
+  std::unordered_map<Key, std::uint64_t, KeyHash> sums_;
+  std::map<std::uint64_t, Line> decoded_;  // For each conversion of the operands.
+  Line gathered_;
+};
+
+}  // namespace lastbit::internal
