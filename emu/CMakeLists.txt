@@ -120,11 +120,11 @@ add_library(lastbit STATIC
   diagnose/disagreement.cpp
   diagnose/elementwise.cpp
   diagnose/operands.cpp
-  diagnose/panel.cpp
+  diagnose/legal_orders.cpp
   diagnose/region.cpp
   diagnose/rounding.cpp
   diagnose/scales.cpp
-  diagnose/scene.cpp
+  diagnose/patch.cpp
   diagnose/search.cpp
   diagnose/terms.cpp
   diagnose/words.cpp

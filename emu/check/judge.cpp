@@ -30,7 +30,7 @@ std::int64_t run_trials(const Problem& problem, std::vector<Suspect>& suspects, 
   return std::ranges::count_if(suspects, [](const Suspect& suspect) { return !suspect.finding.possible; });
 }
 
-void keep_suspects(Report& report, const Screening& screening, const Tensor& got, const Tensor& golden) {
+void keep_suspects(Report& report, const BoundResult& screening, const Tensor& got, const Tensor& golden) {
   report.details.suspect_limit = screening.suspect_limit;
   for (const Suspect& suspect : screening.suspects) {
     Report::Element element = element_at(got, golden, suspect.index);
@@ -44,7 +44,7 @@ void keep_suspects(Report& report, const Screening& screening, const Tensor& got
 
 void judge_mismatches(Report& report, const Problem& problem, const Tensor& got, const Tensor& golden,
                       const Execution& execution, const CheckOptions& check) {
-  Screening screening = screen(problem, got, golden, execution);
+  BoundResult screening = screen(problem, got, golden, execution);
   Report::Bounds bounds{.beyond_proven = screening.impossible};
   if (screening.impossible == 0 && !check.proven_only) {
     bounds.tried = std::ssize(screening.suspects);
@@ -82,27 +82,27 @@ Report::Schedule schedule_of(const Problem& problem) {
 }
 
 // The problem to judge by and its output: as stated, or with the schedule or the unit that fits.
-diagnose::Recovery model_for(diagnose::Inquiry inquiry, const CheckOptions& check) {
-  const Problem& problem = inquiry.problem;
+diagnose::Recovery model_for(diagnose::CheckRequest request, const CheckOptions& check) {
+  const Problem& problem = request.problem;
   const bool order_matters = problem.instruction.accumulator().is_float() || problem.scales;
-  inquiry.schedule_stated = inquiry.schedule_stated || !check.search || !order_matters;
-  if (!inquiry.schedule_stated || inquiry.any_arch) return diagnose::recover(inquiry);
-  return {.problem = problem, .golden = solve_toward(problem, inquiry.execution, inquiry.got)};
+  request.schedule_stated = request.schedule_stated || !check.search || !order_matters;
+  if (!request.schedule_stated || request.any_arch) return diagnose::recover(request);
+  return {.problem = problem, .golden = solve_toward(problem, request.execution, request.got)};
 }
 
-void judge_with_causes(Report& report, const diagnose::Inquiry& inquiry, const Tensor& golden,
+void judge_with_causes(Report& report, const diagnose::CheckRequest& request, const Tensor& golden,
                        const CheckOptions& check) {
   const auto breaks_bounds = [&] {
     if (!report.bounds)
-      judge_mismatches(report, inquiry.problem, inquiry.got, golden, inquiry.execution, check);
+      judge_mismatches(report, request.problem, request.got, golden, request.execution, check);
     return report.verdict == Verdict::wrong;
   };
   const diagnose::Diagnosis diagnosis =
-      check.diagnose ? diagnose::find_causes(inquiry, golden, breaks_bounds) : diagnose::Diagnosis{};
+      check.diagnose ? diagnose::find_causes(request, golden, breaks_bounds) : diagnose::Diagnosis{};
   report.causes = diagnosis.causes;
   const bool convicted = diagnosis.convicts && !check.proven_only;
   // The bounds cost more than the product itself, and could not overturn a conviction.
-  const bool skips_bounds = convicted && diagnose::spare_runs(inquiry.problem) == 1;
+  const bool skips_bounds = convicted && diagnose::spare_runs(request.problem) == 1;
   if (!skips_bounds && breaks_bounds()) {
     if (check.diagnose && report.causes.empty()) report.reason += ", and no known fault explains it";
   } else if (convicted) {
@@ -113,10 +113,10 @@ void judge_with_causes(Report& report, const diagnose::Inquiry& inquiry, const T
 
 }  // namespace
 
-Report judge(diagnose::Inquiry inquiry, const CheckOptions& check) {
-  diagnose::Recovery model = model_for(inquiry, check);
-  const Problem& problem = inquiry.problem = model.problem;
-  const Tensor& got = inquiry.got;
+Report judge(diagnose::CheckRequest request, const CheckOptions& check) {
+  diagnose::Recovery model = model_for(request, check);
+  const Problem& problem = request.problem = model.problem;
+  const Tensor& got = request.got;
   Tensor& golden = model.golden;
   if (!problem.instruction.nan_is_known()) adopt_nans(golden, got);
 
@@ -128,9 +128,9 @@ Report judge(diagnose::Inquiry inquiry, const CheckOptions& check) {
   if (model.found) report.schedule->flags = model.flags;
   report.schedule->alike = model.alike;
   report.warnings = model.warnings;
-  measure_accuracy(report, problem, got, golden, inquiry.execution.threads);
+  measure_accuracy(report, problem, got, golden, request.execution.threads);
   if (report.mismatches > 0) {
-    judge_with_causes(report, inquiry, golden, check);
+    judge_with_causes(report, request, golden, check);
   } else {
     report.verdict = Verdict::exact;
     report.reason = problem.schedule.split_k_merge == Schedule::Merge::atomic
@@ -139,7 +139,7 @@ Report judge(diagnose::Inquiry inquiry, const CheckOptions& check) {
     if (model.found) report.reason += ", under " + model.flags;
   }
   if (check.diagnose && report.verdict != Verdict::wrong) {
-    for (const std::string& warning : diagnose::blind_spots(inquiry, golden))
+    for (const std::string& warning : diagnose::blind_spots(request, golden))
       report.warnings.push_back(warning);
   }
   describe_elements(report, problem);

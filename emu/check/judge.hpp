@@ -1,12 +1,12 @@
 #pragma once
 
-#include "diagnose/inquiry.hpp"
+#include "diagnose/request.hpp"
 #include "lastbit/check.hpp"
 
 namespace lastbit::internal {
 
-/// Judges the inquiry's output, which has at least one element.
+/// Judges the request's output, which has at least one element.
 /// The indices in the report are those of the whole result.
-[[nodiscard]] Report judge(diagnose::Inquiry inquiry, const CheckOptions& check);
+[[nodiscard]] Report judge(diagnose::CheckRequest request, const CheckOptions& check);
 
 }  // namespace lastbit::internal

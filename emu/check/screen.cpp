@@ -14,7 +14,7 @@
 namespace lastbit::internal {
 namespace {
 
-struct BlockScreening {
+struct BlockResult {
   std::int64_t impossible = 0;
   Best<Suspect> suspects;
 
@@ -44,7 +44,7 @@ Reference reference_of(const Problem& problem, const Block& block, double subnor
 }
 
 void screen_block(const Problem& problem, const Block& block, const Matrix& got, const Matrix& golden,
-                  BlockScreening& result) {
+                  BlockResult& result) {
   const ProvenBound bound(problem);
   const BlockAffine affines(problem, block);
   const bool has_epilogue = !problem.epilogue.empty();
@@ -87,17 +87,17 @@ void screen_block(const Problem& problem, const Block& block, const Matrix& got,
 
 }  // namespace
 
-Screening screen(const Problem& problem, const Tensor& got, const Tensor& golden,
-                 const Execution& execution) {
+BoundResult screen(const Problem& problem, const Tensor& got, const Tensor& golden,
+                   const Execution& execution) {
   // Each suspect is later summed many times on the plain path.
   const auto limit = static_cast<std::size_t>(std::clamp<std::int64_t>((1 << 19) / (problem.k + 1), 4, 64));
   const BlockGrid grid{
       .batch = problem.batch, .m = problem.m, .n = problem.n, .block_rows = 512, .block_columns = 256};
-  BlockScreening total{.suspects = Best<Suspect>(limit)};
+  BlockResult total{.suspects = Best<Suspect>(limit)};
   std::mutex mutex;
   const Task task = [&](std::int64_t index) {
     const Block block = grid[index];
-    BlockScreening part{.suspects = Best<Suspect>(limit)};
+    BlockResult part{.suspects = Best<Suspect>(limit)};
     screen_block(problem, block, Matrix::of(got, block.batch), Matrix::of(golden, block.batch), part);
     const std::scoped_lock lock(mutex);
     total.impossible += part.impossible;

@@ -15,7 +15,7 @@ struct Suspect {
   [[nodiscard]] auto rank() const { return std::tuple(!finding.possible, relative_error, -index); }
 };
 
-struct Screening {
+struct BoundResult {
   std::int64_t impossible = 0;
   std::int64_t suspect_limit = 0;
   std::vector<Suspect> suspects{};  ///< The furthest from the truth come first.
@@ -23,7 +23,7 @@ struct Screening {
 
 /// Holds every element that differs from the golden output against the proven bound. Both are
 /// [batch,M,N].
-[[nodiscard]] Screening screen(const Problem& problem, const Tensor& got, const Tensor& golden,
-                               const Execution& execution);
+[[nodiscard]] BoundResult screen(const Problem& problem, const Tensor& got, const Tensor& golden,
+                                 const Execution& execution);
 
 }  // namespace lastbit::internal

@@ -9,8 +9,8 @@
 namespace lastbit::internal::diagnose {
 namespace {
 
-void last_term_missing(const Inquiry& inquiry, const Scene& /*scene*/, Faults& faults) {
-  const std::int64_t k = inquiry.problem.k;
+void last_term_missing(const CheckRequest& request, const OutputPatch& /*patch*/, Faults& faults) {
+  const std::int64_t k = request.problem.k;
   if (k > 0) faults.push_back({.message = "the sum lacks its last term", .variant = without_terms(k - 1, k)});
 }
 
@@ -23,11 +23,11 @@ struct Probe {
 
 }  // namespace
 
-std::vector<std::string> blind_spots(const Inquiry& inquiry, const Tensor& golden) {
-  const Problem& problem = inquiry.problem;
-  Inquiry faultless = inquiry;
+std::vector<std::string> blind_spots(const CheckRequest& request, const Tensor& golden) {
+  const Problem& problem = request.problem;
+  CheckRequest faultless = request;
   faultless.got = golden;
-  const Scene scene(problem, golden, select_around(problem, {}), inquiry.execution);
+  const OutputPatch patch(problem, golden, select_around(problem, {}), request.execution);
   const auto lacks_subnormals = [](const Problem& one) {
     return count_subnormals(one.a.tensor) == 0 && count_subnormals(one.b.tensor) == 0;
   };
@@ -36,7 +36,7 @@ std::vector<std::string> blind_spots(const Inquiry& inquiry, const Tensor& golde
                           4 * problem.batch * (problem.m + problem.n) * problem.k;
   const bool may_flush = problem.a.format().is_float() && !losses_of(problem.instruction).flushes_subnormals;
   const bool no_subnormals =
-      may_flush && lacks_subnormals(scene.problem()) && (!reads_most || lacks_subnormals(problem));
+      may_flush && lacks_subnormals(patch.problem()) && (!reads_most || lacks_subnormals(problem));
   const bool narrows = problem.out_format.fraction_bits < problem.instruction.accumulator().fraction_bits;
 
   std::vector<std::string> warnings;
@@ -47,8 +47,8 @@ std::vector<std::string> blind_spots(const Inquiry& inquiry, const Tensor& golde
   }
   if (!may_flush && reads_most) {
     Faults flushes;
-    flushed_subnormals(faultless, scene, flushes);
-    if (!flushes.empty() && scene.is_given_by(flushes[0].variant)) {
+    flushed_subnormals(faultless, patch, flushes);
+    if (!flushes.empty() && patch.is_given_by(flushes[0].variant)) {
       warnings.push_back(
           fmt::format("{} itself flushes: {} in the golden output too; scale the inputs up to keep them",
                       problem.instruction.unit->info.name, flushes[0].message));
@@ -61,17 +61,17 @@ std::vector<std::string> blind_spots(const Inquiry& inquiry, const Tensor& golde
                  "add larger inputs"},
            Probe{narrow_accumulator, true, "use inputs with more significant bits, or a wider output"},
            Probe{last_term_missing, true, "make that term larger, or the output wider"},
-           Probe{transposed, !inquiry.conv, "use inputs that are not symmetric", 4},
+           Probe{transposed, !request.conv, "use inputs that are not symmetric", 4},
            Probe{swapped_scales, true, "use scales that differ"},
        }) {
     if (!probe.applies) continue;
     Faults faults;
-    probe.hypothesis(faultless, scene, faults);
+    probe.hypothesis(faultless, patch, faults);
     for (const Fault& fault : std::span(faults).first(std::min(probe.tried, faults.size()))) {
-      if (!scene.is_given_by(fault.variant)) continue;
+      if (!patch.is_given_by(fault.variant)) continue;
       warnings.push_back(fmt::format(
           "{} does not change if {}; {}",
-          scene.is_whole() ? "the output" : "a sample of " + counted(scene.got().size(), "element"),
+          patch.is_whole() ? "the output" : "a sample of " + counted(patch.got().size(), "element"),
           fault.message, probe.advice));
       break;
     }

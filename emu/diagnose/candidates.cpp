@@ -139,10 +139,10 @@ Orders styles_of(const Problem& dense) {
   return styles;
 }
 
-std::vector<TermOrder> term_orders_of(const Inquiry& inquiry) {
+std::vector<TermOrder> term_orders_of(const CheckRequest& request) {
   std::vector<TermOrder> orders;
-  if (!inquiry.conv || inquiry.conv->convolution.k_order) return orders;
-  ConvInputs inputs = *inquiry.conv;
+  if (!request.conv || request.conv->convolution.k_order) return orders;
+  ConvInputs inputs = *request.conv;
   if (inputs.convolution.direction == Convolution::Direction::wgrad) return orders;
   const auto add = [&](Convolution::Order order, std::string flags) {
     inputs.convolution.k_order = order;
@@ -260,19 +260,19 @@ std::string joined_flags(std::vector<std::string> flags) {
   return join(flags, " ");
 }
 
-Candidates::Candidates(const Inquiry& inquiry, const Scene& scene)
-    : any_arch_(inquiry.any_arch),
-      families_(families_of(inquiry.problem, any_arch_ ? "" : inquiry.problem.instruction.unit->info.arch)),
-      term_orders_(term_orders_of(inquiry)) {
-  const Problem& problem = inquiry.problem;
-  if (inquiry.instruction_stated) {
+Candidates::Candidates(const CheckRequest& request, const OutputPatch& patch)
+    : any_arch_(request.any_arch),
+      families_(families_of(request.problem, any_arch_ ? "" : request.problem.instruction.unit->info.arch)),
+      term_orders_(term_orders_of(request)) {
+  const Problem& problem = request.problem;
+  if (request.instruction_stated) {
     const auto is_other = [&](const Instruction& one) {
       return !any_arch_ || one.unit->info.instruction != problem.instruction.unit->info.instruction;
     };
     for (Family& family : std::span(families_).subspan(any_arch_ ? 0 : 1)) std::erase_if(family, is_other);
     std::erase_if(families_, [](const Family& family) { return family.empty(); });
   }
-  if (inquiry.schedule_stated) {
+  if (request.schedule_stated) {
     term_orders_.clear();
     for (std::size_t family = 0; family < families_.size(); ++family)
       all_.push_back({family, problem.schedule});
@@ -281,7 +281,7 @@ Candidates::Candidates(const Inquiry& inquiry, const Scene& scene)
   }
   // Each costs at least one element on the plain path.
   const std::int64_t limit = std::max<std::int64_t>(64, (1 << 25) / (problem.k + 256));
-  const Orders styles = styles_of(scene.problem());
+  const Orders styles = styles_of(patch.problem());
   add(common_orders(problem), styles, families_.size(), limit);
   common_ = all_.size();
   add(rare_orders(problem), styles, any_arch_ ? families_.size() : 1, limit);

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "diagnose/inquiry.hpp"
-#include "diagnose/scene.hpp"
+#include "diagnose/patch.hpp"
+#include "diagnose/request.hpp"
 
 namespace lastbit::internal::diagnose {
 
@@ -43,7 +43,7 @@ struct Candidate {
 /// All that a search goes through.
 class Candidates {
  public:
-  Candidates(const Inquiry& inquiry, const Scene& scene);
+  Candidates(const CheckRequest& request, const OutputPatch& patch);
 
   /// The commonest first. A very long sum gets fewer, so that the search costs about the same.
   [[nodiscard]] const std::vector<Candidate>& all() const { return all_; }

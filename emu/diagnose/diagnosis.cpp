@@ -4,7 +4,7 @@
 
 #include "diagnose/candidates.hpp"
 #include "diagnose/fault.hpp"
-#include "diagnose/panel.hpp"
+#include "diagnose/legal_orders.hpp"
 #include "diagnose/region.hpp"
 #include "diagnose/words.hpp"
 
@@ -24,23 +24,23 @@ constexpr double telling_surprise = 3;
 // Fewer elements than this can be fitted by nearly anything, unless every bit must agree.
 constexpr std::int64_t fewest_to_fit = 16;
 
-// Every hypothesis, put to one scene.
+// Every hypothesis, put to one patch.
 class Examination {
  public:
-  Examination(const Inquiry& inquiry, Scene scene)
-      : inquiry_(inquiry), scene_(std::move(scene)), panel_(scene_) {
-    for (Hypothesis* const hypothesis : hypotheses) hypothesis(inquiry, scene_, faults_);
+  Examination(const CheckRequest& request, OutputPatch patch)
+      : request_(request), patch_(std::move(patch)), panel_(patch_) {
+    for (Hypothesis* const hypothesis : hypotheses) hypothesis(request, patch_, faults_);
   }
 
-  [[nodiscard]] const Scene& scene() const { return scene_; }
-  [[nodiscard]] const Panel& panel() const { return panel_; }
+  [[nodiscard]] const OutputPatch& patch() const { return patch_; }
+  [[nodiscard]] const LegalOrders& panel() const { return panel_; }
 
-  // One fault of each id that gives the scene and that `holds` accepts.
+  // One fault of each id that gives the patch and that `holds` accepts.
   [[nodiscard]] Faults exact_fits(const std::function<bool(const Fault&)>& holds) const {
     constexpr std::size_t most_causes = 3;
     Faults fits;
     for (const Fault& fault : faults_) {
-      if (std::ranges::count(fits, fault.id, &Fault::id) > 0 || !scene_.is_given_by(fault.variant) ||
+      if (std::ranges::count(fits, fault.id, &Fault::id) > 0 || !patch_.is_given_by(fault.variant) ||
           !holds(fault))
         continue;
       fits.push_back(fault);
@@ -52,16 +52,16 @@ class Examination {
   // A fault on top of a schedule that nobody stated.
   [[nodiscard]] Faults fits_with_schedule(const std::function<bool(const Fault&)>& holds) {
     constexpr std::size_t most_searched = 3;
-    if (inquiry_.schedule_stated && !inquiry_.any_arch) return {};
-    candidates_.emplace(inquiry_, scene_);
-    const double before = misfit_of(scene_.got(), scene_.golden()).mean;
-    for (std::size_t rank = 0; const auto& [misfit, fault] : ranked()) {
-      const bool promising = rank++ < most_searched && misfit < 0.9 * before;
+    if (request_.schedule_stated && !request_.any_arch) return {};
+    candidates_.emplace(request_, patch_);
+    const double before = distance_of(patch_.got(), patch_.golden()).mean;
+    for (std::size_t rank = 0; const auto& [distance, fault] : ranked()) {
+      const bool promising = rank++ < most_searched && distance < 0.9 * before;
       if (!promising && fault->kind != Fault::Kind::subtle) continue;
       for (const Candidate& candidate : promising&& rank == 1 ? candidates_->all() : candidates_->common()) {
         if (candidate.term_order && fault->variant.reindex) continue;
         Fault both{.variant = followed_by(candidates_->variant(candidate), fault->variant)};
-        if (!scene_.is_given_by(both.variant)) continue;
+        if (!patch_.is_given_by(both.variant)) continue;
         const std::string flags = candidates_->flags(candidate).front();
         if (flags.empty()) break;  // The fault alone, which has failed elsewhere in the output.
         both.id = fault->id;
@@ -75,16 +75,16 @@ class Examination {
 
   // The fault that leaves no more of the difference than another order of summation does.
   [[nodiscard]] const Fault* near_fit() {
-    if (scene_.got().size() < fewest_to_fit || ranked().empty()) return nullptr;
-    const double before = misfit_of(scene_.got(), scene_.golden()).mean;
+    if (patch_.got().size() < fewest_to_fit || ranked().empty()) return nullptr;
+    const double before = distance_of(patch_.got(), patch_.golden()).mean;
     const double noise = panel_.noise().mean;
     const double limit = noise + std::min(noise, 1.0) + 0.02 * before;
     const double least = ranked().front().first;
     if (least > limit || least > before - std::min(0.5, before / 3)) return nullptr;
     // Among those that fit about as well, the earliest is the simplest.
     const Fault* simplest = ranked().front().second;
-    for (const auto& [misfit, fault] : ranked()) {
-      if (misfit <= 1.02 * least) simplest = std::min(simplest, fault);
+    for (const auto& [distance, fault] : ranked()) {
+      if (distance <= 1.02 * least) simplest = std::min(simplest, fault);
     }
     return simplest;
   }
@@ -94,44 +94,44 @@ class Examination {
     if (!ranked_.empty()) return ranked_;
     for (const Fault& fault : faults_) {
       if (fault.kind != Fault::Kind::general && fault.kind != Fault::Kind::subtle) continue;
-      if (const std::optional<Misfit> misfit = scene_.misfit(fault.variant))
-        ranked_.emplace_back(misfit->mean, &fault);
+      if (const std::optional<Distance> distance = patch_.distance(fault.variant))
+        ranked_.emplace_back(distance->mean, &fault);
     }
     std::ranges::sort(ranked_);
     return ranked_;
   }
 
-  const Inquiry& inquiry_;
-  Scene scene_;
-  Panel panel_;
+  const CheckRequest& request_;
+  OutputPatch patch_;
+  LegalOrders panel_;
   Faults faults_;
   std::optional<Candidates> candidates_;
   std::vector<std::pair<double, const Fault*>> ranked_;
 };
 
-// Reruns a fault that gives the scene on the rest of the output.
+// Reruns a fault that gives the patch on the rest of the output.
 class Confirmation {
  public:
-  explicit Confirmation(const Inquiry& inquiry)
-      : inquiry_(inquiry), tries_left_(8 + spare_runs(inquiry.problem)) {}
+  explicit Confirmation(const CheckRequest& request)
+      : request_(request), tries_left_(8 + spare_runs(request.problem)) {}
 
   // The first to hold is run on everything, unless it is far slower than the model. Others get a wide sample.
   bool holds(const Fault& fault) {
     constexpr double wide_sample = 0x1p28;
     if (tries_left_-- <= 0) return false;
-    Retrial retrial = run(fault, wide_sample);
+    Rerun rerun = run(fault, wide_sample);
     const double products =
-        static_cast<double>(inquiry_.got.size()) * static_cast<double>(inquiry_.problem.k + 1);
-    if (retrial.mismatches == 0 && retrial.elements < inquiry_.got.size() && causes_.empty()) {
-      retrial = run(fault, fault.variant.cost > 1 ? 16 * wide_sample : 2 * products);
-      if (retrial.mismatches > 0 && spare_runs(inquiry_.problem) == 1) tries_left_ = 0;
+        static_cast<double>(request_.got.size()) * static_cast<double>(request_.problem.k + 1);
+    if (rerun.mismatches == 0 && rerun.elements < request_.got.size() && causes_.empty()) {
+      rerun = run(fault, fault.variant.cost > 1 ? 16 * wide_sample : 2 * products);
+      if (rerun.mismatches > 0 && spare_runs(request_.problem) == 1) tries_left_ = 0;
     }
-    if (retrial.mismatches > 0) return false;
-    const bool sampled = retrial.elements < inquiry_.got.size();
+    if (rerun.mismatches > 0) return false;
+    const bool sampled = rerun.elements < request_.got.size();
     causes_.push_back(
         {.id = fault.id,
          .message = fault.message +
-                    (sampled ? fmt::format("; rerun on {}", counted(retrial.elements, "element")) : ""),
+                    (sampled ? fmt::format("; rerun on {}", counted(rerun.elements, "element")) : ""),
          .confirmed = true,
          .flags = fault.flags});
     return true;
@@ -140,11 +140,11 @@ class Confirmation {
   [[nodiscard]] const std::vector<Report::Cause>& causes() const { return causes_; }
 
  private:
-  [[nodiscard]] Retrial run(const Fault& fault, double products) const {
-    return retry(fault.variant, inquiry_.problem, inquiry_.got, inquiry_.execution, products);
+  [[nodiscard]] Rerun run(const Fault& fault, double products) const {
+    return retry(fault.variant, request_.problem, request_.got, request_.execution, products);
   }
 
-  const Inquiry& inquiry_;
+  const CheckRequest& request_;
   std::int64_t tries_left_;
   std::vector<Report::Cause> causes_;
 };
@@ -155,8 +155,9 @@ Report::Cause near_cause(const Fault& fault, const std::string& where) {
       .message = fmt::format("{}{}; on a sample, only rounding noise then remains", fault.message, where)};
 }
 
-std::vector<Report::Cause> regional_causes(const Inquiry& inquiry, const Region& region, bool rest_is_exact) {
-  const std::string rest = region.marks.count == inquiry.got.size() ? ""
+std::vector<Report::Cause> regional_causes(const CheckRequest& request, const Region& region,
+                                           bool rest_is_exact) {
+  const std::string rest = region.marks.count == request.got.size() ? ""
                            : rest_is_exact                          ? "; every other element is exact"
                                            : "; the others are as near as another order may leave them";
   if (!region.content.empty()) {
@@ -165,9 +166,9 @@ std::vector<Report::Cause> regional_causes(const Inquiry& inquiry, const Region&
              .confirmed = rest_is_exact}};
   }
   std::vector<Report::Cause> causes;
-  const Problem& problem = inquiry.problem;
-  Examination inside(inquiry,
-                     Scene(problem, inquiry.got, select_around(problem, {}, region.core), inquiry.execution));
+  const Problem& problem = request.problem;
+  Examination inside(
+      request, OutputPatch(problem, request.got, select_around(problem, {}, region.core), request.execution));
   const std::string where = ", but only in " + region.place;
   const Faults fits = inside.exact_fits([](const Fault& fault) { return fault.kind != Fault::Kind::legal; });
   if (!fits.empty() && inside.panel().surprise() >= convicting_surprise / 2) {
@@ -181,17 +182,17 @@ std::vector<Report::Cause> regional_causes(const Inquiry& inquiry, const Region&
 }
 
 // Results that all fit a narrow format have passed through it, in whatever order they were summed.
-std::vector<Report::Cause> narrow_values(const Scene& scene) {
+std::vector<Report::Cause> narrow_values(const OutputPatch& patch) {
   const auto fit = [](const Tensor& output, const Format& format) {
     return std::ranges::none_of(numbers_of(output),
                                 [&](double value) { return from_double(value, format).inexact; });
   };
   for (const Format& format : {formats::bf16, formats::f16}) {
-    if (scene.got().size() < fewest_to_fit || !fit(scene.got(), format) || fit(scene.golden(), format))
+    if (patch.got().size() < fewest_to_fit || !fit(patch.got(), format) || fit(patch.golden(), format))
       continue;
-    const int spare_bits = scene.got().format().fraction_bits - format.fraction_bits;
+    const int spare_bits = patch.got().format().fraction_bits - format.fraction_bits;
     // Only while the error is that of some roundings, and not that of something else.
-    if (misfit_of(scene.got(), scene.golden()).mean > spare_bits + 4) continue;
+    if (distance_of(patch.got(), patch.golden()).mean > spare_bits + 4) continue;
     return {{.id = "narrow-accumulator",
              .message = fmt::format(
                  "every result in a sample is exact in {}, and further off than one rounding to it",
@@ -201,7 +202,7 @@ std::vector<Report::Cause> narrow_values(const Scene& scene) {
 }
 
 // The marked elements that equal the one at `index`.
-Marks holding(const Tensor& got, Marks marks, std::int64_t index) {
+ElementMask holding(const Tensor& got, ElementMask marks, std::int64_t index) {
   for_each_chunk(got, [&, code = got.bits(index)](std::int64_t first, std::span<const std::uint64_t> codes) {
     for (std::int64_t i = 0; i < std::ssize(codes); ++i) {
       if (!marks.marked[first + i] || same_code(codes[i], code, got.format())) continue;
@@ -212,43 +213,45 @@ Marks holding(const Tensor& got, Marks marks, std::int64_t index) {
   return marks;
 }
 
-std::vector<Report::Cause> likely_causes(const Inquiry& inquiry, const Tensor& golden,
-                                         const Marks& mismatches, Examination& examination) {
-  if (const auto region = region_of(inquiry, mismatches)) return regional_causes(inquiry, *region, true);
+std::vector<Report::Cause> likely_causes(const CheckRequest& request, const Tensor& golden,
+                                         const ElementMask& mismatches, Examination& examination) {
+  if (const auto region = region_of(request, mismatches)) return regional_causes(request, *region, true);
   if (const Fault* near = examination.near_fit()) {
-    // The scene was chosen for its errors, so a local fault fits it too. It would spoil one chosen blindly.
-    const Scene blind(inquiry.problem, inquiry.got, select_around(inquiry.problem, {}), inquiry.execution);
-    const double before = misfit_of(blind.got(), blind.golden()).mean;
-    if (blind.misfit(near->variant).value_or(Misfit{}).mean <= before) return {near_cause(*near, "")};
+    // The patch was chosen for its errors, so a local fault fits it too. It would spoil one chosen blindly.
+    const OutputPatch blind(request.problem, request.got, select_around(request.problem, {}),
+                            request.execution);
+    const double before = distance_of(blind.got(), blind.golden()).mean;
+    if (blind.distance(near->variant).value_or(Distance{}).mean <= before) return {near_cause(*near, "")};
   }
-  const Marks far = further_than(inquiry.got, golden, examination.panel().noise().most + 2);
-  if (std::optional<Region> region = region_of(inquiry, far)) {
+  const ElementMask far = further_than(request.got, golden, examination.panel().noise().most + 2);
+  if (std::optional<Region> region = region_of(request, far)) {
     // Where the golden value happens to lie near what fills the region, the element is bad but not far.
     if (!region->content.empty())
-      region = region_of(inquiry, holding(inquiry.got, mismatches, far.some(1)[0])).value_or(*region);
-    return regional_causes(inquiry, *region, false);
+      region = region_of(request, holding(request.got, mismatches, far.some(1)[0])).value_or(*region);
+    return regional_causes(request, *region, false);
   }
-  return narrow_values(examination.scene());
+  return narrow_values(examination.patch());
 }
 
-bool is_beyond_chance(const Fault& fault, double surprise, const Scene& scene, std::int64_t mismatches) {
-  const std::int64_t seen = scene.mismatches().count;
+bool is_beyond_chance(const Fault& fault, double surprise, const OutputPatch& patch,
+                      std::int64_t mismatches) {
+  const std::int64_t seen = patch.mismatches().count;
   // Where few terms matter to each sum, one unit's chain is often another's promotion, element for element.
   if (fault.kind == Fault::Kind::foreign)
-    return surprise >= 4 * convicting_surprise && 2 * seen > scene.got().size();
-  // The scene holds only some of the differing elements, and the rerun has met them all.
+    return surprise >= 4 * convicting_surprise && 2 * seen > patch.got().size();
+  // The patch holds only some of the differing elements, and the rerun has met them all.
   return surprise >= 2 * telling_surprise &&
          surprise * static_cast<double>(mismatches) >= convicting_surprise * static_cast<double>(seen);
 }
 
 }  // namespace
 
-Diagnosis find_causes(const Inquiry& inquiry, const Tensor& golden,
+Diagnosis find_causes(const CheckRequest& request, const Tensor& golden,
                       const std::function<bool()>& breaks_bounds) {
-  const Marks mismatches = mismatches_of(inquiry.got, golden);
+  const ElementMask mismatches = mismatches_of(request.got, golden);
   if (mismatches.count == 0) return {};
-  Examination examination(inquiry, scene_around(inquiry.problem, inquiry.got, mismatches, inquiry.execution));
-  Confirmation confirmation(inquiry);
+  Examination examination(request, patch_around(request.problem, request.got, mismatches, request.execution));
+  Confirmation confirmation(request);
   const auto holds = [&](const Fault& fault) { return confirmation.holds(fault); };
   Faults fits = examination.exact_fits(holds);
   if (fits.empty()) fits = examination.fits_with_schedule(holds);
@@ -257,10 +260,10 @@ Diagnosis find_causes(const Inquiry& inquiry, const Tensor& golden,
   if (!fits.empty() && fits[0].kind == Fault::Kind::legal) return diagnosis;
   const double surprise = fits.empty() ? 0 : examination.panel().surprise();
   diagnosis.convicts =
-      !fits.empty() && is_beyond_chance(fits[0], surprise, examination.scene(), mismatches.count);
+      !fits.empty() && is_beyond_chance(fits[0], surprise, examination.patch(), mismatches.count);
   if (diagnosis.convicts) return diagnosis;
   if (breaks_bounds()) {
-    if (fits.empty()) diagnosis.causes = likely_causes(inquiry, golden, mismatches, examination);
+    if (fits.empty()) diagnosis.causes = likely_causes(request, golden, mismatches, examination);
     return diagnosis;
   }
   if (fits.empty()) {

@@ -60,7 +60,9 @@ class Yardstick {
   std::vector<double> columns_;  // Their shares of the total.
 };
 
-Marks no_marks(const Tensor& got) { return {.shape = got.shape(), .marked = std::vector<bool>(got.size())}; }
+ElementMask no_marks(const Tensor& got) {
+  return {.shape = got.shape(), .marked = std::vector<bool>(got.size())};
+}
 
 }  // namespace
 
@@ -77,7 +79,7 @@ std::vector<double> numbers_of(const Tensor& tensor) {
   return numbers;
 }
 
-std::vector<std::int64_t> Marks::some(std::int64_t limit) const {
+std::vector<std::int64_t> ElementMask::some(std::int64_t limit) const {
   const std::int64_t wanted = std::min(limit, count);
   Random random(1);
   // One from each of `wanted` equal runs. A fixed stride could keep to one column.
@@ -95,8 +97,8 @@ std::vector<std::int64_t> Marks::some(std::int64_t limit) const {
   return indices;
 }
 
-Marks mismatches_of(const Tensor& got, const Tensor& model) {
-  Marks marks = no_marks(got);
+ElementMask mismatches_of(const Tensor& got, const Tensor& model) {
+  ElementMask marks = no_marks(got);
   for_each_mismatch(got, model, [&](std::int64_t index, std::uint64_t, std::uint64_t) {
     marks.marked[index] = true;
     ++marks.count;
@@ -104,21 +106,21 @@ Marks mismatches_of(const Tensor& got, const Tensor& model) {
   return marks;
 }
 
-Misfit misfit_of(const Tensor& got, const Tensor& model) {
+Distance distance_of(const Tensor& got, const Tensor& model) {
   const Yardstick yardstick(model);
-  Misfit misfit;
+  Distance distance;
   for_each_mismatch(got, model, [&](std::int64_t index, std::uint64_t x, std::uint64_t y) {
     const double distance = std::log2(1 + yardstick.ulps(index, x, y));
-    misfit.mean += distance / static_cast<double>(got.size());
-    misfit.most = std::max(misfit.most, distance);
+    distance.mean += distance / static_cast<double>(got.size());
+    distance.most = std::max(distance.most, distance);
   });
-  return misfit;
+  return distance;
 }
 
-Marks further_than(const Tensor& got, const Tensor& model, double limit) {
+ElementMask further_than(const Tensor& got, const Tensor& model, double limit) {
   const Yardstick yardstick(model);
   const double ulps = std::exp2(limit) - 1;
-  Marks marks = no_marks(got);
+  ElementMask marks = no_marks(got);
   for_each_mismatch(got, model, [&](std::int64_t index, std::uint64_t x, std::uint64_t y) {
     if (yardstick.ulps(index, x, y) <= ulps) return;
     marks.marked[index] = true;

@@ -16,7 +16,7 @@ namespace lastbit::internal::diagnose {
 [[nodiscard]] std::vector<double> numbers_of(const Tensor& tensor);
 
 /// Some elements of an output.
-struct Marks {
+struct ElementMask {
   Shape shape{};
   std::vector<bool> marked{};
   std::int64_t count = 0;
@@ -25,18 +25,18 @@ struct Marks {
   [[nodiscard]] std::vector<std::int64_t> some(std::int64_t limit) const;
 };
 
-[[nodiscard]] Marks mismatches_of(const Tensor& got, const Tensor& model);
+[[nodiscard]] ElementMask mismatches_of(const Tensor& got, const Tensor& model);
 
 /// An element's distance is log2(1 + its error in ULP), taken at the usual size of its row and column if it
 /// is smaller than that. Being a logarithm, its mean is not swayed by a few wild elements.
-struct Misfit {
+struct Distance {
   double mean = 0;
   double most = 0;
 };
 
-[[nodiscard]] Misfit misfit_of(const Tensor& got, const Tensor& model);
+[[nodiscard]] Distance distance_of(const Tensor& got, const Tensor& model);
 
 /// The elements whose distance exceeds `limit`.
-[[nodiscard]] Marks further_than(const Tensor& got, const Tensor& model, double limit);
+[[nodiscard]] ElementMask further_than(const Tensor& got, const Tensor& model, double limit);
 
 }  // namespace lastbit::internal::diagnose

@@ -1,11 +1,11 @@
-// A hypothesis looks at a scene and proposes faults. It need not be right: each fault is then run.
+// A hypothesis looks at a patch and proposes faults. It need not be right: each fault is then run.
 #pragma once
 
 #include <string>
 #include <vector>
 
-#include "diagnose/inquiry.hpp"
-#include "diagnose/scene.hpp"
+#include "diagnose/patch.hpp"
+#include "diagnose/request.hpp"
 
 namespace lastbit::internal::diagnose {
 
@@ -26,7 +26,7 @@ struct Fault {
 };
 
 using Faults = std::vector<Fault>;
-using Hypothesis = void(const Inquiry&, const Scene&, Faults&);
+using Hypothesis = void(const CheckRequest&, const OutputPatch&, Faults&);
 
 // rounding.cpp
 Hypothesis output_rounding;

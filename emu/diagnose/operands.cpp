@@ -17,11 +17,11 @@ struct Sides {
 // A kernel usually treats both operands alike.
 constexpr std::array<Sides, 3> all_sides{{{true, true}, {true, false}, {false, true}}};
 
-std::string sides_text(const Inquiry& inquiry, Sides sides) {
+std::string sides_text(const CheckRequest& request, Sides sides) {
   if (sides.a && sides.b) return "both operands";
-  if (!inquiry.conv) return sides.a ? "A" : "B";
+  if (!request.conv) return sides.a ? "A" : "B";
   const bool is_first =
-      (sides.a ? inquiry.problem.a : inquiry.problem.b).tensor.data() == inquiry.conv->x.data();
+      (sides.a ? request.problem.a : request.problem.b).tensor.data() == request.conv->x.data();
   return is_first ? "the first operand" : "the second operand";
 }
 
@@ -53,8 +53,8 @@ std::optional<Instruction> unit_for(const Problem& problem, const Format& a, con
   return best;
 }
 
-void add_misreadings(const Inquiry& inquiry, Sides sides, Faults& faults) {
-  const Problem& problem = inquiry.problem;
+void add_misreadings(const CheckRequest& request, Sides sides, Faults& faults) {
+  const Problem& problem = request.problem;
   const Format& stated = sides.a ? problem.a.format() : problem.b.format();
   if (sides.a && sides.b && problem.b.format() != stated) return;
   for (const Format& format : lookalikes_of(stated)) {
@@ -63,7 +63,7 @@ void add_misreadings(const Inquiry& inquiry, Sides sides, Faults& faults) {
     if (!instruction) continue;
     faults.push_back(
         {"wrong-format",
-         fmt::format("the bits of {} are read as {}, not {}", sides_text(inquiry, sides), format.name,
+         fmt::format("the bits of {} are read as {}, not {}", sides_text(request, sides), format.name,
                      stated.name),
          followed_by(
              on_sides(sides,
@@ -83,13 +83,13 @@ bool loses_in(const Operand& dense, const Format& format) {
   return loses;
 }
 
-void add_narrowings(const Inquiry& inquiry, const Scene& scene, Faults& faults) {
-  const Format stated = inquiry.problem.a.format();
-  if (stated != inquiry.problem.b.format() || stated.bytes() < 2 || !stated.is_float()) return;
+void add_narrowings(const CheckRequest& request, const OutputPatch& patch, Faults& faults) {
+  const Format stated = request.problem.a.format();
+  if (stated != request.problem.b.format() || stated.bytes() < 2 || !stated.is_float()) return;
   // A tf32 operand still has the f32 word that the kernel would have rounded.
   const Format words = stated == formats::tf32 ? formats::f32 : stated;
   for (const Format& format : {formats::tf32, formats::bf16, formats::f16, formats::e4m3, formats::e5m2}) {
-    if (format == stated || !loses_in(scene.problem().a, format)) continue;
+    if (format == stated || !loses_in(patch.problem().a, format)) continue;
     for (const auto& [mode, how] : std::span(named_modes).first(2)) {
       const auto narrow = [=, chosen = mode](std::uint64_t code) {
         return encode(decode(encode(decode(code, words), format, chosen).code, format), words).code;
@@ -98,7 +98,7 @@ void add_narrowings(const Inquiry& inquiry, const Scene& scene, Faults& faults) 
            std::span(all_sides).first(mode == Rounding::nearest_even ? all_sides.size() : 1)) {
         faults.push_back({"wrong-format",
                           fmt::format("the values of {} are first cast to {}, rounding {}",
-                                      sides_text(inquiry, sides), format.name, how),
+                                      sides_text(request, sides), format.name, how),
                           on_sides(sides, [narrow](Operand& operand) { change_codes(operand, narrow); })});
       }
     }
@@ -180,9 +180,9 @@ std::int64_t count_subnormals(const Tensor& tensor) {
   return count;
 }
 
-void flushed_subnormals(const Inquiry& inquiry, const Scene& scene, Faults& faults) {
-  const bool in_a = count_subnormals(scene.problem().a.tensor) > 0;
-  const bool in_b = count_subnormals(scene.problem().b.tensor) > 0;
+void flushed_subnormals(const CheckRequest& request, const OutputPatch& patch, Faults& faults) {
+  const bool in_a = count_subnormals(patch.problem().a.tensor) > 0;
+  const bool in_b = count_subnormals(patch.problem().b.tensor) > 0;
   const auto flush = [](Operand& operand) {
     change_codes(operand, [format = operand.format()](std::uint64_t code) { return flushed(code, format); });
   };
@@ -191,13 +191,13 @@ void flushed_subnormals(const Inquiry& inquiry, const Scene& scene, Faults& faul
                      [&](std::int64_t, std::uint64_t code) { return flushed(code, problem.out_format); });
   };
   if (in_a || in_b) {
-    const std::int64_t of_a = count_subnormals(inquiry.problem.a.tensor);
-    const std::int64_t of_b = count_subnormals(inquiry.problem.b.tensor);
+    const std::int64_t of_a = count_subnormals(request.problem.a.tensor);
+    const std::int64_t of_b = count_subnormals(request.problem.b.tensor);
     for (const Sides sides : all_sides) {
       if ((sides.a && of_a == 0) || (sides.b && of_b == 0)) continue;
       const std::string message = fmt::format(
           "the {} of {} count as zero", counted((sides.a ? of_a : 0) + (sides.b ? of_b : 0), "subnormal"),
-          sides_text(inquiry, sides));
+          sides_text(request, sides));
       Variant variant = on_sides(sides, flush);
       faults.push_back({"flushed-subnormals", message, variant, Fault::Kind::subtle});
       variant.run = flush_results;
@@ -205,15 +205,15 @@ void flushed_subnormals(const Inquiry& inquiry, const Scene& scene, Faults& faul
                         Fault::Kind::exact_only});
     }
   }
-  if (count_subnormals(scene.golden()) > 0) {
+  if (count_subnormals(patch.golden()) > 0) {
     faults.push_back({"flushed-subnormals", "subnormal results are written as zero", {.run = flush_results}});
   }
 }
 
-void wrong_format(const Inquiry& inquiry, const Scene& scene, Faults& faults) {
-  for (const Sides sides : all_sides) add_misreadings(inquiry, sides, faults);
-  add_narrowings(inquiry, scene, faults);
-  const Format out = inquiry.problem.out_format;
+void wrong_format(const CheckRequest& request, const OutputPatch& patch, Faults& faults) {
+  for (const Sides sides : all_sides) add_misreadings(request, sides, faults);
+  add_narrowings(request, patch, faults);
+  const Format out = request.problem.out_format;
   for (const Format& format : lookalikes_of(out)) {
     faults.push_back({"wrong-format",
                       fmt::format("the output is in {}, not {}", format.name, out.name),
@@ -224,11 +224,11 @@ void wrong_format(const Inquiry& inquiry, const Scene& scene, Faults& faults) {
   }
 }
 
-void transposed(const Inquiry& inquiry, const Scene& /*scene*/, Faults& faults) {
-  if (inquiry.conv) return add_conv_layouts(*inquiry.conv, faults);
-  const Problem& problem = inquiry.problem;
+void transposed(const CheckRequest& request, const OutputPatch& /*patch*/, Faults& faults) {
+  if (request.conv) return add_conv_layouts(*request.conv, faults);
+  const Problem& problem = request.problem;
   const bool is_all = problem.shape == problem.whole && !problem.rows.picks && !problem.columns.picks;
-  if (is_all && in_other_layout(inquiry.got)) {
+  if (is_all && in_other_layout(request.got)) {
     faults.push_back({"transposed",
                       "the output is stored transposed, with its other axis fastest",
                       {.view = [](const Tensor& got) { return *in_other_layout(got); }}});
@@ -239,7 +239,7 @@ void transposed(const Inquiry& inquiry, const Scene& /*scene*/, Faults& faults) 
     if ((sides.a && !a) || (sides.b && !b)) continue;
     faults.push_back({"transposed",
                       fmt::format("{} {} read transposed, with the other axis fastest",
-                                  sides_text(inquiry, sides), sides.a && sides.b ? "are" : "is"),
+                                  sides_text(request, sides), sides.a && sides.b ? "are" : "is"),
                       {.reindex = [=](Problem& other) {
                         if (sides.a) other.a = Operand::of(*a);
                         if (sides.b) other.b = Operand::of(*b);
@@ -261,14 +261,14 @@ void transposed(const Inquiry& inquiry, const Scene& /*scene*/, Faults& faults) 
        }}});
 }
 
-void wrong_padding(const Inquiry& inquiry, const Scene& /*scene*/, Faults& faults) {
-  if (!inquiry.conv) return;
-  const Shape& stated = inquiry.conv->convolution.pad;
-  const std::size_t axes = inquiry.conv->x.rank() - 2;
+void wrong_padding(const CheckRequest& request, const OutputPatch& /*patch*/, Faults& faults) {
+  if (!request.conv) return;
+  const Shape& stated = request.conv->convolution.pad;
+  const std::size_t axes = request.conv->x.rank() - 2;
   // Bit i of `moved` stands for axis i, whose window starts one place earlier or later.
   for (unsigned moved = (1U << axes) - 1; moved > 0; --moved) {
     for (const std::int64_t shift : {-1, 1}) {
-      ConvInputs inputs = *inquiry.conv;
+      ConvInputs inputs = *request.conv;
       Shape& pad = inputs.convolution.pad;
       pad.resize(2 * axes);
       for (std::size_t i = 0; i < pad.size(); ++i) {

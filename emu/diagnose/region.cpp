@@ -23,7 +23,7 @@ struct Cell {
 };
 
 template <typename Visit>
-void for_each_mark(const Marks& marks, const Visit& visit) {
+void for_each_mark(const ElementMask& marks, const Visit& visit) {
   std::int64_t index = 0;
   for (std::int64_t batch = 0; batch < marks.shape[0]; ++batch) {
     for (std::int64_t row = 0; row < marks.shape[1]; ++row) {
@@ -57,7 +57,7 @@ std::vector<std::int64_t> at_least(const std::vector<std::int64_t>& counts, doub
 }
 
 template <typename Wanted>
-Crossing crossing_of(const Marks& marks, const Wanted& wanted) {
+Crossing crossing_of(const ElementMask& marks, const Wanted& wanted) {
   Crossing crossing;
   for (std::size_t axis = 0; axis < 3; ++axis) crossing.counts[axis].resize(marks.shape[axis]);
   for_each_mark(marks, [&](const Cell& cell) {
@@ -72,8 +72,8 @@ Crossing crossing_of(const Marks& marks, const Wanted& wanted) {
   return crossing;
 }
 
-std::string crossing_text(const Inquiry& inquiry, const Selection& lines) {
-  const Problem& problem = inquiry.problem;
+std::string crossing_text(const CheckRequest& request, const Selection& lines) {
+  const Problem& problem = request.problem;
   std::vector<std::string> parts;
   const auto add = [&](std::vector<std::int64_t> indices, const Axis& axis, const std::string& name) {
     if (std::ssize(indices) == axis.size()) return;
@@ -85,9 +85,9 @@ std::string crossing_text(const Inquiry& inquiry, const Selection& lines) {
   };
   add(lines.rows, problem.rows, problem.row_name);
   add(lines.columns, problem.columns, problem.column_name);
-  add(lines.batches, problem.batches, inquiry.conv ? "groups" : "batches");
+  add(lines.batches, problem.batches, request.conv ? "groups" : "batches");
   if (parts.empty()) return "the whole output";
-  if (!inquiry.conv) return join(parts, " of ");
+  if (!request.conv) return join(parts, " of ");
   return fmt::format(
       "{} (from {} to {})", join(parts, " of "),
       bracketed(problem.locate(lines.batches.front(), lines.rows.front(), lines.columns.front())),
@@ -95,7 +95,7 @@ std::string crossing_text(const Inquiry& inquiry, const Selection& lines) {
 }
 
 // Whole rows and also whole columns, as at the ragged edges of a grid of tiles.
-std::optional<Region> edges_of(const Inquiry& inquiry, const Marks& marks, const Crossing& all) {
+std::optional<Region> edges_of(const CheckRequest& request, const ElementMask& marks, const Crossing& all) {
   const auto batches = static_cast<double>(all.lines.batches.size());
   const std::vector<std::int64_t> rows = at_least(all.counts[1], full_density * batches * marks.shape[2]);
   if (rows.empty()) return std::nullopt;
@@ -106,10 +106,10 @@ std::optional<Region> edges_of(const Inquiry& inquiry, const Marks& marks, const
   Selection side = rest.lines;
   if (std::ssize(side.rows) + std::ssize(rows) == marks.shape[1]) side.rows = all.lines.rows;
   return Region{.core = band,
-                .place = crossing_text(inquiry, band) + ", and " + crossing_text(inquiry, side)};
+                .place = crossing_text(request, band) + ", and " + crossing_text(request, side)};
 }
 
-std::optional<Region> tiles_of(const Inquiry& inquiry, const Marks& marks, std::int64_t side) {
+std::optional<Region> tiles_of(const CheckRequest& request, const ElementMask& marks, std::int64_t side) {
   constexpr std::size_t most_tiles = 64;
   constexpr std::size_t most_single = 8;
   const std::size_t limit = side == 1 ? most_single : most_tiles;
@@ -127,7 +127,7 @@ std::optional<Region> tiles_of(const Inquiry& inquiry, const Marks& marks, std::
     if (tiles.size() > limit || static_cast<double>(count) < least_density * size) return std::nullopt;
     covered += size;
     if (corners.size() < most_single)
-      corners.push_back(bracketed(inquiry.problem.locate(tile[0], tile[1] * side, tile[2] * side)));
+      corners.push_back(bracketed(request.problem.locate(tile[0], tile[1] * side, tile[2] * side)));
   }
   if ((side == 1 ? 16 : 2) * covered > std::ssize(marks.marked)) return std::nullopt;
   const std::array<std::int64_t, 3> first = tiles.begin()->first;
@@ -141,7 +141,7 @@ std::optional<Region> tiles_of(const Inquiry& inquiry, const Marks& marks, std::
           join(corners), tiles.size() > corners.size() ? " and more" : "")};
 }
 
-std::string content_of(const Tensor& got, const Marks& marks) {
+std::string content_of(const Tensor& got, const ElementMask& marks) {
   constexpr std::int64_t looked_at = 256;
   const std::vector<std::int64_t> some = marks.some(looked_at);
   const std::uint64_t code = got.bits(some.front());
@@ -156,9 +156,9 @@ std::string content_of(const Tensor& got, const Marks& marks) {
 
 }  // namespace
 
-std::optional<Region> region_of(const Inquiry& inquiry, const Marks& marks) {
+std::optional<Region> region_of(const CheckRequest& request, const ElementMask& marks) {
   if (marks.count == 0) return std::nullopt;
-  const std::string content = content_of(inquiry.got, marks);
+  const std::string content = content_of(request.got, marks);
   const Crossing all = crossing_of(marks, [](const Cell&) { return true; });
   const auto share = [&](std::int64_t count) {
     return static_cast<double>(count) / std::ssize(marks.marked);
@@ -166,14 +166,14 @@ std::optional<Region> region_of(const Inquiry& inquiry, const Marks& marks) {
   // Where nearly all differs, a row that is right is chance, unless the rest was never written.
   std::optional<Region> region;
   if (all.is_dense() && share(all.size()) <= 0.8) {
-    region = Region{.core = all.lines, .place = crossing_text(inquiry, all.lines)};
+    region = Region{.core = all.lines, .place = crossing_text(request, all.lines)};
   } else if (!content.empty() || share(marks.count) <= 0.7) {
-    region = edges_of(inquiry, marks, all);
+    region = edges_of(request, marks, all);
   }
   if (!region && !content.empty() && all.is_dense())
-    region = Region{.core = all.lines, .place = crossing_text(inquiry, all.lines)};
+    region = Region{.core = all.lines, .place = crossing_text(request, all.lines)};
   for (const std::int64_t side : {128, 64, 32, 16, 8, 1}) {
-    if (!region && share(marks.count) <= 0.5) region = tiles_of(inquiry, marks, side);
+    if (!region && share(marks.count) <= 0.5) region = tiles_of(request, marks, side);
   }
   if (region) {
     region->marks = marks;

@@ -5,17 +5,17 @@
 #include <string>
 
 #include "diagnose/disagreement.hpp"
-#include "diagnose/inquiry.hpp"
+#include "diagnose/request.hpp"
 
 namespace lastbit::internal::diagnose {
 
 struct Region {
-  Marks marks{};
+  ElementMask marks{};
   Selection core{};       ///< Rows and columns that cross inside it.
   std::string place{};    ///< `rows 64 to 95 of columns 0 to 31`
   std::string content{};  ///< If its elements are all alike: `zeros`.
 };
 
-[[nodiscard]] std::optional<Region> region_of(const Inquiry& inquiry, const Marks& marks);
+[[nodiscard]] std::optional<Region> region_of(const CheckRequest& request, const ElementMask& marks);
 
 }  // namespace lastbit::internal::diagnose

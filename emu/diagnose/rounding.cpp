@@ -156,8 +156,8 @@ void add_narrow_partials(const Problem& problem, bool few, Faults& faults) {
 
 }  // namespace
 
-void output_rounding(const Inquiry& inquiry, const Scene& /*scene*/, Faults& faults) {
-  const Problem& problem = inquiry.problem;
+void output_rounding(const CheckRequest& request, const OutputPatch& /*patch*/, Faults& faults) {
+  const Problem& problem = request.problem;
   const Format& out = problem.out_format;
   if (!out.is_float()) return;
   for (const auto& [mode, words] : named_modes) {
@@ -180,19 +180,19 @@ void output_rounding(const Inquiry& inquiry, const Scene& /*scene*/, Faults& fau
   }
 }
 
-void overflow_policy(const Inquiry& inquiry, const Scene& /*scene*/, Faults& faults) {
-  const bool saturates = inquiry.problem.out_overflow == Overflow::nonfinite;
+void overflow_policy(const CheckRequest& request, const OutputPatch& /*patch*/, Faults& faults) {
+  const bool saturates = request.problem.out_overflow == Overflow::nonfinite;
   const Overflow policy = saturates ? Overflow::saturate : Overflow::nonfinite;
   faults.push_back({"overflow-policy",
-                    fmt::format("results beyond the range of {} {}", inquiry.problem.out_format.name,
+                    fmt::format("results beyond the range of {} {}", request.problem.out_format.name,
                                 saturates ? "saturate" : "do not saturate"),
                     {.alter = [policy](Problem& other) { other.out_overflow = policy; }},
                     Fault::Kind::general,
                     fmt::format("--out-overflow {}", to_string(policy))});
 }
 
-void narrow_accumulator(const Inquiry& inquiry, const Scene& /*scene*/, Faults& faults) {
-  const Problem& problem = inquiry.problem;
+void narrow_accumulator(const CheckRequest& request, const OutputPatch& /*patch*/, Faults& faults) {
+  const Problem& problem = request.problem;
   add_narrow_units(problem, faults);
   if (problem.scales && !problem.scales->in_unit) return;
   for (const std::int64_t every : {16, 32, 64, 128, 8, 4, 1}) {
@@ -215,19 +215,19 @@ void narrow_accumulator(const Inquiry& inquiry, const Scene& /*scene*/, Faults& 
   }
 }
 
-void few_narrow_partials(const Inquiry& inquiry, const Scene& /*scene*/, Faults& faults) {
-  add_narrow_partials(inquiry.problem, true, faults);
+void few_narrow_partials(const CheckRequest& request, const OutputPatch& /*patch*/, Faults& faults) {
+  add_narrow_partials(request.problem, true, faults);
 }
 
-void many_narrow_partials(const Inquiry& inquiry, const Scene& /*scene*/, Faults& faults) {
-  add_narrow_partials(inquiry.problem, false, faults);
+void many_narrow_partials(const CheckRequest& request, const OutputPatch& /*patch*/, Faults& faults) {
+  add_narrow_partials(request.problem, false, faults);
 }
 
-void other_schedule(const Inquiry& inquiry, const Scene& scene, Faults& faults) {
-  if (!inquiry.schedule_stated && !inquiry.instruction_stated) return;
-  Inquiry open;
-  open.problem = inquiry.problem;
-  const Candidates candidates(open, scene);
+void other_schedule(const CheckRequest& request, const OutputPatch& patch, Faults& faults) {
+  if (!request.schedule_stated && !request.instruction_stated) return;
+  CheckRequest open;
+  open.problem = request.problem;
+  const Candidates candidates(open, patch);
   for (const Candidate& candidate : candidates.common()) {
     const std::string flags = candidates.flags(candidate).front();
     faults.push_back({candidate.family == 0 ? "other-schedule" : "other-instruction",
@@ -237,13 +237,13 @@ void other_schedule(const Inquiry& inquiry, const Scene& scene, Faults& faults) 
   }
 }
 
-void other_arch(const Inquiry& inquiry, const Scene& /*scene*/, Faults& faults) {
-  if (inquiry.any_arch) return;
-  const Problem& problem = inquiry.problem;
+void other_arch(const CheckRequest& request, const OutputPatch& /*patch*/, Faults& faults) {
+  if (request.any_arch) return;
+  const Problem& problem = request.problem;
   const std::string& own = problem.instruction.unit->info.arch;
   std::vector<Schedule> schedules{problem.schedule};
   for (const Schedule& order : common_orders(problem)) {
-    if (!inquiry.schedule_stated && order != problem.schedule)
+    if (!request.schedule_stated && order != problem.schedule)
       schedules.push_back(in_style(order, problem.schedule));
   }
   std::vector<std::pair<Instruction, std::string>> foreign;

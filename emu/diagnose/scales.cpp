@@ -62,9 +62,9 @@ void add_scale_layout(Operand BlockScales::* side, const Problem& problem, Fault
 }
 
 // The least-squares x in got - base = x * (golden - base); NaN if there is none.
-double fitted_factor(const Scene& scene, const std::vector<double>& base) {
-  const std::vector<double> got = numbers_of(scene.got());
-  const std::vector<double> golden = numbers_of(scene.golden());
+double fitted_factor(const OutputPatch& patch, const std::vector<double>& base) {
+  const std::vector<double> got = numbers_of(patch.got());
+  const std::vector<double> golden = numbers_of(patch.golden());
   double products = 0;
   double squares = 0;
   for (std::size_t i = 0; i < got.size(); ++i) {
@@ -115,10 +115,10 @@ double times(const std::optional<double>& stated, float factor) {
 
 }  // namespace
 
-void swapped_scales(const Inquiry& inquiry, const Scene& /*scene*/, Faults& faults) {
-  const Problem& problem = inquiry.problem;
+void swapped_scales(const CheckRequest& request, const OutputPatch& /*patch*/, Faults& faults) {
+  const Problem& problem = request.problem;
   const Epilogue& epilogue = problem.epilogue;
-  const bool square = !inquiry.conv && is_square(problem);
+  const bool square = !request.conv && is_square(problem);
   if (square && (problem.scales || epilogue.scale_a || epilogue.scale_b)) {
     faults.push_back({"swapped-scales",
                       "the scales of A are applied to B, and those of B to A",
@@ -143,12 +143,12 @@ void swapped_scales(const Inquiry& inquiry, const Scene& /*scene*/, Faults& faul
   add_block_orders(ceil_div(problem.k, problem.scales->block), faults);
 }
 
-void wrong_epilogue(const Inquiry& inquiry, const Scene& /*scene*/, Faults& faults) {
-  const Epilogue& stated = inquiry.problem.epilogue;
+void wrong_epilogue(const CheckRequest& request, const OutputPatch& /*patch*/, Faults& faults) {
+  const Epilogue& stated = request.problem.epilogue;
   const auto add = [&](bool applies, std::string message, void (*change)(Problem&)) {
     if (applies) faults.push_back({"wrong-epilogue", std::move(message), {.alter = change}});
   };
-  add(inquiry.problem.acc_init.has_value(), "the accumulator starts from zero",
+  add(request.problem.acc_init.has_value(), "the accumulator starts from zero",
       [](Problem& one) { one.acc_init.reset(); });
   add(stated.c.has_value(), "C is not added", [](Problem& one) { one.epilogue.c.reset(); });
   add(stated.c && stated.beta != 1, "beta is taken to be 1", [](Problem& one) { one.epilogue.beta = 1; });
@@ -159,16 +159,16 @@ void wrong_epilogue(const Inquiry& inquiry, const Scene& /*scene*/, Faults& faul
       [](Problem& one) { one.epilogue.scale_a.reset(); });
   add(stated.scale_b.has_value(), "the scale of B is not applied",
       [](Problem& one) { one.epilogue.scale_b.reset(); });
-  if (stated.bias && !inquiry.conv && is_square(inquiry.problem)) {
+  if (stated.bias && !request.conv && is_square(request.problem)) {
     faults.push_back({"wrong-epilogue", "the bias runs along the other axis", {.reindex = [](Problem& one) {
                         one.epilogue.bias = one.epilogue.bias->transposed();
                       }}});
   }
 }
 
-void constant_factor(const Inquiry& inquiry, const Scene& scene, Faults& faults) {
+void constant_factor(const CheckRequest& request, const OutputPatch& patch, Faults& faults) {
   for (const float factor :
-       round_numbers_near(fitted_factor(scene, std::vector<double>(scene.got().size())))) {
+       round_numbers_near(fitted_factor(patch, std::vector<double>(patch.got().size())))) {
     const Variant before_cast{.alter = [factor](Problem& other) {
       other.epilogue.out_scale = times(other.epilogue.out_scale, factor);
     }};
@@ -179,19 +179,19 @@ void constant_factor(const Inquiry& inquiry, const Scene& scene, Faults& faults)
       });
     }};
     for (const Variant& variant : {before_cast, after_cast}) {
-      if (const auto twin = twin_format_message(inquiry.problem, factor))
+      if (const auto twin = twin_format_message(request.problem, factor))
         faults.push_back({"wrong-format", *twin, variant});
       faults.push_back({"constant-factor", fmt::format("every result is multiplied by {}", factor), variant});
     }
   }
-  const Epilogue& epilogue = inquiry.problem.epilogue;
+  const Epilogue& epilogue = request.problem.epilogue;
   if (!epilogue.c && !epilogue.bias) return;
-  const std::optional<Tensor> base = scene.rerun({.alter = [](Problem& other) { other.epilogue.alpha = 0; }});
+  const std::optional<Tensor> base = patch.rerun({.alter = [](Problem& other) { other.epilogue.alpha = 0; }});
   if (!base) return;
-  for (const float alpha : round_numbers_near(fitted_factor(scene, numbers_of(*base)))) {
+  for (const float alpha : round_numbers_near(fitted_factor(patch, numbers_of(*base)))) {
     const Variant variant{
         .alter = [alpha](Problem& other) { other.epilogue.alpha = times(other.epilogue.alpha, alpha); }};
-    if (const auto twin = twin_format_message(inquiry.problem, alpha))
+    if (const auto twin = twin_format_message(request.problem, alpha))
       faults.push_back({"wrong-format", *twin, variant});
     faults.push_back(
         {"constant-factor", fmt::format("every sum of products is multiplied by {}", alpha), variant});

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "diagnose/inquiry.hpp"
+#include "diagnose/request.hpp"
 
 namespace lastbit::internal::diagnose {
 
@@ -19,6 +19,6 @@ struct Recovery {
 
 /// Looks for a schedule, an instruction or an architecture, as far as they are open, that gives the output.
 /// One that gives all but a few elements is kept too, since those are then the fault.
-[[nodiscard]] Recovery recover(const Inquiry& inquiry);
+[[nodiscard]] Recovery recover(const CheckRequest& request);
 
 }  // namespace lastbit::internal::diagnose

@@ -42,18 +42,18 @@ double gain_at(const Epilogue& epilogue, std::int64_t index) {
          (epilogue.scale_b ? epilogue.scale_b->value(index) : 1);
 }
 
-Equations equations_of(const Scene& scene) {
-  const Problem& problem = scene.problem();
+Equations equations_of(const OutputPatch& patch) {
+  const Problem& problem = patch.problem();
   const std::int64_t k = problem.k;
   const std::vector<double> a =
       scaled_lines(problem, problem.a, problem.scales ? &problem.scales->a : nullptr);
   const std::vector<double> b =
       scaled_lines(problem, problem.b, problem.scales ? &problem.scales->b : nullptr);
-  const std::vector<double> got = numbers_of(scene.got());
-  const std::vector<double> golden = numbers_of(scene.golden());
+  const std::vector<double> got = numbers_of(patch.got());
+  const std::vector<double> golden = numbers_of(patch.golden());
   // A coarse output says little in each element.
   const std::int64_t wanted = problem.out_format.fraction_bits < formats::bf16.fraction_bits ? 1024 : 192;
-  const Marks everything{scene.got().shape(), std::vector<bool>(got.size(), true), std::ssize(got)};
+  const ElementMask everything{patch.got().shape(), std::vector<bool>(got.size(), true), std::ssize(got)};
   const std::vector<std::int64_t> chosen =
       everything.some(std::clamp<std::int64_t>((1 << 22) / k, 4, wanted));
 
@@ -174,21 +174,21 @@ Variant variant_of(const Pattern& pattern, Fate fate) {
 }
 
 // In the default order of a convolution: the terms of one filter tap. Else 0.
-std::int64_t channels_of(const Inquiry& inquiry) {
-  if (!inquiry.conv) return 0;
-  const Convolution& convolution = inquiry.conv->convolution;
+std::int64_t channels_of(const CheckRequest& request) {
+  if (!request.conv) return 0;
+  const Convolution& convolution = request.conv->convolution;
   if (convolution.direction == Convolution::Direction::wgrad ||
       convolution.k_order.value_or(Convolution::Order::rsc) != Convolution::Order::rsc) {
     return 0;
   }
-  const Shape& filter = inquiry.conv->w.shape();
+  const Shape& filter = request.conv->w.shape();
   const std::int64_t inputs = convolution.layout == Convolution::Layout::nchw ? filter[1] : filter.back();
-  return inquiry.problem.k / (inquiry.conv->w.size() / filter[0] / inputs);
+  return request.problem.k / (request.conv->w.size() / filter[0] / inputs);
 }
 
-std::string terms_text(const Pattern& pattern, const Inquiry& inquiry) {
-  const std::int64_t k = inquiry.problem.k;
-  const std::int64_t channels = channels_of(inquiry);
+std::string terms_text(const Pattern& pattern, const CheckRequest& request) {
+  const std::int64_t k = request.problem.k;
+  const std::int64_t channels = channels_of(request);
   const std::int64_t count = pattern.end - pattern.first;
   const std::string places = runs_text(ascending(count, pattern.first));
   if (pattern.period < k) {
@@ -204,11 +204,11 @@ std::string terms_text(const Pattern& pattern, const Inquiry& inquiry) {
       taps ? ", filter tap " + runs_text(ascending(count / channels, pattern.first / channels)) : "");
 }
 
-void propose(const Inquiry& inquiry, const Pattern& pattern, bool repeated, Fault::Kind kind,
+void propose(const CheckRequest& request, const Pattern& pattern, bool repeated, Fault::Kind kind,
              Faults& faults) {
   if (pattern.first == pattern.end) return;
-  const std::string terms = terms_text(pattern, inquiry);
-  const std::int64_t granule = granule_of(inquiry.problem);
+  const std::string terms = terms_text(pattern, request);
+  const std::int64_t granule = granule_of(request.problem);
   const bool movable = pattern.first % granule == 0 && pattern.end % granule == 0;
   if (repeated) {
     if (movable)
@@ -245,19 +245,19 @@ Variant with_true_sums() {
 
 Variant without_terms(std::int64_t first, std::int64_t end) { return variant_of({first, end}, Fate::zeroed); }
 
-void missing_terms(const Inquiry& inquiry, const Scene& scene, Faults& faults) {
-  const std::int64_t k = inquiry.problem.k;
+void missing_terms(const CheckRequest& request, const OutputPatch& patch, Faults& faults) {
+  const std::int64_t k = request.problem.k;
   if (k < 2) return;
-  Equations equations = equations_of(scene);
+  Equations equations = equations_of(patch);
   std::vector<Equations> folds;
   for (const std::int64_t period :
-       std::initializer_list<std::int64_t>{channels_of(inquiry), 256, 128, 64, 32, 16, 8, 4, 2}) {
+       std::initializer_list<std::int64_t>{channels_of(request), 256, 128, 64, 32, 16, 8, 4, 2}) {
     if (period < 2 || period >= k) continue;
     folds.push_back(
         folded(!folds.empty() && folds.back().length % period == 0 ? folds.back() : equations, period));
   }
   const Run run = best_run(equations);
-  propose(inquiry, {run.first, run.end}, false, Fault::Kind::general, faults);
+  propose(request, {run.first, run.end}, false, Fault::Kind::general, faults);
   Pattern pattern;
   double least = run.error * (1 - 0x1p-20);
   for (const Equations& fold : folds) {
@@ -266,22 +266,22 @@ void missing_terms(const Inquiry& inquiry, const Scene& scene, Faults& faults) {
     least = part.error;
     pattern = {part.first, part.end, fold.length};
   }
-  propose(inquiry, pattern, false, Fault::Kind::general, faults);
+  propose(request, pattern, false, Fault::Kind::general, faults);
   for (double& residual : equations.residuals) residual = -residual;
   const Run extra = best_run(equations);
-  propose(inquiry, {extra.first, extra.end}, true, Fault::Kind::general, faults);
+  propose(request, {extra.first, extra.end}, true, Fault::Kind::general, faults);
   // Where a coarse output leaves the fit in doubt, the usual losses are still worth a run.
   for (std::int64_t tile = 1; tile < std::min<std::int64_t>(k, 256); tile *= 2) {
-    propose(inquiry, {k - tile, k}, false, Fault::Kind::exact_only, faults);
-    propose(inquiry, {0, tile}, false, Fault::Kind::exact_only, faults);
+    propose(request, {k - tile, k}, false, Fault::Kind::exact_only, faults);
+    propose(request, {0, tile}, false, Fault::Kind::exact_only, faults);
   }
 }
 
-void missing_tail(const Inquiry& inquiry, const Scene& /*scene*/, Faults& faults) {
-  const std::int64_t k = inquiry.problem.k;
+void missing_tail(const CheckRequest& request, const OutputPatch& /*patch*/, Faults& faults) {
+  const std::int64_t k = request.problem.k;
   for (std::int64_t tile = 2; tile < std::min<std::int64_t>(k, 512); tile *= 2) {
     if (k % tile != k % (tile / 2))
-      propose(inquiry, {k - k % tile, k}, false, Fault::Kind::exact_only, faults);
+      propose(request, {k - k % tile, k}, false, Fault::Kind::exact_only, faults);
   }
 }
 

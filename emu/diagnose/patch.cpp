@@ -1,4 +1,4 @@
-#include "diagnose/scene.hpp"
+#include "diagnose/patch.hpp"
 
 #include <cmath>
 
@@ -50,8 +50,8 @@ Variant followed_by(const Variant& first, Variant second) {
   return second;
 }
 
-Retrial retry(const Variant& variant, Problem problem, Tensor got, const Execution& execution,
-              double products) {
+Rerun retry(const Variant& variant, Problem problem, Tensor got, const Execution& execution,
+            double products) {
   const double affordable = products / (variant.cost * static_cast<double>(problem.k + 1));
   if (variant.view) got = variant.view(got);
   try {
@@ -69,13 +69,13 @@ Retrial retry(const Variant& variant, Problem problem, Tensor got, const Executi
   }
 }
 
-std::int64_t scene_side(const Problem& problem) {
+std::int64_t patch_side(const Problem& problem) {
   return std::clamp<std::int64_t>((1 << 19) / (problem.k + 1), 4, 32);
 }
 
 Selection select_around(const Problem& problem, const Indices& chosen, const Selection& pool,
                         std::int64_t side) {
-  if (side == 0) side = scene_side(problem);
+  if (side == 0) side = patch_side(problem);
   const auto room = [](const Indices& list, std::int64_t extent) {
     return list.empty() ? extent : std::ssize(list);
   };
@@ -102,7 +102,7 @@ Selection select_around(const Problem& problem, const Indices& chosen, const Sel
   return selection;
 }
 
-Scene::Scene(Problem whole, Tensor got, const Selection& selection, const Execution& execution)
+OutputPatch::OutputPatch(Problem whole, Tensor got, const Selection& selection, const Execution& execution)
     : whole_(std::move(whole)),
       whole_got_(std::move(got)),
       all_(part_at(selection, {.threads = 1, .path = execution.path})),
@@ -114,7 +114,7 @@ Scene::Scene(Problem whole, Tensor got, const Selection& selection, const Execut
   for (const std::int64_t index : chosen) witnesses_.push_back(witness_at(index));
 }
 
-Scene::Part Scene::witness_at(std::int64_t index) const {
+OutputPatch::Part OutputPatch::witness_at(std::int64_t index) const {
   const Shape at = unflatten(index, golden_.shape());
   const Selection& all = all_.selection;
   // The tuned path would fill a whole vector of columns.
@@ -122,11 +122,11 @@ Scene::Part Scene::witness_at(std::int64_t index) const {
                  {.threads = 1, .path = Path::plain});
 }
 
-Scene::Part Scene::part_at(const Selection& selection, const Execution& execution) const {
+OutputPatch::Part OutputPatch::part_at(const Selection& selection, const Execution& execution) const {
   return {selection, dense_copy(part_of(whole_, selection)), part_of(whole_got_, selection), execution};
 }
 
-std::optional<Tensor> Scene::output_of(const Variant& variant, const Part& part) const {
+std::optional<Tensor> OutputPatch::output_of(const Variant& variant, const Part& part) const {
   try {
     Problem problem = variant.reindex ? whole_ : part.problem;
     if (variant.reindex) {
@@ -139,19 +139,19 @@ std::optional<Tensor> Scene::output_of(const Variant& variant, const Part& part)
   }
 }
 
-Tensor Scene::target_of(const Variant& variant, const Part& part) const {
+Tensor OutputPatch::target_of(const Variant& variant, const Part& part) const {
   return variant.view ? part_of(variant.view(whole_got_), part.selection) : part.got;
 }
 
-std::optional<Tensor> Scene::rerun(const Variant& variant) const { return output_of(variant, all_); }
+std::optional<Tensor> OutputPatch::rerun(const Variant& variant) const { return output_of(variant, all_); }
 
-std::optional<Misfit> Scene::misfit(const Variant& variant) const {
+std::optional<Distance> OutputPatch::distance(const Variant& variant) const {
   const std::optional<Tensor> output = rerun(variant);
   if (!output) return std::nullopt;
-  return misfit_of(target_of(variant, all_), *output);
+  return distance_of(target_of(variant, all_), *output);
 }
 
-bool Scene::is_given_by(const Variant& variant) const {
+bool OutputPatch::is_given_by(const Variant& variant) const {
   const auto gives = [&](const Part& part) {
     const std::optional<Tensor> output = output_of(variant, part);
     return output && mismatches_of(target_of(variant, part), *output).count == 0;
@@ -164,14 +164,14 @@ bool Scene::is_given_by(const Variant& variant) const {
   const std::optional<Tensor> output = rerun(variant);
   if (!output) return false;
   // Similar guesses follow, and are likely to fail at the same element.
-  const Marks differing = mismatches_of(target_of(variant, all_), *output);
+  const ElementMask differing = mismatches_of(target_of(variant, all_), *output);
   if (differing.count > 0) witnesses_.insert(witnesses_.begin(), witness_at(differing.some(1).front()));
   return differing.count == 0;
 }
 
-Scene scene_around(const Problem& problem, const Tensor& got, const Marks& marks, const Execution& execution,
-                   const Selection& pool) {
-  return {problem, got, select_around(problem, marks.some(scene_side(problem)), pool), execution};
+OutputPatch patch_around(const Problem& problem, const Tensor& got, const ElementMask& marks,
+                         const Execution& execution, const Selection& pool) {
+  return {problem, got, select_around(problem, marks.some(patch_side(problem)), pool), execution};
 }
 
 }  // namespace lastbit::internal::diagnose

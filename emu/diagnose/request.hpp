@@ -15,7 +15,7 @@ struct ConvInputs {
   GemmOptions options{};
 };
 
-struct Inquiry {
+struct CheckRequest {
   Problem problem{};
   Tensor got{};  ///< [batch,M,N], in the output format.
   Execution execution{};

@@ -26,39 +26,39 @@ struct Variant {
 /// `second` changes the problem after `first` has. Only `second` may run or view.
 [[nodiscard]] Variant followed_by(const Variant& first, Variant second);
 
-struct Retrial {
+struct Rerun {
   std::int64_t elements = 0;
   std::int64_t mismatches = 0;  ///< All of them, if the variant does not fit the problem.
 };
 
 /// Holds a variant against all of `got`, or against a sample if that would take more than `products`.
-[[nodiscard]] Retrial retry(const Variant& variant, Problem problem, Tensor got, const Execution& execution,
-                            double products);
+[[nodiscard]] Rerun retry(const Variant& variant, Problem problem, Tensor got, const Execution& execution,
+                          double products);
 
 /// The rows and columns of the `chosen` elements, filled up from `pool`. The default pool is the whole
 /// output.
 [[nodiscard]] Selection select_around(const Problem& problem, const std::vector<std::int64_t>& chosen,
                                       const Selection& pool = {}, std::int64_t side = 0);
 
-/// How many rows, and how many columns, a scene has at most.
-[[nodiscard]] std::int64_t scene_side(const Problem& problem);
+/// How many rows, and how many columns, a patch has at most.
+[[nodiscard]] std::int64_t patch_side(const Problem& problem);
 
-class Scene {
+class OutputPatch {
  public:
   /// `got` is all of the output under test.
-  Scene(Problem whole, Tensor got, const Selection& selection, const Execution& execution);
+  OutputPatch(Problem whole, Tensor got, const Selection& selection, const Execution& execution);
 
   [[nodiscard]] const Problem& whole() const { return whole_; }
   /// A dense_copy().
   [[nodiscard]] const Problem& problem() const { return all_.problem; }
   [[nodiscard]] const Tensor& got() const { return all_.got; }
   [[nodiscard]] const Tensor& golden() const { return golden_; }
-  [[nodiscard]] const Marks& mismatches() const { return mismatches_; }
+  [[nodiscard]] const ElementMask& mismatches() const { return mismatches_; }
   [[nodiscard]] bool is_whole() const { return got().size() == whole_got_.size(); }
 
   [[nodiscard]] std::optional<Tensor> rerun(const Variant& variant) const;
   /// Between the output under test and the variant's; nothing if that has none.
-  [[nodiscard]] std::optional<Misfit> misfit(const Variant& variant) const;
+  [[nodiscard]] std::optional<Distance> distance(const Variant& variant) const;
   /// Tries single elements first, which settles nearly every wrong guess. Not for several threads at once.
   [[nodiscard]] bool is_given_by(const Variant& variant) const;
 
@@ -79,12 +79,12 @@ class Scene {
   Tensor whole_got_;
   Part all_;
   Tensor golden_;
-  Marks mismatches_;
+  ElementMask mismatches_;
   mutable std::vector<Part> witnesses_;  ///< Single elements. That which last refuted a guess comes first.
 };
 
 /// Around some of the marked elements.
-[[nodiscard]] Scene scene_around(const Problem& problem, const Tensor& got, const Marks& marks,
-                                 const Execution& execution, const Selection& pool = {});
+[[nodiscard]] OutputPatch patch_around(const Problem& problem, const Tensor& got, const ElementMask& marks,
+                                       const Execution& execution, const Selection& pool = {});
 
 }  // namespace lastbit::internal::diagnose
