@@ -101,6 +101,13 @@ add_executable(lastbit_study diagnose/study.cpp)
 target_link_libraries(lastbit_study PRIVATE lastbit_study_cases)
 target_compile_options(lastbit_study PRIVATE -O1)
 add_custom_target(study USES_TERMINAL COMMAND lastbit_study)
+# The study of verdicts on correct and faulty kernels. python/test_study.py runs a slice of it.
+if(LASTBIT_BUILD_PYTHON)
+  add_custom_target(study_verdicts USES_TERMINAL
+    COMMAND ${CMAKE_COMMAND} -E env PYTHONPATH=${PROJECT_BINARY_DIR}/python $<TARGET_FILE:Python3::Interpreter> -B
+      ${CMAKE_CURRENT_SOURCE_DIR}/study/run.py --log ${PROJECT_BINARY_DIR}/study_verdicts.jsonl)
+  add_dependencies(study_verdicts lastbit_python)
+endif()
 
 # Each file of end-to-end tests is one CTest test. conftest.py exits with 77 if all of it was skipped.
 file(GLOB_RECURSE scripts CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} test_*.py)
