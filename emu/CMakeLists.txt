@@ -78,6 +78,7 @@ add_library(lastbit STATIC
   kernel/epilogue.cpp
   kernel/feed.cpp
   kernel/gemm.cpp
+  kernel/library_choices.cpp
   kernel/merge_order.cpp
   kernel/operand.cpp
   kernel/part.cpp

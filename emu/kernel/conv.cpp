@@ -3,6 +3,7 @@
 
 #include "kernel/conv_geometry.hpp"
 #include "kernel/plan.hpp"
+#include "kernel/schedule.hpp"
 #include "kernel/setup.hpp"
 #include "support/fail.hpp"
 #include "support/integer.hpp"
@@ -231,8 +232,10 @@ Problem make_problem(const Tensor& x, const Tensor& w, const Convolution& convol
   const std::int64_t terms =
       wgrad ? geometry.images * positions_in(geometry, &Spatial::output)
             : (backward ? geometry.filters : geometry.channels) * positions_in(geometry, &Spatial::filter);
-  const Preset preset =
-      resolve_kernel(options, x.format(), terms, options.scale_b && options.scale_b->size() > 1);
+  const bool by_channel = options.scale_b && options.scale_b->size() > 1;
+  const Preset preset = resolve_kernel(
+      options,
+      {.input = x.format(), .k = terms, .scales = by_channel ? ScaleLayout::lines : ScaleLayout::tensor});
   const Tensor first = unit_input(x, preset.schedule, "the first operand");
   const Tensor second = unit_input(w, preset.schedule, "the second operand");
   Problem problem = start_problem(options, preset, first.format(), second.format());
@@ -245,8 +248,7 @@ Problem make_problem(const Tensor& x, const Tensor& w, const Convolution& convol
   sides.groups.scale = std::max<std::int64_t>(sides.groups.scale, 1);
   // Units treat A and B alike, so the columns can be what lies together in memory; 3xTF32 does not.
   // A sparse A is the filter.
-  const bool by_pixels =
-      convolution.layout == Convolution::Layout::nchw && problem.schedule.tf32 != Schedule::Tf32::split;
+  const bool by_pixels = convolution.layout == Convolution::Layout::nchw && !is_3xtf32(problem.schedule);
   const bool turn = wgrad || by_pixels || problem.instruction.is_sparse();
   if (turn && (first.format() == second.format() || problem.instruction.is_sparse())) {
     std::swap(sides.first, sides.second);

@@ -1,6 +1,8 @@
 #include "kernel/feed.hpp"
 
 #include "kernel/math.hpp"
+#include "kernel/plan.hpp"
+#include "support/interrupt.hpp"
 
 namespace lastbit::internal {
 namespace {
@@ -9,20 +11,64 @@ std::uint32_t to_tf32(std::uint64_t word, Rounding mode) {
   return static_cast<std::uint32_t>(encode(decode(word, formats::f32), formats::tf32, mode).code);
 }
 
+struct Tf32Parts {
+  std::uint32_t big;
+  std::uint32_t small;
+};
+
+// Triton leaves it to the unit to truncate the small part.
+Tf32Parts split_word(std::uint64_t word, Schedule::Tf32 how) {
+  const bool triton = how == Schedule::Tf32::split_triton;
+  const std::uint32_t big = to_tf32(word, triton ? Rounding::nearest_away : Rounding::toward_zero);
+  const std::uint64_t rest = PlainMath{formats::f32}.add(word, big ^ 0x80000000U);
+  return {big, to_tf32(rest, triton ? Rounding::toward_zero : Rounding::nearest_away)};
+}
+
+constexpr Span every_turn{0, 3};
+
 }  // namespace
 
 std::int64_t Feed::depth(std::span<const Span> terms) const {
   const bool in_place = problem_.a.is_matrix && problem_.b.is_matrix && !problem_.rows.picks &&
                         !problem_.columns.picks && terms.size() == 1 &&
-                        conversion() == Schedule::Tf32::truncate;
+                        conversion() == Schedule::Tf32::truncate && !problem_.schedule.widen;
   return std::int64_t{max_instruction_k} * (in_place ? 64 : 5);
 }
 
 Chain Feed::read(const Block& block, std::span<const Span> terms) {
+  return read_turns(block, terms, every_turn);
+}
+
+void Feed::run(const Block& block, std::span<const Span> chain, const Reducer& reduce,
+               std::span<std::uint64_t> accumulators) {
+  const std::int64_t at_once = depth(chain);
+  for (int pass = 0; pass < passes(); ++pass) {
+    start_pass(pass, accumulators);
+    for (StreamCursor cursor(chain); !cursor.done();) {
+      Interruptible::poll();
+      reduce(read_pass(block, cursor.take(at_once), pass), accumulators);
+    }
+  }
+}
+
+Chain Feed::read_pass(const Block& block, std::span<const Span> terms, int pass) {
+  return read_turns(block, terms, passes() == 1 ? every_turn : Span{pass, 1});
+}
+
+// The small part of an infinity is a NaN, which Triton keeps out of the result.
+void Feed::start_pass(int pass, std::span<std::uint64_t> accumulators) const {
+  if (pass != 2) return;
+  const Format& format = problem_.instruction.accumulator();
+  std::ranges::replace_if(accumulators, [&](std::uint64_t code) { return decode(code, format).is_nan(); }, 0);
+}
+
+Chain Feed::read_turns(const Block& block, std::span<const Span> terms, Span turns) {
   const std::int64_t batch = problem_.batches.at(block.batch)[0];
   const Matrix a = a_.read(problem_.a, batch, problem_.rows, {block.row, block.rows}, terms);
   const Matrix b = b_.read(problem_.b, batch, problem_.columns, {block.column, block.columns}, terms);
-  Chain chain{.a = convert(a, 0, a_words_), .b = convert(b, 1, b_words_).transposed()};
+  const std::optional<Format>& wide = problem_.schedule.widen;
+  Chain chain{.a = wide ? widen_a_(a, *wide) : convert(a, 0, turns, a_words_),
+              .b = (wide ? widen_b_(b, *wide) : convert(b, 1, turns, b_words_)).transposed()};
   if (problem_.scales && problem_.scales->in_unit) {
     const std::int64_t size = problem_.scales->block;
     std::vector<Span> blocks;
@@ -41,25 +87,26 @@ std::pair<Matrix, Matrix> Feed::read_scales(const Block& block, std::span<const 
 }
 
 // 3xTF32 runs small A by big B, big A by small B, then big by big. `small_turn` is this operand's turn.
-Matrix Feed::convert(const Matrix& lines, int small_turn, std::vector<std::uint32_t>& words) const {
+Matrix Feed::convert(const Matrix& lines, int small_turn, Span turns,
+                     std::vector<std::uint32_t>& words) const {
   const Schedule::Tf32 how = conversion();
   if (how == Schedule::Tf32::truncate) return lines;
   const std::int64_t step = problem_.instruction.k;
-  const std::int64_t width = how == Schedule::Tf32::split ? 3 * round_up(lines.columns, step) : lines.columns;
+  const bool splits = is_3xtf32(problem_.schedule);
+  const std::int64_t width = splits ? turns.count * round_up(lines.columns, step) : lines.columns;
   words.assign(lines.rows * width, 0);
   for (std::int64_t line = 0; line < lines.rows; ++line) {
     for (std::int64_t k = 0; k < lines.columns; ++k) {
       const std::uint64_t word = lines.at(line, k);
-      if (how != Schedule::Tf32::split) {
+      if (!splits) {
         words[line * width + k] =
             to_tf32(word, how == Schedule::Tf32::rne ? Rounding::nearest_even : Rounding::nearest_away);
         continue;
       }
-      const std::uint32_t big = to_tf32(word, Rounding::toward_zero);
-      const std::uint32_t small =
-          to_tf32(PlainMath{formats::f32}.add(word, big ^ 0x80000000U), Rounding::nearest_away);
-      for (int turn = 0; turn < 3; ++turn) {
-        words[line * width + (k / step * 3 + turn) * step + k % step] = turn == small_turn ? small : big;
+      const auto [big, small] = split_word(word, how);
+      for (std::int64_t turn = 0; turn < turns.count; ++turn) {
+        words[line * width + (k / step * turns.count + turn) * step + k % step] =
+            turns.first + turn == small_turn ? small : big;
       }
     }
   }
@@ -68,6 +115,30 @@ Matrix Feed::convert(const Matrix& lines, int small_turn, std::vector<std::uint3
           .rows = lines.rows,
           .columns = width,
           .row_stride = width,
+          .column_stride = 1};
+}
+
+Matrix Feed::Widener::operator()(const Matrix& lines, const Format& wide) {
+  if (lines.format == wide) return lines;
+  const auto widened = [&](std::uint64_t code) { return encode(decode(code, lines.format), wide).code; };
+  if (table_.empty() && lines.format.bytes() == 1) {
+    for (std::uint64_t code = 0; code < 256; ++code)
+      table_.push_back(widened(code & detail::low_bits(lines.format.bits())));
+  }
+  codes_.resize(lines.rows * lines.columns * wide.bytes());
+  with_word_type(wide.bytes(), [&]<typename Word>(Word) {
+    for (std::int64_t line = 0; line < lines.rows; ++line) {
+      const std::span words(reinterpret_cast<Word*>(codes_.data()) + line * lines.columns, lines.columns);
+      lines.read_row(line, words, [&](std::uint64_t code) {
+        return static_cast<Word>(table_.empty() ? widened(code) : table_[code]);
+      });
+    }
+  });
+  return {.data = codes_.data(),
+          .format = wide,
+          .rows = lines.rows,
+          .columns = lines.columns,
+          .row_stride = lines.columns,
           .column_stride = 1};
 }
 

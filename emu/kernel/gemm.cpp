@@ -50,7 +50,14 @@ Problem make_problem(const Tensor& a, const Tensor& b, const GemmOptions& option
   const std::int64_t k = columns_of(left);
 
   const GemmScales scales(options, m, n, k, batch);
-  const Preset preset = resolve_kernel(options, a.format(), k, scales.by_line());
+  const Preset preset =
+      resolve_kernel(options, {.input = a.format(),
+                               .m = m,
+                               .n = n,
+                               .k = k,
+                               .k_is_contiguous = !options.transpose_a || options.transpose_b,
+                               .scales = scales.layout(options.schedule),
+                               .scale_block = scales.promoted_block(options.schedule)});
   left = unit_input(left, preset.schedule, "A");
   right = unit_input(right, preset.schedule, "B");
   Problem problem =

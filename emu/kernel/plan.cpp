@@ -38,12 +38,13 @@ class Planner {
         schedule_(problem.schedule),
         tile_(k_tile_of(schedule_, problem.instruction)),
         warps_(schedule_.warps_k.value_or(1)),
-        every_(schedule_.promote_every.value_or(promotes_scales() ? problem.scales->block : 0)),
+        every_(schedule_.promote_every.value_or(default_chain())),
         slices_(schedule_.split_k.value_or(1)),
         grain_(schedule_.split_k_grain.value_or(tile_)) {}
 
   [[nodiscard]] Plan plan() const {
     require_fit();
+    require_conversion();
     require_epilogue_fits(problem_, every_ > 0);
     Plan plan{.promotes = every_ > 0, .merge = schedule_.split_k_merge.value_or(Schedule::Merge::parallel)};
     for (const Stream& terms : deal()) {
@@ -59,6 +60,11 @@ class Planner {
 
  private:
   [[nodiscard]] bool promotes_scales() const { return problem_.scales && !problem_.scales->in_unit; }
+  [[nodiscard]] bool runs_dots() const { return schedule_.tf32 == Schedule::Tf32::split_triton; }
+  [[nodiscard]] std::int64_t default_chain() const {
+    if (promotes_scales()) return problem_.scales->block;
+    return runs_dots() ? tile_ : 0;
+  }
   [[nodiscard]] bool is_round_robin() const { return schedule_.split_k_deal == Schedule::Deal::round_robin; }
 
   void require_whole_instructions(std::string_view what, std::int64_t terms) const {
@@ -96,9 +102,6 @@ class Planner {
         !std::has_single_bit(static_cast<std::uint64_t>(slices_))) {
       fail("a butterfly cannot merge {} slices; make --split-k a power of two", slices_);
     }
-    if (schedule_.tf32 && problem_.a.format() != formats::tf32) {
-      fail("--tf32 converts f32 inputs, but these are {}; leave it out", problem_.a.format().name);
-    }
     const std::int64_t shortest =
         std::min({every_ > 0 ? every_ : max_length, is_round_robin() ? grain_ : max_length,
                   warps_ > 1 ? tile_ / warps_ : max_length});
@@ -108,13 +111,28 @@ class Planner {
     }
   }
 
+  void require_conversion() const {
+    if (schedule_.tf32 && problem_.a.format() != formats::tf32) {
+      fail("--tf32 converts f32 inputs, but these are {}; leave it out", problem_.a.format().name);
+    }
+    if (runs_dots() && every_ == 0)
+      fail("--tf32 split-triton adds each dot to a total, so --promote-every cannot be 0; leave it out");
+    require_widening(schedule_, problem_.a.format(), problem_.b.format());
+    const UnitInfo& unit = problem_.instruction.unit->info;
+    if (schedule_.widen && (unit.a != schedule_.widen || unit.b != schedule_.widen))
+      fail("--widen {} does not suit {}; choose an instruction for that format", schedule_.widen->name,
+           unit.name);
+  }
+
   // A butterfly and a fold pair slices by their numbers, so they keep the empty ones.
   [[nodiscard]] std::vector<Stream> deal() const {
-    const std::int64_t pieces = ceil_div(problem_.k, grain_);
-    const std::int64_t share = is_round_robin() ? grain_ : ceil_div(pieces, slices_) * grain_;
     std::vector<Stream> dealt(slices_);
-    for (std::int64_t k = 0, turn = 0; k < problem_.k; k += share, ++turn) {
-      append_terms(dealt[turn % slices_], std::array{Span{k, std::min(share, problem_.k - k)}});
+    const std::vector<std::int64_t> lengths = slice_lengths(
+        problem_.k, slices_, grain_, schedule_.split_k_deal.value_or(Schedule::Deal::contiguous));
+    for (std::int64_t k = 0, turn = 0; k < problem_.k; ++turn) {
+      const std::int64_t share = is_round_robin() ? std::min(grain_, problem_.k - k) : lengths[turn];
+      append_terms(dealt[turn % slices_], std::array{Span{k, share}});
+      k += share;
     }
     if (schedule_.split_k_merge != Schedule::Merge::butterfly &&
         schedule_.split_k_merge != Schedule::Merge::folded)
@@ -219,6 +237,41 @@ Stream StreamCursor::take(std::int64_t count) {
 
 std::int64_t k_tile_of(const Schedule& schedule, const Instruction& instruction) {
   return schedule.k_tile.value_or(std::max(64, instruction.k));
+}
+
+std::vector<std::int64_t> slice_lengths(std::int64_t k, std::int64_t slices, std::int64_t grain,
+                                        Schedule::Deal deal) {
+  const std::int64_t pieces = ceil_div(k, grain);
+  const std::int64_t whole = k / grain;
+  const auto dealt_evenly = [&](std::int64_t count, std::int64_t slice) {
+    return count / slices + (slice < count % slices ? 1 : 0);
+  };
+  std::vector<std::int64_t> lengths;
+  for (std::int64_t slice = 0, left = k; slice < slices; ++slice) {
+    std::int64_t share = 0;
+    switch (deal) {
+      case Schedule::Deal::contiguous: share = ceil_div(pieces, slices) * grain; break;
+      case Schedule::Deal::balanced: share = dealt_evenly(pieces, slice) * grain; break;
+      case Schedule::Deal::rounded_down: share = slice + 1 < slices ? whole / slices * grain : left; break;
+      case Schedule::Deal::round_robin:
+        share = dealt_evenly(whole, slice) * grain + (slice == whole % slices ? k % grain : 0);
+    }
+    lengths.push_back(std::min(share, left));
+    left -= lengths.back();
+  }
+  return lengths;
+}
+
+void require_widening(const Schedule& schedule, const Format& a, const Format& b) {
+  if (!schedule.widen) return;
+  if (schedule.tf32) fail("--widen and --tf32 both convert the operands; leave out one of them");
+  for (const Format& format : {a, b}) {
+    if (holds(*schedule.widen, format)) continue;
+    fail(
+        "--widen {} cannot hold every value of {}; choose a wider format, or round the operands with lastbit "
+        "cast",
+        schedule.widen->name, format.name);
+  }
 }
 
 Plan make_plan(const Problem& problem) { return Planner(problem).plan(); }

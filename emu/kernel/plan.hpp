@@ -40,6 +40,13 @@ struct Plan {
 
 [[nodiscard]] std::int64_t k_tile_of(const Schedule& schedule, const Instruction& instruction);
 
+/// How many of the k terms each slice gets, when they are dealt in pieces of `grain`. Some may get none.
+[[nodiscard]] std::vector<std::int64_t> slice_lengths(std::int64_t k, std::int64_t slices, std::int64_t grain,
+                                                      Schedule::Deal deal);
+
+/// Throws InputError unless both formats become the schedule's `widen` exactly.
+void require_widening(const Schedule& schedule, const Format& a, const Format& b);
+
 /// Throws InputError if the schedule does not fit the instruction or the scales.
 [[nodiscard]] Plan make_plan(const Problem& problem);
 

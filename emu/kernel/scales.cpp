@@ -96,8 +96,21 @@ GemmScales::Side GemmScales::orient(Side side, const Tensor& given, bool is_b,
   return side;
 }
 
-bool GemmScales::by_line() const {
-  return a_.k_blocks() == 1 && b_.k_blocks() == 1 && (a_.line_blocks() > 1 || b_.line_blocks() > 1);
+bool GemmScales::has_blocks() const { return k_blocks() != 1 || a_.blocks_lines() || b_.blocks_lines(); }
+
+std::int64_t GemmScales::block_under(const Schedule& schedule) const {
+  if (k_blocks() == 1) return round_up(std::max<std::int64_t>(k_, 1), max_instruction_k);
+  return block_size_for(k_, k_blocks(), schedule.promote_every.value_or(0));
+}
+
+std::int64_t GemmScales::promoted_block(const Schedule& schedule) const {
+  return has_blocks() && !for_unit(schedule) ? block_under(schedule) : 0;
+}
+
+ScaleLayout GemmScales::layout(const Schedule& schedule) const {
+  if (has_blocks() && for_unit(schedule)) return ScaleLayout::tensor;
+  if (has_blocks()) return block_scale_layout(a_.lines, a_.line_blocks(), b_.lines, b_.line_blocks());
+  return a_.line_blocks() > 1 || b_.line_blocks() > 1 ? ScaleLayout::lines : ScaleLayout::tensor;
 }
 
 std::optional<GivenScales> GemmScales::for_unit(const Schedule& schedule) const {
@@ -114,7 +127,7 @@ std::optional<GivenScales> GemmScales::for_unit(const Schedule& schedule) const 
 void GemmScales::attach(Problem& problem) const {
   if (problem.instruction.is_scaled()) {
     attach_to_unit(problem);
-  } else if (a_.k_blocks() != 1 || b_.k_blocks() != 1 || a_.blocks_lines() || b_.blocks_lines()) {
+  } else if (has_blocks()) {
     attach_to_promotion(problem);
   } else {
     const auto fitted = [&](const Tensor& scales) {
@@ -150,7 +163,7 @@ void GemmScales::attach_to_unit(Problem& problem) const {
 }
 
 void GemmScales::attach_to_promotion(Problem& problem) const {
-  const std::int64_t blocks = a_.k_blocks() != 1 ? a_.k_blocks() : b_.k_blocks();
+  const std::int64_t blocks = k_blocks();
   const auto operand = [&](const Side& side) {
     if (!side.scales.format().is_float()) {
       fail(
@@ -173,9 +186,7 @@ void GemmScales::attach_to_promotion(Problem& problem) const {
     return Operand::of(restrided(side.scales, shape, strides),
                        line_block_for(side.lines, side.line_blocks()));
   };
-  const std::int64_t block = blocks == 1
-                                 ? round_up(std::max<std::int64_t>(k_, 1), max_instruction_k)
-                                 : block_size_for(k_, blocks, problem.schedule.promote_every.value_or(0));
+  const std::int64_t block = block_under(problem.schedule);
   problem.scales = {.a = operand(a_), .b = operand(b_), .block = block};
   if (!problem.schedule.promote_every && block % problem.instruction.k == 0)
     problem.schedule.promote_every = block;

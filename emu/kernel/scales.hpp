@@ -10,8 +10,10 @@ class GemmScales {
   /// Throws InputError if a shape fits no layout, or more than one.
   GemmScales(const GemmOptions& options, std::int64_t m, std::int64_t n, std::int64_t k, std::int64_t batch);
 
-  /// There is one for each row or column, and none along k.
-  [[nodiscard]] bool by_line() const;
+  [[nodiscard]] ScaleLayout layout(const Schedule& schedule) const;
+
+  /// The terms that share a scale if promotions apply the scales; else 0.
+  [[nodiscard]] std::int64_t promoted_block(const Schedule& schedule) const;
 
   /// Something if they ask for a block-scaled instruction.
   [[nodiscard]] std::optional<GivenScales> for_unit(const Schedule& schedule) const;
@@ -33,6 +35,9 @@ class GemmScales {
 
   [[nodiscard]] Side orient(Side side, const Tensor& given, bool is_b, std::optional<bool> transposed) const;
   [[nodiscard]] std::string expected_shape(bool is_b, const std::string& blocks) const;
+  [[nodiscard]] bool has_blocks() const;
+  [[nodiscard]] std::int64_t k_blocks() const { return a_.k_blocks() != 1 ? a_.k_blocks() : b_.k_blocks(); }
+  [[nodiscard]] std::int64_t block_under(const Schedule& schedule) const;
   void attach_to_unit(Problem& problem) const;
   void attach_to_promotion(Problem& problem) const;
 

@@ -19,6 +19,11 @@ struct ScheduleField {
 
 [[nodiscard]] std::span<const ScheduleField> schedule_fields();
 
+/// Each k gives three products, of the big and the small parts of its two words.
+[[nodiscard]] inline bool is_3xtf32(const Schedule& schedule) {
+  return schedule.tf32 == Schedule::Tf32::split || schedule.tf32 == Schedule::Tf32::split_triton;
+}
+
 [[nodiscard]] Schedule filled_in(Schedule stated, const Schedule& defaults);
 
 }  // namespace lastbit::internal

@@ -8,6 +8,7 @@
 #include "support/fail.hpp"
 #include "support/text.hpp"
 #include "tensor/interpret.hpp"
+#include "unit/spelling.hpp"
 
 namespace lastbit::internal {
 namespace {
@@ -122,22 +123,23 @@ void set_output(Problem& problem, const GemmOptions& options, const Preset& pres
   }
   problem.out_format = out;
   problem.out_round = options.out_round;
-  problem.out_overflow = preset.saturates_fp8 && out.bits() <= 8 ? Overflow::saturate : options.out_overflow;
+  const bool saturates = preset.saturates_fp8 && out.bits() <= 8 && !options.out_overflow_stated;
+  problem.out_overflow = saturates ? Overflow::saturate : options.out_overflow;
 }
 
 }  // namespace
 
-Preset resolve_kernel(const GemmOptions& options, const Format& input, std::int64_t k, bool scales_by_line) {
+Preset resolve_kernel(const GemmOptions& options, PresetRequest request) {
   Preset preset;
   if (!options.kernel.empty()) {
-    preset =
-        find_preset(options.kernel, {.arch = parse_arch(options.arch),
-                                     .input = input,
-                                     .output = options.out_format.value_or(options.acc_format.value_or(
-                                         input == formats::f64 || !input.is_float() ? input : formats::f32)),
-                                     .k = k,
-                                     .stated = options.schedule,
-                                     .scales_by_line = scales_by_line});
+    const Format input = options.schedule.widen.value_or(request.input);
+    const Format usual = input == formats::f64 ? input : input.is_float() ? formats::f32 : formats::s32;
+    request.arch = parse_arch(options.arch);
+    request.accumulator = stated_accumulator(options.instruction, options.acc_format).value_or(usual);
+    request.output = options.out_format.value_or(request.accumulator);
+    request.stated = options.schedule;
+    request.scalar = parse_spelling(options.instruction).kind == "fma";
+    preset = find_preset(options.kernel, request);
   }
   preset.schedule = filled_in(options.schedule, preset.schedule);
   if (!options.instruction.empty()) preset.instruction = options.instruction;
@@ -152,10 +154,12 @@ Tensor unit_input(const Tensor& operand, const Schedule& schedule, std::string_v
 
 Problem start_problem(const GemmOptions& options, const Preset& preset, const Format& a, const Format& b,
                       const std::optional<GivenScales>& scales) {
-  return {
-      .instruction = select_instruction(options.arch, preset.instruction, a, b, options.acc_format, scales),
-      .schedule = preset.schedule,
-      .kernel = options.kernel.empty() ? std::nullopt : std::optional(preset.info)};
+  require_widening(preset.schedule, a, b);
+  const std::optional<Format>& wide = preset.schedule.widen;
+  return {.instruction = select_instruction(options.arch, preset.instruction, wide.value_or(a),
+                                            wide.value_or(b), options.acc_format, scales),
+          .schedule = preset.schedule,
+          .kernel = options.kernel.empty() ? std::nullopt : std::optional(preset.info)};
 }
 
 void finish_problem(Problem& problem, const GemmOptions& options, const Preset& preset,

@@ -7,9 +7,9 @@
 
 namespace lastbit::internal {
 
-/// The named kernel's choices, if there is one, under those that the options state.
-[[nodiscard]] Preset resolve_kernel(const GemmOptions& options, const Format& input, std::int64_t k,
-                                    bool scales_by_line);
+/// The named kernel's choices, if there is one, under those that the options state. `request` has what the
+/// operands and the scales say.
+[[nodiscard]] Preset resolve_kernel(const GemmOptions& options, PresetRequest request);
 
 /// An operand in the format that the unit reads: f32 words are tf32 if the schedule converts them.
 [[nodiscard]] Tensor unit_input(const Tensor& operand, const Schedule& schedule, std::string_view name);
