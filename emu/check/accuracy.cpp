@@ -5,6 +5,7 @@
 #include "check/accuracy_summary.hpp"
 #include "check/conclusion.hpp"
 #include "check/terms.hpp"
+#include "kernel/schedule.hpp"
 #include "kernel/setup.hpp"
 #include "support/parallel.hpp"
 #include "support/random.hpp"
@@ -54,7 +55,7 @@ std::vector<std::int64_t> accuracy_indices(const Problem& problem, const Placeme
 
 ExactValue true_value(const Problem& problem, std::int64_t index) {
   Terms terms = terms_of(problem, index);
-  if (problem.schedule.tf32 == Schedule::Tf32::split) {
+  if (is_3xtf32(problem.schedule)) {
     // 3xTF32 stands in for f32, so the truth is that of the whole words.
     Problem words = problem;
     words.schedule.tf32.reset();

@@ -61,8 +61,6 @@ Terms with_scales_applied(Terms terms) {
   return terms;
 }
 
-int terms_for_each_k(const Problem& problem) {
-  return problem.schedule.tf32 == Schedule::Tf32::split ? 3 : 1;
-}
+int terms_for_each_k(const Problem& problem) { return is_3xtf32(problem.schedule) ? 3 : 1; }
 
 }  // namespace lastbit::internal

@@ -50,8 +50,8 @@ std::uint64_t ChainCache::sum(const Problem& problem, const Stream& chain, std::
 
 std::uint64_t ChainCache::compute(const Problem& problem, const Stream& chain, std::uint64_t start) {
   // 3xTF32 and block scales give the unit more than one number for each k.
-  if (problem.instruction.is_scaled() || problem.schedule.tf32 >= Schedule::Tf32::split) {
-    plain_reducer(problem.instruction)(Feed(problem).read(cached_element, chain), {&start, 1});
+  if (problem.instruction.is_scaled() || is_3xtf32(problem.schedule)) {
+    Feed(problem).run(cached_element, chain, plain_reducer(problem.instruction), {&start, 1});
     return start;
   }
   Line& line = decoded_[conversion_of(problem.schedule)];

@@ -36,8 +36,7 @@ SliceSummer::SliceSummer(const Problem& problem, const Plan& plan, Path path, Ch
       feed_(problem),
       reduce_((path == Path::tuned ? tuned_reducer : plain_reducer)(problem.instruction)) {
   const bool scales_each = place_of_scales(problem) == Schedule::ScaleAt::promotion;
-  if (path == Path::tuned && plan.promotes && !scales_each &&
-      problem.schedule.tf32 != Schedule::Tf32::split) {
+  if (path == Path::tuned && plan.promotes && !scales_each && !is_3xtf32(problem.schedule)) {
     promoter_ = tuned_promoter(problem.instruction);
   }
 }
@@ -76,11 +75,7 @@ void SliceSummer::run_stream(const Block& block, const Stream& chain, Codes& acc
     accumulators[0] = chains_->sum(problem_, chain, accumulators[0]);
     return;
   }
-  const std::int64_t depth = feed_.depth(chain);
-  for (StreamCursor cursor(chain); !cursor.done();) {
-    Interruptible::poll();
-    reduce_(feed_.read(block, cursor.take(depth)), accumulators);
-  }
+  feed_.run(block, chain, reduce_, accumulators);
 }
 
 Span SliceSummer::scale_block_of(const Stream& chain) const {

@@ -39,6 +39,7 @@ struct Step {
   std::size_t slice = 0;
   std::size_t stripe = 0;
   std::size_t chain = 0;
+  int pass = 0;
   Stream terms{};
   std::uint64_t before = 0;
   std::uint64_t after = 0;
@@ -163,7 +164,7 @@ class Explainer {
 
  private:
   StepOperands operands_of(const Step& step) {
-    const Chain chain = feed_.read(only_element, step.terms);
+    const Chain chain = feed_.read_pass(only_element, step.terms, step.pass);
     StepOperands operands{decoded_row(chain.a), decoded_row(chain.b.transposed()), {}, {}};
     if (problem_.instruction.is_scaled()) {
       operands.scale_a = decoded_row(chain.scale_a);
@@ -193,6 +194,13 @@ class Explainer {
   void run_steps(Step step) {
     const bool takes_init = problem_.acc_init && !plan_.promotes && step.slice == 0 && step.stripe == 0;
     step.after = takes_init ? problem_.acc_init->bits(0) : 0;
+    for (; step.pass < feed_.passes(); ++step.pass) {
+      feed_.start_pass(step.pass, {&step.after, 1});
+      run_pass(step);
+    }
+  }
+
+  void run_pass(Step& step) {
     for (StreamCursor cursor(plan_.slices[step.slice][step.stripe][step.chain]); !cursor.done();) {
       step.terms = cursor.take(problem_.instruction.k);
       step.before = step.after;
@@ -200,7 +208,7 @@ class Explainer {
       step.after = run_chain(problem_.instruction, operands.a, operands.b, step.before,
                              {operands.scale_a, operands.scale_b});
       step.error = error_of(step, operands);
-      step.ends_chain = cursor.done();
+      step.ends_chain = cursor.done() && step.pass + 1 == feed_.passes();
       steps_.push_back(step);
     }
   }
