@@ -21,6 +21,7 @@ add_executable(lastbit_tests
   warp/warp_test.cpp
   kernel/conv_test.cpp
   kernel/gemm_test.cpp
+  kernel/presets_test.cpp
   kernel/schedule_test.cpp
   kernel/tuned_test.cpp
   case/fill_test.cpp

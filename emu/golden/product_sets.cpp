@@ -134,7 +134,8 @@ void add_schedule(std::vector<VectorSet>& sets, const Format& format, const std:
 void add_schedules(std::vector<VectorSet>& sets) {
   for (const char* settings :
        {"k-tile 64", "partial-tile first", "warps-k 2", "split-k 3", "split-k 3 split-k-grain 16",
-        "split-k 3 split-k-deal round-robin", "split-k 3 split-k-format bf16",
+        "split-k 3 split-k-deal round-robin", "split-k 3 split-k-deal balanced",
+        "split-k 3 split-k-deal rounded-down", "split-k 3 split-k-format bf16",
         "split-k 3 split-k-merge serial split-k-format bf16", "split-k 4 split-k-merge pairwise",
         "split-k 4 split-k-merge butterfly", "epilogue fma-alpha", "epilogue fma-alpha-zero",
         "epilogue fma-beta", "epilogue unfused"}) {
@@ -143,10 +144,10 @@ void add_schedules(std::vector<VectorSet>& sets) {
   for (const char* settings :
        {"promote-every 128", "promote-every 64 promote-first 32", "promote-every 128 promote-form fused",
         "promote-every 128 promote-form unfused", "promote-every 128 scale-order a-first",
-        "promote-every 128 scale-order b-first"}) {
+        "promote-every 128 scale-order b-first", "widen f16"}) {
     add_schedule(sets, e4m3, settings);
   }
-  for (const char* settings : {"tf32 truncate", "tf32 rne", "tf32 rna", "tf32 split"})
+  for (const char* settings : {"tf32 truncate", "tf32 rne", "tf32 rna", "tf32 split", "tf32 split-triton"})
     add_schedule(sets, tf32, settings);
 }
 

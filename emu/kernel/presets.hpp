@@ -64,6 +64,11 @@ struct PresetRow {
   }
 };
 
+[[nodiscard]] inline Format usual_accumulator(const Format& input) {
+  if (!input.is_float()) return formats::s32;
+  return input == formats::f64 ? formats::f64 : formats::f32;
+}
+
 /// Throws InputError for an unknown name.
 [[nodiscard]] const PresetRow& find_preset_row(std::string_view name);
 

@@ -132,8 +132,7 @@ void set_output(Problem& problem, const GemmOptions& options, const Preset& pres
 Preset resolve_kernel(const GemmOptions& options, PresetRequest request) {
   Preset preset;
   if (!options.kernel.empty()) {
-    const Format input = options.schedule.widen.value_or(request.input);
-    const Format usual = input == formats::f64 ? input : input.is_float() ? formats::f32 : formats::s32;
+    const Format usual = usual_accumulator(options.schedule.widen.value_or(request.input));
     request.arch = parse_arch(options.arch);
     request.accumulator = stated_accumulator(options.instruction, options.acc_format).value_or(usual);
     request.output = options.out_format.value_or(request.accumulator);

@@ -83,6 +83,7 @@ RC_GTEST_PROP(Schedule, NoScheduleIsWrongUnderAnotherWithItsEpilogue, ()) {
   if (ran.split_k_format)
     options.schedule = {
         .tf32 = ran.tf32, .k_tile = ran.k_tile, .split_k = ran.split_k, .split_k_format = ran.split_k_format};
+  options.schedule.widen = ran.widen;
   const Report report = check_gemm(a, b, got, options, {.search = false, .diagnose = false});
   RC_LOG() << to_text(report);
   RC_ASSERT(report.verdict != Verdict::wrong);

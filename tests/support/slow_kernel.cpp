@@ -27,7 +27,8 @@ class SlowElement {
         index_(index),
         n_(b.shape()[1]),
         k_(a.shape()[1]),
-        unit_(internal::select_instruction(o_.arch, o_.instruction, a.format(), b.format(), o_.acc_format)),
+        unit_(internal::select_instruction(o_.arch, o_.instruction, s_.widen.value_or(a.format()),
+                                           s_.widen.value_or(b.format()), o_.acc_format)),
         tile_(s_.k_tile.value_or(64)),
         blocks_(o_.scale_a ? o_.scale_a->shape()[1] : 1) {}
 
@@ -43,10 +44,19 @@ class SlowElement {
   [[nodiscard]] std::vector<Indices> slices() const {
     const std::int64_t count = s_.split_k.value_or(1);
     const std::int64_t grain = s_.split_k_grain.value_or(tile_);
-    const std::int64_t length = ((k_ + grain - 1) / grain + count - 1) / count * grain;
+    const std::int64_t pieces = (k_ + grain - 1) / grain;
+    Indices owners(pieces);
+    for (std::int64_t piece = 0; piece < pieces; ++piece) {
+      owners[piece] = piece % count;
+      if (s_.split_k_deal.value_or(Schedule::Deal::contiguous) == Schedule::Deal::contiguous)
+        owners[piece] = piece / ((pieces + count - 1) / count);
+      if (s_.split_k_deal == Schedule::Deal::rounded_down)
+        owners[piece] = k_ / grain < count ? count - 1 : std::min(piece / (k_ / grain / count), count - 1);
+    }
+    // Each slice has as many pieces as when they are dealt in turn.
+    if (s_.split_k_deal == Schedule::Deal::balanced) std::ranges::sort(owners);
     std::vector<Indices> all(count);
-    for (std::int64_t k = 0; k < k_; ++k)
-      all[s_.split_k_deal == Schedule::Deal::round_robin ? k / grain % count : k / length].push_back(k);
+    for (std::int64_t k = 0; k < k_; ++k) all[owners[k / grain]].push_back(k);
     if (s_.split_k_merge != Schedule::Merge::butterfly) std::erase(all, Indices{});
     return all;
   }
@@ -71,7 +81,7 @@ class SlowElement {
   }
 
   [[nodiscard]] float stripe_sum(std::span<const std::int64_t> terms, std::uint64_t init) const {
-    const auto every = static_cast<std::size_t>(s_.promote_every.value_or(0));
+    const auto every = static_cast<std::size_t>(s_.promote_every.value_or(is_triton() ? tile_ : 0));
     if (every == 0) return chain(terms, init);
     float total = chain({}, init);
     for (std::size_t length = s_.promote_first.value_or(every); !terms.empty(); length = every) {
@@ -93,31 +103,44 @@ class SlowElement {
     return {sum, a * b};
   }
 
+  [[nodiscard]] bool is_triton() const { return s_.tf32 == Schedule::Tf32::split_triton; }
+
   [[nodiscard]] Number operand(const Tensor& tensor, std::int64_t at, bool small) const {
+    if (s_.widen) return decode(from_double(tensor.value(at), *s_.widen).code, *s_.widen);
     if (!s_.tf32) return decode(tensor.bits(at), tensor.format());
     auto word = static_cast<std::uint32_t>(tensor.bits(at));
-    if (small)
-      word =
-          std::bit_cast<std::uint32_t>(std::bit_cast<float>(word) - std::bit_cast<float>(word & 0xffffe000));
-    if (small || s_.tf32 == Schedule::Tf32::rna) word += 0x1000;
+    const std::uint32_t big = (word + (is_triton() ? 0x1000 : 0)) & 0xffffe000;
+    if (small) word = std::bit_cast<std::uint32_t>(std::bit_cast<float>(word) - std::bit_cast<float>(big));
+    if (small != is_triton() || s_.tf32 == Schedule::Tf32::rna) word += 0x1000;
     if (s_.tf32 == Schedule::Tf32::rne) word += 0xfff + (word >> 13) % 2;
     return decode(word, tf32);
   }
 
-  [[nodiscard]] float chain(std::span<const std::int64_t> terms, std::uint64_t c) const {
+  // Product 0 takes the small part of A, and product 1 that of B.
+  [[nodiscard]] std::uint64_t run_products(std::span<const std::int64_t> terms, std::uint64_t c, int from,
+                                           int to) const {
     const auto step = static_cast<std::size_t>(unit_.k);
     for (std::size_t first = 0; first < terms.size(); first += step) {
-      for (int pass = s_.tf32 == Schedule::Tf32::split ? 0 : 2; pass < 3; ++pass) {
+      for (int product = from; product <= to; ++product) {
         std::vector<Number> x(step);
         std::vector<Number> y(step);
         for (std::size_t i = first; i < std::min(first + step, terms.size()); ++i) {
           if (terms[i] < 0) continue;
-          x[i - first] = operand(a_, index_ / n_ * k_ + terms[i], pass == 0);
-          y[i - first] = operand(b_, terms[i] * n_ + index_ % n_, pass == 1);
+          x[i - first] = operand(a_, index_ / n_ * k_ + terms[i], product == 0);
+          y[i - first] = operand(b_, terms[i] * n_ + index_ % n_, product == 1);
         }
         c = internal::run_chain(unit_, x, y, c);
       }
     }
+    return c;
+  }
+
+  [[nodiscard]] float chain(std::span<const std::int64_t> terms, std::uint64_t c) const {
+    if (is_triton()) {
+      c = run_products(terms, run_products(terms, c, 0, 0), 1, 1);
+      if (std::isnan(to_double(c, f32))) c = 0;
+    }
+    c = run_products(terms, c, s_.tf32 == Schedule::Tf32::split ? 0 : 2, 2);
     return static_cast<float>(to_double(c, unit_.accumulator()));
   }
 
@@ -206,7 +229,7 @@ Schedule draw_schedule(std::int64_t step, bool block_scales, bool exact) {
   if (draw(0, 1) == 0) {
     s.split_k_merge = draw_choice(Schedule::Merge::butterfly);
     s.split_k = s.split_k_merge == Schedule::Merge::butterfly ? 1 << draw(1, 3) : draw(2, 7);
-    s.split_k_deal = draw_choice(Schedule::Deal::round_robin);
+    s.split_k_deal = draw_choice(Schedule::Deal::rounded_down);
     if (!exact && draw_often()) s.split_k_format = draw_from(std::vector{bf16, f16});
   }
   if (block_scales) {
@@ -278,7 +301,8 @@ KernelCase draw_kernel_case(bool whole_numbers) {
     options.scale_b = filled(f32, {blocks, n});
   }
   options.schedule = draw_schedule(kind.step, blocks > 1, whole_numbers);
-  if (kind.input == tf32) options.schedule.tf32 = draw_choice(Schedule::Tf32::split);
+  if (kind.input == tf32) options.schedule.tf32 = draw_choice(Schedule::Tf32::split_triton);
+  if (kind.input.bytes() == 1 && draw_often()) options.schedule.widen = draw_from(std::vector{f16, bf16});
   if (draw_often()) options.acc_init = filled(kind.accumulator, {m, n});
   if (draw_often()) options.alpha = factor();
   if (draw_often()) options.c = filled(bf16, {m, n});

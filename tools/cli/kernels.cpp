@@ -36,8 +36,10 @@ void add_kernels(const Command& program) {
   command.option("--arch", "GPU", "The schedules are those for this GPU", arguments->arch);
   command.option("--format", "FORMAT", "And for inputs of this format", arguments->format);
   command.action([arguments] {
+    const Format input = parse_format(arguments->format);
     const internal::PresetRequest request{.arch = parse_arch(arguments->arch),
-                                          .input = parse_format(arguments->format),
+                                          .input = input,
+                                          .accumulator = internal::usual_accumulator(input),
                                           .output = formats::f32};
     if (request.input != formats::f32)
       (void)internal::select_instruction(request.arch, "", request.input, request.input, {});
