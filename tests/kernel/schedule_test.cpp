@@ -16,6 +16,29 @@ RC_GTEST_PROP(Schedule, EqualsSingleInstructionsComposedByHand, ()) {
   RC_ASSERT(codes_of(gemm(one.a, one.b, one.options)) == wanted);
 }
 
+RC_GTEST_PROP(Schedule, PlacesScalesAndAddendsWhereItSays, ()) {
+  KernelCase one = draw_kernel_case(false);
+  GemmOptions& options = one.options;
+  Schedule& schedule = options.schedule;
+  using enum Schedule::Epilogue;
+  schedule.epilogue = draw_from(std::vector{cast_then_bias, cast_then_add, c_first, bias_first, both_first});
+  schedule.scale_at = static_cast<Schedule::ScaleAt>(draw(0, schedule.promote_every ? 2 : 1));
+  if (schedule.split_k_merge == Schedule::Merge::serial) schedule.split_k_merge.reset();
+  if (!options.c) options.bias = normal_tensor(f32, {one.a.shape()[0], one.b.shape()[1]}, draw_seed());
+  if (schedule.epilogue >= c_first) {
+    options.alpha.reset();
+    options.acc_init.reset();
+    if (options.scale_a && options.scale_a->shape()[1] == 1 &&
+        schedule.scale_at != Schedule::ScaleAt::promotion)
+      options.scale_a = options.scale_b = std::nullopt;
+  }
+  RC_LOG() << options.arch << ' ' << one.a.format().name << ' ' << to_flags(schedule);
+  const auto wanted = codes_of(slow_kernel(one.a, one.b, options));
+  RC_ASSERT(codes_of(gemm(one.a, one.b, options)) == wanted);
+  options.path = Path::plain;
+  RC_ASSERT(codes_of(gemm(one.a, one.b, options)) == wanted);
+}
+
 RC_GTEST_PROP(Schedule, IsExactOnSmallWholeNumbers, ()) {
   const auto [a, b, options] = draw_kernel_case(true);
   const Tensor d = gemm(a, b, options);

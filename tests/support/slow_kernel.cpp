@@ -57,7 +57,8 @@ class SlowElement {
     if (s_.split_k_deal == Schedule::Deal::balanced) std::ranges::sort(owners);
     std::vector<Indices> all(count);
     for (std::int64_t k = 0; k < k_; ++k) all[owners[k / grain]].push_back(k);
-    if (s_.split_k_merge != Schedule::Merge::butterfly) std::erase(all, Indices{});
+    if (s_.split_k_merge != Schedule::Merge::butterfly && s_.split_k_merge != Schedule::Merge::folded)
+      std::erase(all, Indices{});
     return all;
   }
 
@@ -73,21 +74,37 @@ class SlowElement {
       for (std::int64_t i = 0; i < std::ssize(terms); ++i) {
         if (i % tile_ / (tile_ / warps) == warp) stripe.push_back(terms[i]);
       }
-      const float part =
-          stripe_sum(stripe, first && warp == 0 && o_.acc_init ? o_.acc_init->bits(index_) : 0);
+      const float part = stripe_sum(stripe, first && warp == 0 ? start() : 0);
       sum = warp == 0 ? part : sum + part;
     }
-    return sum;
+    const auto [value, factor] = scaled(sum, scales_at(Schedule::ScaleAt::slice), 0);
+    return value * factor;
   }
 
-  [[nodiscard]] float stripe_sum(std::span<const std::int64_t> terms, std::uint64_t init) const {
+  [[nodiscard]] bool scales_at(Schedule::ScaleAt place) const {
+    return o_.scale_a && blocks_ == 1 && s_.scale_at.value_or(Schedule::ScaleAt::end) == place;
+  }
+  [[nodiscard]] bool starts_from(const std::optional<Tensor>& addend, Schedule::Epilogue form) const {
+    return addend && (s_.epilogue == form || s_.epilogue == Schedule::Epilogue::both_first);
+  }
+
+  [[nodiscard]] float start() const {
+    const bool from_c = starts_from(o_.c, Schedule::Epilogue::c_first);
+    const bool from_bias = starts_from(o_.bias, Schedule::Epilogue::bias_first);
+    if (!from_c && !from_bias) return element(o_.acc_init).value_or(0);
+    return (from_c ? static_cast<float>(o_.beta.value_or(1)) * *element(o_.c) : -0.0F) +
+           (from_bias ? *element(o_.bias) : -0.0F);
+  }
+
+  [[nodiscard]] float stripe_sum(std::span<const std::int64_t> terms, float total) const {
     const auto every = static_cast<std::size_t>(s_.promote_every.value_or(is_triton() ? tile_ : 0));
-    if (every == 0) return chain(terms, init);
-    float total = chain({}, init);
+    if (every == 0) return chain(terms, from_double(total, unit_.accumulator()).code);
     for (std::size_t length = s_.promote_first.value_or(every); !terms.empty(); length = every) {
       const auto part = terms.first(std::min(length, terms.size()));
       terms = terms.subspan(part.size());
-      const auto [value, factor] = scaled(chain(part, 0), blocks_ > 1, part[0] / 128);
+      const auto [value, factor] = blocks_ > 1
+                                       ? scaled(chain(part, 0), true, part[0] / 128)
+                                       : scaled(chain(part, 0), scales_at(Schedule::ScaleAt::promotion), 0);
       total = s_.promote_form == Schedule::PromoteForm::unfused ? total + value * factor
                                                                 : std::fma(value, factor, total);
     }
@@ -149,7 +166,7 @@ class SlowElement {
   }
 
   [[nodiscard]] float linear(float sum, float beta, std::optional<float> c, std::optional<float> bias) const {
-    const bool scales = o_.scale_a && blocks_ == 1;
+    const bool scales = scales_at(Schedule::ScaleAt::end);
     if (!scales && !o_.alpha && !c && !bias) return sum;
     auto [value, factor] = scaled(sum, scales, 0);
     factor *= static_cast<float>(o_.alpha.value_or(1));
@@ -158,16 +175,26 @@ class SlowElement {
       return c ? std::fma(beta, *c, inner) : inner;
     }
     float x = value * factor;
-    if (c) {
+    if (s_.epilogue == Schedule::Epilogue::cast_then_add) {
+      x = c ? cast(cast(x) + beta * *c) : cast(x);
+    } else if (c) {
       x = s_.epilogue == Schedule::Epilogue::unfused ? x + beta * *c : std::fma(value, factor, beta * *c);
     } else if (s_.epilogue == Schedule::Epilogue::fma_alpha_zero) {
       x = std::fma(value, factor, 0.0F);
     }
+    if (s_.epilogue == Schedule::Epilogue::cast_then_bias) x = cast(x);
     return bias ? x + *bias : x;
   }
 
+  [[nodiscard]] float cast(float x) const {
+    const Format out = o_.out_format.value_or(f32);
+    return static_cast<float>(to_double(from_double(x, out, o_.out_round, o_.out_overflow).code, out));
+  }
+
   [[nodiscard]] float whole_epilogue(float sum) const {
-    return linear(sum, static_cast<float>(o_.beta.value_or(1)), element(o_.c), element(o_.bias));
+    return linear(sum, static_cast<float>(o_.beta.value_or(1)),
+                  starts_from(o_.c, Schedule::Epilogue::c_first) ? std::nullopt : element(o_.c),
+                  starts_from(o_.bias, Schedule::Epilogue::bias_first) ? std::nullopt : element(o_.bias));
   }
   [[nodiscard]] float stored(float x) const { return narrowed_to(s_.split_k_format.value_or(f32), x); }
 
@@ -183,11 +210,25 @@ class SlowElement {
     return total;
   }
 
+  [[nodiscard]] static std::vector<float> in_folded_order(const std::vector<float>& sums) {
+    const std::size_t half = (sums.size() + 1) / 2;
+    std::vector<float> addends{sums.back()};
+    for (std::size_t i = 0; i + 1 < sums.size(); ++i) {
+      if (i < half) {
+        addends.push_back(sums[i]);
+      } else {
+        addends[1 + i - half] += sums[i];
+      }
+    }
+    return addends;
+  }
+
   [[nodiscard]] float merged(std::vector<float> sums) const {
     using enum Schedule::Merge;
     const Schedule::Merge merge = s_.split_k_merge.value_or(parallel);
     if (sums.size() > 1 && (merge == serial || merge == atomic)) return merged_in_memory(sums);
     for (float& sum : sums) sum = stored(sum);
+    if (merge == folded) sums = in_folded_order(sums);
     while (sums.size() > 1) {
       const std::size_t half = sums.size() / 2;
       if (merge == butterfly) {
@@ -227,7 +268,7 @@ Schedule draw_schedule(std::int64_t step, bool block_scales, bool exact) {
              .scale_order = draw_choice(Schedule::ScaleOrder::b_first),
              .epilogue = draw_choice(Schedule::Epilogue::unfused)};
   if (draw(0, 1) == 0) {
-    s.split_k_merge = draw_choice(Schedule::Merge::butterfly);
+    s.split_k_merge = draw(0, 4) == 0 ? Schedule::Merge::folded : draw_choice(Schedule::Merge::butterfly);
     s.split_k = s.split_k_merge == Schedule::Merge::butterfly ? 1 << draw(1, 3) : draw(2, 7);
     s.split_k_deal = draw_choice(Schedule::Deal::rounded_down);
     if (!exact && draw_often()) s.split_k_format = draw_from(std::vector{bf16, f16});

@@ -56,6 +56,8 @@ def scaled_mm(
     """Takes the arguments of `torch._scaled_mm`, and `arch`. It also takes NumPy arrays, of any layout.
 
     cuBLASLt may split K where the output is small, which nothing here predicts: state it with `split_k`.
+    Scales by row are applied as in PyTorch's own kernel, in an order that depends on the shape. Older
+    releases take the other order, and on Hopper with cuBLAS 12.9 or later it is unknown: see `scale_order`.
     """
     a, b = _matrix(input, "input"), _matrix(mat2, "mat2")
     out_format = _core.parse_format(out_dtype or (input if out is None else out).dtype)

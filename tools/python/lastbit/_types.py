@@ -19,6 +19,17 @@ FormatLike: TypeAlias = "str | np.dtype[Any] | type[np.generic] | torch.dtype"
 
 Rounding: TypeAlias = Literal["rne", "rna", "rnz", "rz", "ru", "rd", "odd", "stochastic"]
 Overflow: TypeAlias = Literal["nonfinite", "saturate", "propagate", "wrap"]
+Epilogue: TypeAlias = Literal[
+    "fma-alpha",
+    "fma-alpha-zero",
+    "fma-beta",
+    "unfused",
+    "cast-then-bias",
+    "cast-then-add",
+    "c-first",
+    "bias-first",
+    "both-first",
+]
 Verdict: TypeAlias = Literal["exact", "plausible", "wrong"]
 Evidence: TypeAlias = Literal["recorded", "published", "assumed"]
 Accept: TypeAlias = Literal["exact", "plausible"]
@@ -74,7 +85,7 @@ class ScaledMmOptions(RunOptions, total=False):
 
     arch: Required[str]
     instruction: str | None
-    tf32: Literal["truncate", "rne", "rna", "split"] | None
+    tf32: Literal["truncate", "rne", "rna", "split", "split-triton"] | None
     k_tile: int | None
     partial_tile: Literal["last", "first"] | None
     warps_k: int | None
@@ -84,10 +95,12 @@ class ScaledMmOptions(RunOptions, total=False):
     scale_order: Literal["together", "a-first", "b-first"] | None
     split_k: int | None
     split_k_grain: int | None
-    split_k_deal: Literal["contiguous", "round-robin"] | None
-    split_k_merge: Literal["parallel", "serial", "pairwise", "butterfly", "atomic"] | None
+    split_k_deal: Literal["contiguous", "round-robin", "balanced", "rounded-down"] | None
+    split_k_merge: Literal["parallel", "serial", "pairwise", "butterfly", "atomic", "folded"] | None
     split_k_format: "FormatLike | None"
-    epilogue: Literal["fma-alpha", "fma-alpha-zero", "fma-beta", "unfused"] | None
+    epilogue: Epilogue | None
+    scale_at: Literal["end", "slice", "promotion"] | None
+    widen: "FormatLike | None"
     progress: Callable[[float], object] | None
 
 
