@@ -106,7 +106,9 @@ TEST(Triton, PromotesHopperFp8OnlyIfTheDotIsAddedAfterwards) {
 
 TEST(Triton, WidensFp8ForSmallTiles) {
   for (const std::string arch : {"sm90", "sm100"}) {
-    const Product fp8(e5m2, 1500);
+    // Normal values sum all but exactly on sm100, so these are spread over the whole range.
+    Product fp8(e5m2, 1500);
+    for (std::int64_t i = 0; i < fp8.a.size(); ++i) fp8.a.set_bits(i, i * 37 % 121 + i % 2 * 128);
     const Tensor wanted =
         slow_kernel(stored_as(fp8.a, f16), stored_as(fp8.b, f16), {.arch = arch, .instruction = "mma"});
     EXPECT_NE(codes_of(wanted), codes_of(fp8.slow({.arch = arch})));
