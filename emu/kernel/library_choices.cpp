@@ -21,6 +21,8 @@ using Tf32 = Schedule::Tf32;
 constexpr std::int64_t most_slices = 64;
 constexpr std::int64_t few_slices = 8;
 constexpr std::size_t most_choices = 400;
+// So that the rare variants of small splits leave room for the usual kernel in 16, 32 and 64 slices.
+constexpr std::size_t most_for_each_count = 28;
 
 struct Guess {
   Schedule schedule{};
@@ -335,7 +337,9 @@ class ChoiceList {
 
 void add_slices(ChoiceList& list, const Leeway& leeway, const Guesses& kernels, const Schedule& stated,
                 std::int64_t slices) {
+  const std::size_t before = list.choices().size();
   for (const Guess& kernel : kernels) {
+    if (!stated.split_k && slices > 1 && list.choices().size() >= before + most_for_each_count) return;
     if (slices == 1) {
       list.add(kernel);
     } else if (stated.split_k || slices <= few_slices || !kernel.schedule.warps_k) {

@@ -405,6 +405,16 @@ TEST(LibraryChoices, HoldEverySplitOfCublasLt) {
       {.arch = "sm90", .kernel = "cublaslt"}));
 }
 
+TEST(LibraryChoices, ReachLargeSplitsEvenAmongManyVariants) {
+  const Product fp8(e4m3, 4096, 2, 2);
+  for (const std::string kernel : {"triton", "cutlass2", "cutlass3"}) {
+    const auto choices = fp8.choices(kernel, fp8.scaled({.arch = "sm90"}));
+    EXPECT_TRUE(std::ranges::any_of(choices, [](const LibraryChoice& one) {
+      return one.schedule.split_k == 64;
+    })) << kernel;
+  }
+}
+
 TEST(LibraryChoices, DealTheChannelTilesOfAConvolution) {
   const Tensor x = normal_tensor(f16, {1, 192, 4, 4}, 1);
   const Tensor w = normal_tensor(f16, {2, 192, 3, 2}, 2);

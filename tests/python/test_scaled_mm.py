@@ -48,17 +48,25 @@ def test_the_default_output_is_saturated_fp8_and_alone_takes_scale_result():
         lb.scaled_mm(a[0], a.T, 1, 1, arch="h100")
 
 
-@pytest.mark.parametrize(("m", "n", "swaps"), [(128, 256, True), (256, 128, False)])
-def test_scales_by_row_apply_in_the_order_that_the_shape_gives(m, n, swaps):
+def scaled_by_row(m, n):
     rng = np.random.default_rng(2)
     a, b = lb.cast(rng.standard_normal((m, 256)), "e4m3"), lb.cast(rng.standard_normal((256, n)), "e4m3")
     sa, sb = rng.random((m, 1), np.float32), rng.random((1, n), np.float32)
     sums = lb.gemm(a, b, arch="h100", promote_every=128)
-    a_first, b_first = sums * sa * sb, sums * sb * sa
-    assert (a_first != b_first).mean() > 0.3
-    got = lb.scaled_mm(a, b, sa, sb, out_dtype="f32", arch="h100")
-    lb.testing.assert_same_bits(got, b_first if swaps else a_first)
-    for order, want in (("a-first", a_first), ("b-first", b_first)):
-        report = lb.check_gemm(a, b, want, scale_a=sa, scale_b=sb, arch="h100", kernel="scaled-mm")
-        assert report.verdict == "exact"
-        assert f"--scale-order {order}" in report.to_dict()["schedule"]["flags"]
+    results = {"a-first": sums * sa * sb, "b-first": sums * sb * sa}
+    assert (results["a-first"] != results["b-first"]).mean() > 0.3
+    return a, b, sa, sb, results
+
+
+@pytest.mark.parametrize(("m", "n", "order"), [(128, 256, "b-first"), (256, 128, "a-first")])
+def test_scales_by_row_apply_in_the_order_that_the_shape_gives(m, n, order):
+    *arguments, results = scaled_by_row(m, n)
+    lb.testing.assert_same_bits(lb.scaled_mm(*arguments, out_dtype="f32", arch="h100"), results[order])
+
+
+@pytest.mark.parametrize("order", ["a-first", "b-first"])
+def test_a_check_accepts_either_order_and_names_it(order):
+    a, b, sa, sb, results = scaled_by_row(128, 256)
+    report = lb.check_gemm(a, b, results[order], scale_a=sa, scale_b=sb, arch="h100", kernel="scaled-mm")
+    assert report.verdict == "exact"
+    assert f"--scale-order {order}" in report.to_dict()["schedule"]["flags"]

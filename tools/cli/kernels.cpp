@@ -4,6 +4,7 @@
 #include "inputs.hpp"
 #include "kernel/presets.hpp"
 #include "support/fail.hpp"
+#include "support/text.hpp"
 #include "terminal.hpp"
 #include "unit/select.hpp"
 
@@ -14,10 +15,10 @@ namespace {
 std::optional<std::string> flags_of(const KernelInfo& kernel, const internal::PresetRequest& request) {
   try {
     const internal::Preset preset = internal::find_preset(kernel.name, request);
-    const std::string instruction =
-        preset.instruction.empty() ? "" : "--instruction " + preset.instruction + " ";
-    const std::string flags = instruction + to_flags(preset.schedule);
-    return flags.empty() ? "one chain" : flags;
+    std::vector<std::string> flags{preset.instruction.empty() ? "" : "--instruction " + preset.instruction,
+                                   to_flags(preset.schedule)};
+    std::erase(flags, "");
+    return flags.empty() ? "one chain" : internal::join(flags, " ");
   } catch (const InputError&) {
     return std::nullopt;
   }
