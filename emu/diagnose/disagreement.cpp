@@ -110,9 +110,9 @@ Distance distance_of(const Tensor& got, const Tensor& model) {
   const Yardstick yardstick(model);
   Distance distance;
   for_each_mismatch(got, model, [&](std::int64_t index, std::uint64_t x, std::uint64_t y) {
-    const double distance = std::log2(1 + yardstick.ulps(index, x, y));
-    distance.mean += distance / static_cast<double>(got.size());
-    distance.most = std::max(distance.most, distance);
+    const double apart = std::log2(1 + yardstick.ulps(index, x, y));
+    distance.mean += apart / static_cast<double>(got.size());
+    distance.most = std::max(distance.most, apart);
   });
   return distance;
 }
