@@ -26,14 +26,18 @@ std::uint64_t execute(const FmaChain& rule, const Products& products, std::uint6
 }
 
 std::uint64_t execute(const IntegerSum& rule, const Products& products, std::uint64_t c) {
-  std::int64_t sum = sign_extended(c, 32);
-  for (std::size_t k = 0; k < products.size(); ++k) {
-    sum += rule.exclusive_or ? std::int64_t{products.a[k].significand != products.b[k].significand}
-                             : chop(products[k], 0);
+  const std::size_t step = rule.step_of(static_cast<int>(products.size()));
+  for (std::size_t first = 0; first < products.size(); first += step) {
+    std::int64_t sum = sign_extended(c, 32);
+    for (std::size_t k = first; k < first + step; ++k) {
+      sum += rule.exclusive_or ? std::int64_t{products.a[k].significand != products.b[k].significand}
+                               : chop(products[k], 0);
+    }
+    c = encode(from_units(sum, 0), formats::s32, Rounding::toward_zero,
+               rule.saturates ? Overflow::saturate : Overflow::wrap)
+            .code;
   }
-  return encode(from_units(sum, 0), formats::s32, Rounding::toward_zero,
-                rule.saturates ? Overflow::saturate : Overflow::wrap)
-      .code;
+  return c;
 }
 
 }  // namespace rules
@@ -41,10 +45,11 @@ std::uint64_t execute(const IntegerSum& rule, const Products& products, std::uin
 std::uint64_t run_stored(const Instruction& instruction, std::span<const Number> a, std::span<const Number> b,
                          std::uint64_t c, const DotScales& scales, Trace* trace) {
   const UnitInfo& unit = instruction.unit->info;
-  const auto size = static_cast<std::size_t>(instruction.is_sparse() ? instruction.k / 2 : instruction.k);
+  const auto size = static_cast<std::size_t>(instruction.stored(instruction.k));
+  const auto block = static_cast<std::size_t>(instruction.stored(unit.scale_block));
   const auto run_one = [&](std::size_t k, std::span<const Number> x, std::span<const Number> y) {
     const auto from_k = [&](std::span<const Number> all) {
-      return all.subspan(instruction.is_scaled() ? std::min(k / unit.scale_block, all.size()) : all.size());
+      return all.subspan(block != 0 ? std::min(k / block, all.size()) : all.size());
     };
     const rules::Products products{unit, x, y, {from_k(scales.a), from_k(scales.b)}, trace, k};
     c = std::visit([&](const auto& rule) { return rules::execute(rule, products, c); },

@@ -80,9 +80,10 @@ bool has_modifiers(const Unit& unit, const Spelling& spelling) {
 }
 
 bool has_scaling(const Unit& unit, const Spelling& spelling) {
+  const int stored_block = Instruction{.unit = &unit}.stored(unit.info.scale_block);
   return spelling.input_kind.starts_with("mxf4") == std::holds_alternative<Fp4Runs>(unit.arithmetic) &&
          spelling.is_scaled() == (unit.info.scale_block != 0) &&
-         (spelling.scale_block == 0 || spelling.scale_block == unit.info.scale_block) &&
+         (spelling.scale_block == 0 || spelling.scale_block == stored_block) &&
          (!spelling.scale || spelling.scale == unit.info.scale);
 }
 

@@ -114,7 +114,7 @@ class ModifierReader {
   explicit ModifierReader(Spelling& spelling) : spelling_(spelling) {}
 
   void read(const std::string& word) {
-    if (read_scaling(word) || read_arithmetic(word) || read_placement(word)) return;
+    if (read_scaling(word) || read_arithmetic(word) || read_placement(word) || read_signs(word)) return;
     const auto format = std::ranges::find(all_formats(), word, &Format::name);
     if (format != all_formats().end()) {
       types_.push_back(*format);
@@ -163,7 +163,7 @@ class ModifierReader {
       spelling_.sparse = true;
     } else if (word == "contiguous") {
       spelling_.contiguous = true;
-    } else if (word == "satfinite") {
+    } else if (is_one_of(word, "satfinite clamp")) {
       spelling_.satfinite = true;
     } else if (is_one_of(word, "xor and")) {
       spelling_.bit_op = word;
@@ -189,6 +189,18 @@ class ModifierReader {
       return false;
     }
     return true;
+  }
+
+  // AMD's `iu8` and `iu4` leave a choice of the signed format, which comes first, and the unsigned one.
+  bool read_signs(const std::string& word) {
+    if (spelling_.vendor != "amd" || spelling_.a.size() != 2) return false;
+    for (const int signs : {0, 1, 2, 3}) {
+      if (word != fmt::format("neg_lo:[{},{},0]", signs % 2, signs / 2)) continue;
+      spelling_.a = {spelling_.a[1 - signs % 2]};
+      spelling_.b = {spelling_.b[1 - signs / 2]};
+      return true;
+    }
+    return false;
   }
 
   void finish_scaling() {
@@ -255,8 +267,12 @@ std::optional<TileShape> parse_tile_shape(std::string_view text) {
 
 Spelling parse_spelling(std::string_view text) {
   if (text.empty()) return {};
-  const std::vector<std::string> parts = split(lowercase(text), '.');
-  const bool amd = parts[0].starts_with("v_");
+  std::string dotted = lowercase(text);
+  const bool amd = dotted.starts_with("v_");
+  // In AMD's assembly, modifiers follow a space.
+  if (amd) std::ranges::replace(dotted, ' ', '.');
+  std::vector<std::string> parts = split(dotted, '.');
+  if (amd) std::erase(parts, "");
   if (!amd && !is_one_of(parts[0], instruction_kinds)) {
     fail("unknown instruction '{}'; choose from {}, or give the vendor's spelling", printable(text),
          join(split(instruction_kinds, ' ')));

@@ -35,8 +35,8 @@ struct Spelling {
   std::vector<Format> b{};
 
   bool sparse = false;
-  bool satfinite = false;
-  std::string bit_op{};  ///< `xor` or `and`.
+  bool satfinite = false;  ///< Or AMD's `clamp`.
+  std::string bit_op{};    ///< `xor` or `and`.
   Rounding rounding = Rounding::nearest_even;
 
   /// What follows `kind::`, such as `f8f6f4`, `mxf8f6f4`, `mxf4` or `mxf4nvf4`.
@@ -48,8 +48,8 @@ struct Spelling {
 };
 
 /// From a kind (`wgmma`, `mma.m16n8k8`, `mma.nvf4`, `mfma.32x32x8`) or a vendor's spelling
-/// (`mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32`, `v_mfma_f32_32x32x8_f16`). It checks the grammar
-/// alone: select_instruction() says whether an architecture has it.
+/// (`mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32`, `v_wmma_i32_16x16x16_iu8 clamp`). It checks the
+/// grammar alone: select_instruction() says whether an architecture has it.
 [[nodiscard]] Spelling parse_spelling(std::string_view text);
 
 }  // namespace lastbit::internal

@@ -35,7 +35,9 @@ constexpr Fp4Runs fp4_runs{Generation{.aligned_bits = 35, .f32_floor = -139}(64)
 
 constexpr IntegerSum wrapping{};
 constexpr IntegerSum saturating{.saturates = true};
+constexpr IntegerSum saturating_halves{.saturates = true, .in_halves = true};
 constexpr IntegerSum xor_count{.exclusive_or = true};
+constexpr IntegerSum clamped(int step_products) { return {.saturates = true, .longest_step = step_products}; }
 
 constexpr FlooredGroups rdna4{.step_products = 4, .group_products = 2};
 constexpr FlooredGroups rdna4_swapped{.step_products = 4, .group_products = 2, .swaps_middle_steps = true};
@@ -62,8 +64,10 @@ constexpr Basis like_mma{Evidence::Level::assumed, "it compiles to the instructi
 constexpr Basis like_sm86{Evidence::Level::assumed, "it is as on sm86, like the dense instruction"};
 constexpr Basis like_fp4{Evidence::Level::assumed, "fp6 goes through the unit of fp8 and fp4"};
 constexpr Basis like_nearest{Evidence::Level::assumed, "it is the chain of .rn, in another rounding mode"};
+constexpr Basis like_e4m3{Evidence::Level::assumed, "it is as for e4m3, like the dense instruction"};
 constexpr Basis clamps_once{Evidence::Level::assumed,
                             "it clamps once for each instruction; PTX does not say"};
+constexpr Basis like_s8{Evidence::Level::assumed, "it clamps after 16 bytes of A, as dense s8 does there"};
 constexpr Basis machine_code{Evidence::Level::assumed, "the machine code that ptxas 12.9 and 13.0 emit"};
 
 struct Family {
@@ -90,6 +94,8 @@ constexpr std::string_view f8f6f4 = "e4m3|e5m2|e3m2|e2m3|e2m1";
 constexpr std::string_view wmma_shapes = "m16n16k16 m32n8k16 m8n32k16";
 constexpr std::string_view int8_shapes = "m8n8k16 m16n8k16 m16n8k32";
 constexpr std::string_view int4_shapes = "m8n8k32 m16n8k32 m16n8k64";
+constexpr std::string_view sparse_int8 = "m16n8k32 m16n8k64";
+constexpr std::string_view sparse_int4 = "m16n8k64 m16n8k128";
 constexpr std::string_view b1_shapes = "m8n8k128 m16n8k128 m16n8k256";
 constexpr std::string_view mfma_k1 = "m32n32k1 m16n16k1 m4n4k1 m32n32k2 m16n16k4";
 constexpr std::string_view mfma_k2 = "m32n32k2 m16n16k2 m4n4k2 m32n32k4 m16n16k8";
@@ -156,16 +162,22 @@ constexpr std::array families{
   Family{"sm86",    "mma.sp", "tf32",     "f32",     "m16n8k8 m16n8k16",   ampere(4), an_a10g},
   Family{sm8x,      "mma.sp", "f16 bf16", "f32 f16", "m16n8k16 m16n8k32",  ampere(8), like_sm86},
   Family{sm8x,      "mma.sp", "tf32",     "f32",     "m16n8k8 m16n8k16",   ampere(4), like_sm86},
-  Family{from_sm80, "mma.sp", "s8|u8",    "s32",     "m16n8k32 m16n8k64",  wrapping,  ptx_isa},
-  Family{from_sm80, "mma.sp", "s4|u4",    "s32",     "m16n8k64 m16n8k128", wrapping,  ptx_isa},
+  Family{from_sm80, "mma.sp", "s8|u8",    "s32",     sparse_int8,          wrapping,  ptx_isa},
+  Family{from_sm80, "mma.sp", "s4|u4",    "s32",     sparse_int4,          wrapping,  ptx_isa},
+  Family{"sm120",   "mma.sp.mxf8f6f4", f8f6f4, "f32", "m16n8k64",          hopper(32), like_e4m3},
+
+  Family{"sm86 sm89", "mma.satfinite",    "s8|u8", "s32", int8_shapes, clamped(16), like_s8},
+  Family{"sm86 sm89", "mma.satfinite",    "s4|u4", "s32", int4_shapes, clamped(32), like_s8},
+  Family{"sm86 sm89", "mma.sp.satfinite", "s8|u8", "s32", sparse_int8, clamped(16), like_s8},
+  Family{"sm86 sm89", "mma.sp.satfinite", "s4|u4", "s32", sparse_int4, clamped(32), like_s8},
 
   Family{"sm90",    "wgmma.satfinite",  "s8|u8", "s32", "m64nNk32",           saturating, clamps_once},
   Family{"sm75",    "mma.satfinite",    "s8|u8", "s32", "m8n8k16",            saturating, clamps_once},
   Family{"sm75",    "mma.satfinite",    "s4|u4", "s32", "m8n8k32",            saturating, clamps_once},
   Family{from_sm80, "mma.satfinite",    "s8|u8", "s32", int8_shapes,          saturating, clamps_once},
   Family{from_sm80, "mma.satfinite",    "s4|u4", "s32", int4_shapes,          saturating, clamps_once},
-  Family{from_sm80, "mma.sp.satfinite", "s8|u8", "s32", "m16n8k32 m16n8k64",  saturating, clamps_once},
-  Family{from_sm80, "mma.sp.satfinite", "s4|u4", "s32", "m16n8k64 m16n8k128", saturating, clamps_once},
+  Family{from_sm80, "mma.sp.satfinite", "s8|u8", "s32", sparse_int8,          saturating, clamps_once},
+  Family{from_sm80, "mma.sp.satfinite", "s4|u4", "s32", sparse_int4,          saturating, clamps_once},
   Family{"sm75",    "mma.xor",          "b1",    "s32", "m8n8k128",           xor_count,  ptx_isa},
   Family{from_sm80, "mma.xor",          "b1",    "s32", b1_shapes,            xor_count,  ptx_isa},
   Family{from_sm80, "mma.and",          "b1",    "s32", b1_shapes,            wrapping,   ptx_isa},
@@ -190,11 +202,15 @@ constexpr std::array families{
 
   Family{"gfx1100", "wmma",        "f16 bf16",    "f32 f16 bf16", "m16n16k16", OnesComplement{}, rocjitsu},
   Family{"gfx1100", "wmma",        "s8|u8 s4|u4", "s32",          "m16n16k16", wrapping,         amd_isa},
+  Family{"gfx1100", "wmma.clamp",  "s8|u8",       "s32",          "m16n16k16", clamped(2),       rocjitsu},
+  Family{"gfx1100", "wmma.clamp",  "s4|u4",       "s32",          "m16n16k16", clamped(4),       rocjitsu},
   Family{"gfx1100", "dot2",        "f16 bf16",    "f32",          "m1n1k2",    OnesComplement{}, rocjitsu},
   Family{"gfx1201", "wmma",        "f16 bf16",    "f32 f16 bf16", "m16n16k16", rdna4,            rocjitsu},
   Family{"gfx1201", "wmma",        fp8,           "f32",          "m16n16k16", rdna4_fp8,        rocjitsu},
   Family{"gfx1201", "wmma",        "s8|u8",       "s32",          "m16n16k16", wrapping,         amd_isa},
   Family{"gfx1201", "wmma",        "s4|u4",       "s32", "m16n16k16 m16n16k32", wrapping,        amd_isa},
+  Family{"gfx1201", "wmma.clamp",  "s8|u8",       "s32", "m16n16k16",           saturating_halves, rocjitsu},
+  Family{"gfx1201", "wmma.clamp",  "s4|u4",       "s32", "m16n16k16 m16n16k32", saturating_halves, rocjitsu},
   Family{"gfx1201", "wmma.contiguous", "f16 bf16", "f32 f16 bf16", "m16n16k16", rdna4_swapped, rocjitsu},
   Family{"gfx1201", "dot2",        "f16 bf16",    "f32",          "m1n1k2",    rdna4_dot2,       rocjitsu},
   Family{"gfx1201", "dot4",        fp8,           "f32",          "m1n1k4",    rdna4_dot4,       rocjitsu},
@@ -267,17 +283,22 @@ std::string describe(const FlooredGroups& rule) {
                      rule.swaps_middle_steps ? " k=0,8,4,12" : "");
 }
 std::string describe(const IntegerSum& rule) {
-  return rule.exclusive_or ? "xor count" : rule.saturates ? "integer, saturating" : "integer, wrapping";
+  if (!rule.saturates) return rule.exclusive_or ? "xor count" : "integer, wrapping";
+  if (rule.in_halves) return "integer, saturating(L=K/2)";
+  return rule.longest_step == 0 ? "integer, saturating"
+                                : fmt::format("integer, saturating(L={})", rule.longest_step);
 }
 
 void apply_modifiers(UnitInfo& info) {
   const auto has = [&](std::string_view modifier) {
     return info.instruction.find(modifier) != std::string::npos;
   };
-  if (has(".sp")) info.sparse_group = info.a == formats::tf32 ? 2 : info.a.bits() == 4 ? 8 : 4;
+  // Under .mxf8f6f4 an e2m1 element has a byte to itself, so it is not stored in pairs.
+  const bool packed = info.a.bits() == 4 && !has("f8f6f4");
+  if (has(".sp")) info.sparse_group = info.a == formats::tf32 ? 2 : packed ? 8 : 4;
   if (has(".mx") || has(".nvf4")) {
     info.scale = has(".nvf4") ? formats::ue4m3 : formats::e8m0;
-    info.scale_block = has(".nvf4") || has(".block16") ? 16 : 32;
+    info.scale_block = has(".nvf4") || has(".block16") ? 16 : has(".sp") ? 64 : 32;
     info.arithmetic += fmt::format(", {} per {}", info.scale.name, info.scale_block);
   }
 }
@@ -332,6 +353,8 @@ int Instruction::step_products() const {
   const auto of_rule = [&]<typename Rule>(const Rule& rule) {
     if constexpr (requires { rule.step_products; }) {
       return std::min(k, rule.step_products * (is_sparse() ? 2 : 1));
+    } else if constexpr (std::is_same_v<Rule, IntegerSum>) {
+      return rule.step_of(stored(k)) * (is_sparse() ? 2 : 1);
     } else {
       return std::is_same_v<Rule, ViaF16> ? k / 2 : k;
     }

@@ -74,8 +74,16 @@ struct FlooredGroups {
 
 /// Exact, into s32.
 struct IntegerSum {
-  bool saturates = false;     ///< Each instruction clamps its result; otherwise it wraps.
+  bool saturates = false;     ///< Each step clamps its result; otherwise it wraps.
   bool exclusive_or = false;  ///< For b1: a term is a XOR b, not a * b.
+  int longest_step = 0;       ///< In stored products. 0 sets no limit.
+  bool in_halves = false;     ///< An instruction is two steps, whatever its K.
+
+  /// The products in a step of an instruction that stores this many.
+  [[nodiscard]] constexpr int step_of(int stored) const {
+    if (in_halves) return stored / 2;
+    return longest_step == 0 ? stored : std::min(stored, longest_step);
+  }
 };
 
 using Arithmetic = std::variant<Fused, ViaF16, Scalar, Fp4Runs, FmaChain, ExactSum, AdderTree, LateC,
@@ -100,7 +108,10 @@ struct Instruction {
   [[nodiscard]] bool is_sparse() const { return unit->info.sparse_group != 0; }
   [[nodiscard]] bool is_scaled() const { return unit->info.scale_block != 0; }
 
-  /// How many k go into one rounded result.
+  /// How many of `count` consecutive k it multiplies.
+  [[nodiscard]] int stored(int count) const { return is_sparse() ? count / 2 : count; }
+
+  /// How many k go into one rounded or clamped result.
   [[nodiscard]] int step_products() const;
 
   /// Another order of k must keep aligned runs of this many together: a scale's block, a sparse group, or 1.

@@ -105,9 +105,9 @@ Instruction unit_for(const WarpForm& form) {
   if (form.family == WarpForm::Family::dpas) {
     fail("the arithmetic of Intel's DPAS is unknown; only its layouts are offered");
   }
-  if (form.clamp) fail("the arithmetic of clamp is not modelled; leave it out for a sum that wraps");
   try {
-    return select_instruction(form.arch, form.name, form.a, form.b, form.d);
+    return select_instruction(form.arch, form.clamp ? form.name + " clamp" : form.name, form.a, form.b,
+                              form.d);
   } catch (const InputError&) {
     fail("{} is legal on {}, but no source gives its arithmetic; only its layouts are offered", form.name,
          form.arch);

@@ -40,6 +40,17 @@ def test_verify_finds_what_was_changed_and_nothing_else(lastbit, root, frozen):
     lastbit.refuses("golden verify nowhere", "nowhere")
 
 
+def rule_in_effect(unit, rule, k):
+    """Steps of two lengths may be alike at one K, and all are for a sum that can only rise."""
+    if "saturating" not in rule:
+        return rule
+    if re.search(r"\.u\d\.u\d$", unit):
+        return "saturating"
+    stored = k // 2 if ".sp" in unit else k
+    limit = re.search(r"L=(\d+)", rule)
+    return stored // 2 if "K/2" in rule else min(stored, int(limit[1])) if limit else stored
+
+
 def test_the_vectors_tell_unlike_rules_apart(lastbit, frozen):
     """Units of the same formats and K have the same inputs, so one digest for two rules is a blind spot."""
     rows = [re.split(r"  +", line) for line in lastbit.run("units").stdout.splitlines()[1:]]
@@ -48,7 +59,8 @@ def test_the_vectors_tell_unlike_rules_apart(lastbit, frozen):
     alike = defaultdict(set)
     for name, digests in frozen.items():
         if name.startswith("unit/"):
-            alike[tuple(digests)].add(rules[name.split("/")[1]])
+            _, unit, k = name.split("/")
+            alike[tuple(digests)].add(rule_in_effect(unit, rules[unit], int(k[1:])))
     assert [group for group in alike.values() if len(group) > 1] == []
 
 

@@ -72,6 +72,17 @@ def test_block_scales_multiply_their_blocks(lastbit, random, instruction, block,
     lastbit.refuses(refused, f"--scale-a with the shape [160,{160 // block}]")
 
 
+@pytest.mark.parametrize("path", ["plain", "tuned"])
+def test_sparse_mx_has_a_scale_for_64_of_k(lastbit, random, path):
+    a, b = random.integers(0, 16, (2, 192, 192), dtype="u1")
+    a[:, 1::4], a[:, 2::4] = 0, 0
+    up_a, up_b = random.integers(-1, 2, (192, 3)), random.integers(-1, 2, (3, 192))
+    save(a=a, b=b, sa=(127 + up_a).astype("u1"), sb=(127 + up_b).astype("u1"))
+    want = (E2M1[a] * 2.0 ** up_a.repeat(64, 1)) @ (E2M1[b] * 2.0 ** up_b.repeat(64, 0))
+    flags = f"--arch sm120 --format e2m1 --instruction mma.sp --scale-a sa.npy --scale-b sb.npy --path {path}"
+    assert np.array_equal(product(lastbit, flags), want)
+
+
 def test_a_sparse_instruction_takes_only_an_a_that_it_can_store(lastbit, random):
     a, b = random.integers(1, 9, (2, 64, 64)).astype("f2")
     a[:, 1::4], a[:, 2::4] = 0, -0.0

@@ -80,7 +80,8 @@ bool has_word(const UnitInfo& unit, std::string_view word) {
 
 // The product of the scales of one block.
 Value scale_product(const UnitInfo& unit, const OracleScales& scales, std::size_t k) {
-  const std::size_t block = k / (has_word(unit, "nvf4") || has_word(unit, "block16") ? 16 : 32);
+  const std::size_t stored = has_word(unit, ".sp") ? k / 2 : k;
+  const std::size_t block = stored / (has_word(unit, "nvf4") || has_word(unit, "block16") ? 16 : 32);
   const auto one_of = [&](const OracleCodes& codes) -> Value {
     if (block >= codes.size()) return {.size = Fixed{1} << point};
     if (has_word(unit, "nvf4")) return read(codes[block], layout_of("e4m3"));
@@ -143,6 +144,15 @@ void keep_stored(const UnitInfo& unit, Values& a, Values& b) {
   }
 }
 
+// How many k lie between two clamps.
+int clamp_distance(const UnitInfo& unit, int instruction_k) {
+  const int bits = unit.a.bits();
+  if (unit.arch == "gfx1100") return 16 / bits;
+  if (unit.arch == "gfx1201") return instruction_k / 2;
+  if (unit.arch != "sm86" && unit.arch != "sm89") return instruction_k;
+  return std::min(instruction_k, (has_word(unit, ".sp") ? 256 : 128) / bits);
+}
+
 std::uint64_t integer_chain(const UnitInfo& unit, int instruction_k, const OracleCodes& a,
                             const OracleCodes& b, std::uint64_t c) {
   const auto value = [](std::uint64_t code, std::string_view name) {
@@ -150,10 +160,12 @@ std::uint64_t integer_chain(const UnitInfo& unit, int instruction_k, const Oracl
     return name[0] == 's' && 2 * code >= modulus ? code - modulus : Fixed{code};
   };
   const Fixed limit = Fixed{1} << 31;
+  const bool saturates = has_word(unit, "satfinite") || has_word(unit, "clamp");
   Fixed sum = value(c, "s32");
   for (std::size_t k = 0; k < a.size(); ++k) {
     sum += has_word(unit, "xor") ? Fixed{a[k] ^ b[k]} : value(a[k], unit.a.name) * value(b[k], unit.b.name);
-    if (has_word(unit, "satfinite") && (k + 1) % instruction_k == 0) sum = std::clamp(sum, -limit, limit - 1);
+    if (saturates && (k + 1) % clamp_distance(unit, instruction_k) == 0)
+      sum = std::clamp(sum, -limit, limit - 1);
   }
   return ((sum % (2 * limit) + 2 * limit) % (2 * limit)).convert_to<std::uint64_t>();
 }

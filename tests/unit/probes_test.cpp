@@ -62,6 +62,8 @@ TEST(Probes, ResultsReportedFromCards) {
     {"c is chopped (MMA-Sim)",      "b200",        "",      e2m1, f32, "0:1*1", 0xBE7FFFFF, 0x33000000},
     {"mma keeps c (a bug report)",  "h100",        "mma",   e4m3, f32, "", 0x40403017, 0x40403017},
     {"wgmma chops c (the same)",    "h100",        "wgmma", e4m3, f32, "", 0x40403017, 0x40403000},
+    {"clamps twice (PantheonSim)",  "rtx3060 l40s", "mma.satfinite", s8, s32, "0:01*01 31:FF*01", 0x7FFFFFFF, 0x7FFFFFFE},
+    {"clamps once (PantheonSim)",   "rtxpro6000",  "mma.satfinite", s8, s32, "0:01*01 31:FF*01", 0x7FFFFFFF, 0x7FFFFFFF},
   }) expect_probe(probe);
 }
 
@@ -92,6 +94,36 @@ TEST(Probes, WhereTheSourcesDisagree) {
     {"infinite c, large fp8 sum",     "gfx942",     "", e5m2fnuz, f32, "0:7C*7C", 0x7F800000, 0x7F800000},
     {"satfinite clamps once",   "sm80 sm90", "mma.satfinite", s8, s32, "0:01*01 31:FF*01", 0x7FFFFFFF, 0x7FFFFFFF},
   }) expect_probe(probe);
+}
+
+// A sum that rises past the top and falls by one ends at the top only if both terms are in one step.
+TEST(Probes, WhereAnIntegerSumClamps) {
+  struct Steps {
+    const char* archs;
+    const char* instruction;
+    Format input;
+    int length;
+  };
+  for (const Steps& steps : std::vector<Steps>{
+    {"sm86 sm89",       "mma.satfinite",          s8, 16},
+    {"sm86 sm89",       "mma.satfinite",          s4, 32},
+    {"sm86 sm89",       "mma.satfinite.m16n8k32", s4, 32},
+    {"sm86 sm89",       "mma.sp.satfinite",       s8, 32},
+    {"sm86 sm89",       "mma.sp.satfinite",       s4, 64},
+    {"sm80 sm90 sm120", "mma.satfinite",          s8, 32},
+    {"sm80 sm90 sm120", "mma.satfinite",          s4, 64},
+    {"gfx1100",         "wmma.clamp",             s8, 2},
+    {"gfx1100",         "wmma.clamp",             s4, 4},
+    {"gfx1201",         "wmma.clamp",             s8, 8},
+    {"gfx1201",         "wmma.clamp.16x16x16",    s4, 8},
+    {"gfx1201",         "v_wmma_i32_16x16x32_iu4 neg_lo:[1,1,0] clamp", s4, 16},
+  }) {
+    for (const int k : {steps.length - 1, steps.length}) {
+      const std::string products = "0:1*1 " + std::to_string(k) + (steps.input == s8 ? ":FF*1" : ":F*1");
+      expect_probe({steps.instruction, steps.archs, steps.instruction, steps.input, s32, products.c_str(),
+                    0x7FFFFFFF, k < steps.length ? 0x7FFFFFFFU : 0x7FFFFFFEU});
+    }
+  }
 }
 
 TEST(Probes, RulesThatStandAlone) {

@@ -69,6 +69,12 @@ TEST(Select, ReadsModifiersAndAmdSpellings) {
   EXPECT_EQ(selected("gfx942", "v_mfma_f32_16x16x32_bf8_bf8", e5m2fnuz),
             "gfx942.mfma.f32.e5m2fnuz.e5m2fnuz k32");
   EXPECT_EQ(selected("gfx1201", "v_wmma_i32_16x16x32_iu4_w64", u4), "gfx1201.wmma.s32.u4.u4 k32");
+  EXPECT_EQ(selected("gfx1100", "v_wmma_i32_16x16x16_iu8 neg_lo:[1,1,0] clamp", s8),
+            "gfx1100.wmma.clamp.s32.s8.s8 k16");
+  EXPECT_REFUSED(selected("gfx1100", "v_wmma_i32_16x16x16_iu8 neg_lo:[1,0,0]", s8), "spells B as u8");
+  EXPECT_REFUSED(selected("gfx942", "v_mfma_i32_16x16x32_i8 clamp", s8), "it supports mfma");
+  EXPECT_EQ(selected("sm120", "mma.sp.m16n8k64.kind::mxf8f6f4.block_scale.scale_vec::1X", e4m3),
+            "sm120.mma.sp.mxf8f6f4.f32.e4m3.e4m3 k64");
 }
 
 TEST(Select, TakesTheBlockScaledUnitThatFitsTheScales) {

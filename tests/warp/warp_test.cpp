@@ -66,7 +66,7 @@ void expect_bits_of_gemm(const std::string& arch, const std::string& name, int w
     const Tensor a = random_codes(form.a, {form.blocks, form.m, form.k}, random, wild);
     const Tensor b = random_codes(form.b, {form.blocks, form.k, form.n}, random, wild);
     const Tensor c = random_codes(form.c, {form.blocks, form.m, form.n}, random, wild);
-    GemmOptions options{.arch = arch, .instruction = form.name};
+    GemmOptions options{.arch = arch, .instruction = name};
     options.acc_init = c;
     options.threads = 1;
     options.path = Path::plain;
@@ -99,6 +99,7 @@ TEST(Warp, EveryDenseInstructionGivesTheBitsOfGemm) {
     expect_bits_of_gemm("sm120", name, 0, random);
   }
   expect_bits_of_gemm("gfx1201", "v_wmma_i32_16x16x16_iu8 neg_lo:[1,0,0]", 0, random);
+  expect_bits_of_gemm("gfx1201", "v_wmma_i32_16x16x32_iu4 neg_lo:[0,1,0] clamp", 64, random);
 }
 
 // For inputs so small that no unit rounds.

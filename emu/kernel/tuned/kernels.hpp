@@ -102,7 +102,7 @@ struct Kernels {
   void (*fma_floats)(const float* a, const float* b, int rows, int depth, float* sums) = nullptr;
   /// Its panels are half as wide.
   void (*fma_doubles)(const double* a, const double* b, int rows, int depth, double* sums) = nullptr;
-  void (*integer_sum)(const IntegerSum& rule, int instruction_k, const Tile& tile) = nullptr;
+  void (*integer_sum)(const IntegerSum& rule, int step_products, const Tile& tile) = nullptr;
   void (*fp4_runs)(const Fused& rule, const Format& scale, const Tile& tile) = nullptr;
   void (*adder_tree)(int step_products, int instruction_k, const Tile& tile) = nullptr;
 

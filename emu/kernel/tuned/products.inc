@@ -48,9 +48,9 @@ HWY_INLINE void exact_products(const float* a, const float* b, int rows, int cou
 #endif
 }
 
-void integer_sum(const IntegerSum& rule, int instruction_k, const Tile& tile) {
+void integer_sum(const IntegerSum& rule, int step_products, const Tile& tile) {
   static_assert(tile_depth * 255 * 255 < 1 << 24);
-  const int count = rule.saturates ? instruction_k : tile.last - tile.first;
+  const int count = rule.saturates ? step_products : tile.last - tile.first;
   HWY_ALIGN float sums[tile_rows * width];
   for (int k = tile.first; k < tile.last; k += count) {
     exact_products(tile.a.values + k, tile.b.values + k * width, tile.rows, count, sums);

@@ -44,6 +44,15 @@ std::bitset<max_width> lines_out_of_range(const Packed& packed, std::int64_t lin
   return found;
 }
 
+// The scales of one line of a tile, whose blocks lie `pitch` apart. None for a unit that takes none.
+std::vector<Number> decoded_scales(const Packed& packed, const Format& format, int first, int pitch,
+                                   int depth) {
+  std::vector<Number> scales;
+  for (int block = 0; packed.scales != nullptr && block < depth / packed.scale_block; ++block)
+    scales.push_back(decode(from_double(packed.scales[first + block * pitch], format).code, format));
+  return scales;
+}
+
 }  // namespace
 
 float held_accumulator(std::uint64_t code, bool half) {
@@ -109,7 +118,12 @@ void TileRunner::repair(const Tile& tile, const float* before) const {
       }
       const std::span<const Number> a = turned_ ? columns[column] : rows[row];
       const std::span<const Number> b = turned_ ? rows[row] : columns[column];
-      result = held_accumulator(run_chain(instruction_, a, b, accumulator_code(c, half_)), half_);
+      // Only the product of two scales counts, so they need not be turned.
+      const Format& scale = instruction_.unit->info.scale;
+      const std::vector<Number> of_row = decoded_scales(tile.a, scale, row * max_blocks, 1, tile.last);
+      const std::vector<Number> of_column = decoded_scales(tile.b, scale, column, width, tile.last);
+      result = held_accumulator(
+          run_chain(instruction_, a, b, accumulator_code(c, half_), {of_row, of_column}), half_);
     }
   }
 }
@@ -193,7 +207,7 @@ void TileRunner::run_rule(const FlooredGroups& rule, const Tile& tile) {
 }
 
 void TileRunner::run_rule(const IntegerSum& rule, const Tile& tile) const {
-  kernels_.integer_sum(rule, instruction_.k, tile);
+  kernels_.integer_sum(rule, instruction_.step_products(), tile);
 }
 
 }  // namespace lastbit::internal::tuned

@@ -102,6 +102,9 @@ class WideStep {
   }
 
  private:
+  // A sparse step comes with its zeros.
+  static constexpr int max_products = 2 * max_fused_products;
+
   static HWY_INLINE void apply_scale(Doubles scale, double* values, double* nominal) {
     hn::Store(hn::Load(doubles, values) * scale, doubles, values);
     hn::Store(hn::Load(doubles, nominal) * nominal_power(scale, hn::Zero(doubles)), doubles, nominal);
@@ -146,10 +149,10 @@ class WideStep {
   WideResult result_;
   Doubles least_a_;
   Doubles least_b_;
-  HWY_ALIGN double a_[max_fused_products];
-  HWY_ALIGN double a_nominal_[max_fused_products];
-  HWY_ALIGN double b_[max_fused_products * width];
-  HWY_ALIGN double b_nominal_[max_fused_products * width];
+  HWY_ALIGN double a_[max_products];
+  HWY_ALIGN double a_nominal_[max_products];
+  HWY_ALIGN double b_[max_products * width];
+  HWY_ALIGN double b_nominal_[max_products * width];
   int products_;
   bool interleaved_;
 };
