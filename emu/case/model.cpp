@@ -6,6 +6,7 @@
 #include "case/ptx_form.hpp"
 #include "case/register_model.hpp"
 #include "case/sparse_model.hpp"
+#include "kernel/setup.hpp"
 #include "lastbit/cast.hpp"
 #include "lastbit/conv.hpp"
 #include "lastbit/gemm.hpp"
@@ -89,8 +90,59 @@ CaseModel cublaslt_model(const Recording& recording, int threads, Path path) {
           }};
 }
 
+std::optional<Format> stated_acc_format(const Case& description) {
+  const auto name = setting_or<std::string>(description, "acc_format", "");
+  return name.empty() ? std::nullopt : std::optional(parse_format(name));
+}
+
+Schedule schedule_of_flags(const std::string& flags) {
+  Schedule schedule;
+  std::vector<std::string> words = split(flags, ' ');
+  std::erase(words, "");
+  for (std::size_t i = 0; i < words.size(); i += 2) {
+    if (!words[i].starts_with("--") || i + 1 == words.size())
+      fail("the schedule '{}' is not flags with values, such as --split-k 4", printable(flags));
+    schedule.set(words[i].substr(2), words[i + 1]);
+  }
+  return schedule;
+}
+
+// A whole GEMM whose case states how it sums, as the flags of `lastbit gemm` would.
+CaseModel scheduled_model(const Recording& recording, int threads, Path path) {
+  const Case& description = recording.description();
+  require_understood(recording, "kernel schedule acc_format out_scale out_overflow transpose_a transpose_b",
+                     "a b scale_a scale_b");
+  GemmOptions options{
+      .arch = description.arch,
+      .instruction = description.instruction,
+      .acc_format = stated_acc_format(description),
+      .out_format = parse_format(description.output.format),
+      .out_overflow = parse_overflow(setting_or<std::string>(description, "out_overflow", "nonfinite")),
+      .transpose_a = setting_or(description, "transpose_a", false),
+      .transpose_b = setting_or(description, "transpose_b", false),
+      .kernel = setting_or<std::string>(description, "kernel", ""),
+      .schedule = schedule_of_flags(setting_or<std::string>(description, "schedule", "")),
+      .transpose_scales = false,
+      .threads = threads,
+      .path = path,
+      .out_overflow_stated = description.settings.contains("out_overflow")};
+  if (description.settings.contains("out_scale"))
+    options.out_scale = factor_setting(description, "out_scale", 1);
+  const Format a = input_format(description, "a");
+  const Format b = input_format(description, "b");
+  // The shape and the scales decide a kernel's split and epilogue, but not its unit.
+  const Problem bare = start_problem(options, resolve_kernel(options, {.input = a}), a, b);
+  return {.unit = bare.instruction.unit->info, .compute = [&recording, options, a, b]() mutable {
+            options.scale_a = optional_input(recording, "scale_a");
+            options.scale_b = optional_input(recording, "scale_b");
+            return gemm(interpret(recording.input("a"), a), interpret(recording.input("b"), b), options);
+          }};
+}
+
 CaseModel product_model(const Recording& recording, int threads, Path path) {
   const Case& description = recording.description();
+  if (description.settings.contains("kernel") || description.settings.contains("schedule"))
+    return scheduled_model(recording, threads, path);
   if (description.runner == "cublaslt") return cublaslt_model(recording, threads, path);
   if (!description.runner.empty() && !is_listed(description.runner, "ptx kernel")) {
     fail("the order in which {} sums is not known", printable(description.runner));
@@ -102,14 +154,12 @@ CaseModel product_model(const Recording& recording, int threads, Path path) {
   require_understood(recording, "acc_format transpose_a transpose_b", "a b acc_init scale_a scale_b");
   GemmOptions options{.arch = description.arch,
                       .instruction = description.instruction,
+                      .acc_format = stated_acc_format(description),
                       .out_format = parse_format(description.output.format),
                       .transpose_a = setting_or(description, "transpose_a", false),
                       .transpose_b = setting_or(description, "transpose_b", false),
                       .threads = threads,
                       .path = path};
-  if (const auto name = setting_or<std::string>(description, "acc_format", ""); !name.empty()) {
-    options.acc_format = parse_format(name);
-  }
   const Format a = input_format(description, "a");
   const Format b = input_format(description, "b");
   const Spelling spelling = parse_spelling(options.instruction);

@@ -17,6 +17,7 @@ using RunCall = std::function<void(CallInputs& inputs, std::span<std::uint32_t> 
 
 struct RegisterSettings {
   int wave = 0;
+  int sparsity_selector = 0;
   bool layout_only = false;
 };
 
@@ -25,6 +26,9 @@ RegisterSettings register_settings(const Case& description) {
   for (const auto& [key, value] : description.settings) {
     if (key == "wave" && (value == Setting(std::int64_t{32}) || value == Setting(std::int64_t{64}))) {
       settings.wave = static_cast<int>(std::get<std::int64_t>(value));
+    } else if (key == "sparsity_selector" && value >= Setting(std::int64_t{0}) &&
+               value <= Setting(std::int64_t{3})) {
+      settings.sparsity_selector = static_cast<int>(std::get<std::int64_t>(value));
     } else if (key == "layout_only" && std::holds_alternative<bool>(value)) {
       settings.layout_only = std::get<bool>(value);
     } else if (key != "registers" || value != Setting(true)) {
@@ -35,7 +39,10 @@ RegisterSettings register_settings(const Case& description) {
 }
 
 void require_input_names(const Recording& recording, const std::vector<std::string>& names) {
-  if (!std::ranges::is_permutation(recording.input_names(), names)) {
+  std::vector<std::string> given = recording.input_names();
+  std::erase(given, "d_before");
+  std::erase(given, "places");
+  if (!std::ranges::is_permutation(given, names)) {
     fail("only the inputs {} are modelled for it", join(names));
   }
 }
@@ -52,32 +59,64 @@ CallWords words_of_call(const Tensor& tensor, std::int64_t call) {
   return {codes.begin(), codes.end()};
 }
 
-// A source may have published only the first lanes and registers of D.
-Tensor run_calls(const Recording& recording, const Layout& result, const RunCall& run) {
-  const Shape kept = recording.output_shape();
-  if (kept.size() != 3 || kept[1] > result.lanes || kept[2] > result.registers) {
-    fail("its output is {}; it must be [calls,{},{}]", bracketed(kept), result.lanes, result.registers);
+// Every register of every call, [calls,lanes,registers].
+Tensor run_calls(const std::map<std::string, Tensor>& tensors, const Shape& shape, const RunCall& run) {
+  for (const auto& [name, tensor] : tensors) {
+    const std::int64_t last = tensor.rank() == 0 ? 1 : tensor.shape().back();
+    require_call_shape(name, tensor,
+                       name == "selectors"  ? Shape{shape[0], 4}
+                       : name == "d_before" ? shape
+                                            : Shape{shape[0], shape[1], last});
   }
+  Tensor output(formats::u32, shape);
+  std::int64_t written = 0;
+  for (std::int64_t call = 0; call < shape[0]; ++call) {
+    CallInputs inputs;
+    for (const auto& [name, tensor] : tensors) inputs[name] = words_of_call(tensor, call);
+    CallWords d = inputs["d_before"];
+    d.resize(shape[1] * shape[2]);
+    run(inputs, d);
+    for (const std::uint32_t word : d) output.set_bits(written++, word);
+  }
+  return output;
+}
+
+Tensor words_at(const Tensor& registers, const Tensor& places) {
+  const Shape& shape = registers.shape();
+  Tensor words(formats::u32, {places.shape()[0]});
+  for (std::int64_t word = 0; word < words.size(); ++word) {
+    std::int64_t index = 0;
+    for (std::int64_t axis = 0; axis < 3; ++axis) {
+      const auto position = static_cast<std::int64_t>(places.bits(3 * word + axis));
+      if (position >= shape[axis]) fail("place {} lies outside D, which is {}", word, bracketed(shape));
+      index = index * shape[axis] + position;
+    }
+    words.set_bits(word, registers.bits(index));
+  }
+  return words;
+}
+
+// A source may have published only the first lanes and registers of D, or only the words at some places.
+Tensor recorded_words(const Recording& recording, const Layout& result, const RunCall& run) {
   std::map<std::string, Tensor> tensors;
   for (const std::string& name : recording.input_names()) {
     const Tensor& tensor = tensors[name] = recording.input(name);
     if (tensor.format() != formats::u32) fail("'{}' is {}; it must be u32", name, tensor.format().name);
-    const std::int64_t last = tensor.rank() == 0 ? 1 : tensor.shape().back();
-    require_call_shape(name, tensor,
-                       name == "selectors" ? Shape{kept[0], 4} : Shape{kept[0], result.lanes, last});
   }
-  Tensor output(formats::u32, kept);
-  std::int64_t written = 0;
-  for (std::int64_t call = 0; call < kept[0]; ++call) {
-    CallInputs inputs;
-    for (const auto& [name, tensor] : tensors) inputs[name] = words_of_call(tensor, call);
-    CallWords d(static_cast<std::size_t>(result.lanes) * result.registers);
-    run(inputs, d);
-    for (std::int64_t i = 0; i < kept[1] * kept[2]; ++i) {
-      output.set_bits(written++, d[i / kept[2] * result.registers + i % kept[2]]);
-    }
+  const Shape kept = recording.output_shape();
+  if (const auto places = tensors.extract("places")) {
+    require_call_shape("places", places.mapped(), {element_count(kept), 3});
+    const Shape& first = tensors.begin()->second.shape();
+    const Shape whole{first.empty() ? 1 : first[0], result.lanes, result.registers};
+    return words_at(run_calls(tensors, whole, run), places.mapped());
   }
-  return output;
+  if (kept.size() != 3 || kept[1] > result.lanes || kept[2] > result.registers) {
+    fail("its output is {}; it must be [calls,{},{}]", bracketed(kept), result.lanes, result.registers);
+  }
+  return run_calls(tensors, {kept[0], result.lanes, result.registers}, run)
+      .slice(1, 0, kept[1])
+      .slice(2, 0, kept[2])
+      .copy();
 }
 
 CaseModel ldmatrix_model(const Recording& recording) {
@@ -87,15 +126,19 @@ CaseModel ldmatrix_model(const Recording& recording) {
   return {.compute = [&recording, instruction] {
     CallWords addresses(32);
     for (std::uint32_t lane = 0; lane < 32; ++lane) addresses[lane] = 16 * lane;
-    return run_calls(recording, instruction.layout(), [&](CallInputs& inputs, auto d) {
+    return recorded_words(recording, instruction.layout(), [&](CallInputs& inputs, auto d) {
       require_registers("'rows'", inputs["rows"].size(), 32, 4);
       instruction.load(std::as_bytes(std::span(inputs["rows"])), addresses, d);
     });
   }};
 }
 
-MmaOperands operands_of_call(CallInputs& inputs) {
-  MmaOperands operands{.a = inputs["a"], .b = inputs["b"], .c = inputs["c"]};
+MmaOperands operands_of_call(CallInputs& inputs, int sparsity_selector) {
+  MmaOperands operands{.a = inputs["a"],
+                       .b = inputs["b"],
+                       .c = inputs["c"],
+                       .metadata = inputs["metadata"],
+                       .sparsity_selector = sparsity_selector};
   if (const CallWords& ids = inputs["selectors"]; !ids.empty()) {
     operands.scale_a = {inputs["scale_a"], static_cast<int>(ids[0]), static_cast<int>(ids[1])};
     operands.scale_b = {inputs["scale_b"], static_cast<int>(ids[2]), static_cast<int>(ids[3])};
@@ -110,16 +153,15 @@ CaseModel register_model(const Recording& recording) {
   const RegisterSettings settings = register_settings(description);
   if (is_move(description.instruction)) return ldmatrix_model(recording);
   const MmaInstruction instruction(description.arch, description.instruction, settings.wave);
-  if (instruction.lanes() == 128 || instruction.unit().sparse_group != 0) {
-    fail("wgmma and sparse instructions are replayed from matrices only");
-  }
+  if (instruction.lanes() == 128) fail("wgmma is replayed from matrices only");
   std::vector<std::string> names{"a", "b", "c"};
+  if (instruction.unit().sparse_group != 0) names.emplace_back("metadata");
   if (instruction.unit().scale_block != 0) names.insert(names.end(), {"scale_a", "scale_b", "selectors"});
   require_input_names(recording, names);
   return {.unit = settings.layout_only ? std::nullopt : std::optional(instruction.unit()),
-          .compute = [&recording, instruction] {
-            return run_calls(recording, instruction.layout("D"), [&](CallInputs& inputs, auto d) {
-              instruction.execute(operands_of_call(inputs), d);
+          .compute = [&recording, instruction, settings] {
+            return recorded_words(recording, instruction.layout("D"), [&](CallInputs& inputs, auto d) {
+              instruction.execute(operands_of_call(inputs, settings.sparsity_selector), d);
             });
           }};
 }

@@ -66,6 +66,8 @@ CaseModel sparse_model(const Recording& recording) {
   const Case& description = recording.description();
   const MmaInstruction instruction(description.arch, description.instruction);
   if (instruction.unit().sparse_group == 0) fail("'metadata' is not modelled for a dense instruction");
+  if (instruction.unit().scale_block != 0)
+    fail("a sparse instruction with scales is replayed from registers only");
   return {.unit = instruction.unit(),
           .compute = [&recording, instruction] { return run_sparse_tiles(recording, instruction); }};
 }

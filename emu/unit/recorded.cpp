@@ -38,9 +38,23 @@ constexpr std::array recorded_units{
         "sm120.mma.f32.e2m1.e2m1 sm120.mma.f32.e3m2.e2m3 "
         "sm120.mma.mxf8f6f4.f32.e4m3.e4m3 sm120.mma.mxf8f6f4.f32.e5m2.e2m1 "
         "sm120.mma.mxf4.f32.e2m1.e2m1 sm120.mma.nvf4.f32.e2m1.e2m1"},
-    RecordedUnits{"PantheonSim (rebuilt from digests)",
-                  "sm86.mma.f32.f16.f16 sm86.mma.f16.f16.f16 sm86.mma.f32.bf16.bf16 sm86.mma.f32.tf32.tf32 "
-                  "sm90.mma.f32.f16.f16 sm90.mma.f16.f16.f16 sm90.mma.f32.bf16.bf16 sm90.mma.f32.tf32.tf32"},
+    RecordedUnits{
+        "PantheonSim (rebuilt from digests)",
+        "sm86.mma.f32.f16.f16 sm86.mma.f16.f16.f16 sm86.mma.f32.bf16.bf16 sm86.mma.f32.tf32.tf32 "
+        "sm90.mma.f32.f16.f16 sm90.mma.f16.f16.f16 sm90.mma.f32.bf16.bf16 sm90.mma.f32.tf32.tf32 "
+        "sm86.mma.s32.s8.s8 sm86.mma.s32.s8.u8 sm86.mma.s32.u8.s8 sm86.mma.s32.u8.u8 sm86.mma.s32.s4.s4 "
+        "sm86.mma.s32.s4.u4 sm86.mma.s32.u4.s4 sm86.mma.s32.u4.u4 sm86.mma.satfinite.s32.s8.s8 "
+        "sm86.mma.satfinite.s32.s4.s4 sm89.mma.s32.s8.s8 sm89.mma.s32.s8.u8 sm89.mma.s32.u8.s8 "
+        "sm89.mma.s32.u8.u8 sm89.mma.s32.s4.s4 sm89.mma.s32.s4.u4 sm89.mma.s32.u4.s4 sm89.mma.s32.u4.u4 "
+        "sm89.mma.satfinite.s32.s8.s8 sm89.mma.satfinite.s32.s4.s4 sm120.mma.s32.s8.s8 "
+        "sm120.mma.s32.s8.u8 sm120.mma.s32.u8.s8 sm120.mma.s32.u8.u8 sm120.mma.s32.s4.s4 "
+        "sm120.mma.s32.s4.u4 sm120.mma.s32.u4.s4 sm120.mma.s32.u4.u4 sm120.mma.satfinite.s32.s8.s8 "
+        "sm120.mma.satfinite.s32.s4.s4 sm120.mma.f32.e4m3.e4m3 sm120.mma.f32.e4m3.e2m1 "
+        "sm120.mma.f32.e5m2.e4m3 sm120.mma.f32.e5m2.e2m1 sm120.mma.f32.e3m2.e4m3 sm120.mma.f32.e3m2.e2m1 "
+        "sm120.mma.f32.e2m3.e4m3 sm120.mma.f32.e2m3.e2m1 sm120.mma.f32.e2m1.e4m3 sm120.mma.f32.e2m1.e2m1 "
+        "sm120.mma.mxf8f6f4.f32.e4m3.e4m3 sm120.mma.mxf8f6f4.f32.e2m1.e3m2 "
+        "sm120.mma.mxf8f6f4.f32.e5m2.e2m3 sm120.mma.mxf4.f32.e2m1.e2m1 sm120.mma.nvf4.f32.e2m1.e2m1 "
+        "sm120.mma.sp.mxf8f6f4.f32.e4m3.e4m3"},
     RecordedUnits{"rocjitsu",
                   "gfx942.mfma.f32.f16.f16 gfx942.mfma.f32.bf16.bf16 gfx942.mfma.f32.tf32.tf32 "
                   "gfx942.mfma.f32.e4m3fnuz.e4m3fnuz gfx942.mfma.f32.e5m2fnuz.e5m2fnuz "
@@ -49,7 +63,15 @@ constexpr std::array recorded_units{
                   "gfx1201.wmma.f32.f16.f16 gfx1201.wmma.f32.bf16.bf16 "
                   "gfx1201.dot2.f32.f16.f16 gfx1201.dot2.f32.bf16.bf16 "
                   "gfx1201.dot4.f32.e4m3.e4m3 gfx1201.dot4.f32.e4m3.e5m2 "
-                  "gfx1201.dot4.f32.e5m2.e4m3 gfx1201.dot4.f32.e5m2.e5m2"},
+                  "gfx1201.dot4.f32.e5m2.e4m3 gfx1201.dot4.f32.e5m2.e5m2 "
+                  "gfx1201.wmma.f32.e4m3.e4m3 gfx1201.wmma.f32.e4m3.e5m2 gfx1201.wmma.f32.e5m2.e4m3 "
+                  "gfx1201.wmma.f32.e5m2.e5m2 gfx1100.wmma.f16.f16.f16 gfx1100.wmma.bf16.bf16.bf16 "
+                  "gfx1201.wmma.bf16.bf16.bf16 gfx1100.wmma.clamp.s32.s8.s8 gfx1201.wmma.clamp.s32.s8.s8 "
+                  "gfx1201.wmma.clamp.s32.s4.s4"},
+    RecordedUnits{"mmaemu (whole GEMMs)",
+                  "sm89.mma.f32.e4m3.e4m3 sm89.mma.f32.e4m3.e5m2 sm89.mma.f32.e5m2.e4m3"},
+    RecordedUnits{"mmaemu (whole GEMMs, rebuilt from digests)",
+                  "sm90.wgmma.f32.e4m3.e4m3 sm90.wgmma.f32.e4m3.e5m2 sm90.wgmma.f32.e5m2.e4m3"},
     RecordedUnits{"a few published observations",
                   "sm75.wmma.f32.f16.f16 sm75.wmma.f16.f16.f16 sm86.wmma.f32.f16.f16"},
 };

@@ -54,7 +54,7 @@ std::vector<std::int64_t> draw_order(std::int64_t k) {
 
 RC_GTEST_PROP(Verdict, NoScheduleOfAnyUnitIsWrong, ()) {
   const HardCase one = draw_any_hard_case(4, 4, 600);
-  RC_PRE(!one.unit.instruction.ends_with("satfinite"));  // Its partial sums would wrap.
+  RC_PRE(!one.unit.arithmetic.starts_with("integer, saturating"));  // Its partial sums would wrap.
   GemmOptions kernel = one.options;
   const std::int64_t tile = one.instruction_k * draw(1, 2);
   kernel.schedule = {.k_tile = tile,

@@ -22,24 +22,42 @@ def imported(published, root, tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("path", ["tuned", "plain"])
-def test_no_mismatch(lastbit, imported, path):
-    judged = Counter()
-    for recording in lastbit.json(["replay", imported, "--path", path])["recordings"]:
+def replay_without_mismatch(lastbit, paths, path):
+    recordings = lastbit.json(["replay", *paths, "--path", path])["recordings"]
+    for recording in recordings:
         assert not recording["not_judged"]
         assert (recording["origin"], recording["mismatches"]) == ("gpu", 0)
+    return recordings
+
+
+def test_no_mismatch_on_the_plain_path(lastbit, imported):
+    """It takes a share of the whole GEMMs, which have 700 million products."""
+    others = [folder for folder in imported.iterdir() if folder.name != "mmaemu"]
+    assert replay_without_mismatch(lastbit, others + sorted(imported.glob("mmaemu/*"))[::23], "plain")
+
+
+def test_no_mismatch_and_exactly_the_replayed_units_claim_to_be_recorded(lastbit, imported):
+    recordings = replay_without_mismatch(lastbit, [imported], "tuned")
+    judged = Counter()
+    for recording in recordings:
         judged[Path(recording["file"]).parent.name] += recording["elements"]
     # The published set of Khattak and Mikaitis is larger than the part that is usually to hand.
     assert judged.pop("khattak-mikaitis") >= 60000
     in_registers = {"pantheonsim": 79872, "rocjitsu": 628, "tensor-mirror": 76544}
     assert {name: judged.pop(f"{name}-registers") for name in in_registers} == in_registers
     assert judged.pop("zluda") == 384
-    assert judged.pop("rocjitsu") == 1108
-    assert judged == {"observations": 193, "pantheonsim": 86016, "tensor-mirror": 480640}
+    assert judged.pop("pantheonsim-forms-matrices") == 28800
+    # So is that of mmaemu.
+    assert judged.pop("mmaemu") >= 1897272
+    assert judged == {
+        "observations": 193,
+        "pantheonsim": 86016,
+        "pantheonsim-forms": 32256,
+        "rocjitsu": 1108,
+        "rocjitsu-wmma": 165,
+        "tensor-mirror": 480640,
+    }
 
-
-def test_exactly_the_replayed_units_claim_to_be_recorded(lastbit, imported):
-    recordings = lastbit.json(["replay", imported])["recordings"]
     replayed = {recording["unit"]["name"] for recording in recordings if recording["unit"]}
     lines = lastbit.run("units").stdout.splitlines()
     claimed = {line.split()[0] for line in lines if re.search("recorded: (.*; )?(?!this project)", line)}

@@ -57,11 +57,30 @@ def test_cublaslt_is_judged_by_the_split_that_it_took(lastbit, scheme, result, m
 
 
 @pytest.mark.parametrize(
+    ("settings", "code"),
+    [
+        ({"schedule": "--split-k 2"}, 0x7F),
+        ({"schedule": "", "out_overflow": "saturate"}, 0x7E),
+        ({"kernel": "cublaslt"}, 0x7E),
+        ({"kernel": "cublaslt", "out_scale": 0.25}, 0x73),
+    ],
+)
+def test_a_case_may_state_a_whole_gemm(lastbit, settings, code):
+    """With its scales the result is 704, which is beyond e4m3. A quarter of it is 176."""
+    tensors = {"scale_a": np.array([4], "f4"), "scale_b": np.array([16], "f4"), "d": np.array([[code]], "u1")}
+    write_recording("one.lbrec", extra_tensors=tensors, out_format="e4m3", **settings)
+    assert lastbit.json("replay one.lbrec")["passed"]
+
+
+@pytest.mark.parametrize(
     "changes",
     [
         {"op": "conv"},
         {"arch": "sm999"},
         {"order": "spiral"},
+        {"schedule": "--split-k"},
+        {"schedule": "--spiral 2"},
+        {"kernel": "spiral"},
         {"runner": "cublaslt"},
         {"runner": "cublaslt", "algorithm": {"id": 41}},
         {"extra_tensors": {"mask": np.ones(1, "f4")}},

@@ -54,6 +54,28 @@ def test_what_is_not_modelled_is_not_judged(lastbit, settings, cause):
     assert cause in lastbit.json("replay one.lbrec", 1)["recordings"][0]["not_judged"]
 
 
+def test_a_source_may_keep_a_few_words_and_what_d_held_before(lastbit):
+    """RDNA3 writes 16 ones' sum, 4C00, to the high half of a register and leaves the low half."""
+    ones = np.full((1, 32, 8), ONES, "u4")
+    before = np.arange(256, dtype="u4").reshape(1, 32, 8)
+    tensors = {"a": ones, "b": ones, "c": 0 * ones, "d_before": before}
+    tensors |= {
+        "places": np.array([[0, 0, 1], [0, 31, 7]], "u4"),
+        "d": np.array([0x4C000001, 0x4C0000FF], "u4"),
+    }
+    case = {"arch": "gfx1100", "instruction": "v_wmma_f16_16x16x16_f16 op_sel:[0,0,1]", "registers": True}
+    record(case, tensors)
+    assert lastbit.json("replay one.lbrec")["passed"]
+    tensors["places"][1, 1] = 30
+    record(case, tensors)
+    assert "at [1] the recording has 4c0000ff" in lastbit.run("replay one.lbrec", 1).stdout.lower()
+    tensors["places"][1, 1] = 32
+    record(case, tensors)
+    lastbit.refuses("replay one.lbrec", "place 1 lies outside D")
+    record(case, tensors | {"d_before": before[:, :, :4].copy()})
+    lastbit.refuses("replay one.lbrec", "it must be [1,32,8]")
+
+
 def test_sparse_tiles_as_the_capture_runner_keeps_them(lastbit):
     random = np.random.default_rng(1)
     a, b, c = (random.integers(-4, 5, (3, rows, columns)) for rows, columns in ((16, 8), (8, 16), (16, 8)))

@@ -6,9 +6,12 @@ import sys
 from pathlib import Path
 
 import khattak_mikaitis
+import mmaemu
 import observations
 import pantheonsim
+import pantheonsim_forms
 import rocjitsu
+import rocjitsu_wmma
 import scale_registers
 import tensor_mirror
 import zluda
@@ -18,11 +21,15 @@ IMPORTERS = {
     "khattak-mikaitis": (khattak_mikaitis.recognises, khattak_mikaitis.read),
     "tensor-mirror": (tensor_mirror.recognises, tensor_mirror.read),
     "tensor-mirror-registers": (tensor_mirror.recognises, scale_registers.read),
+    "mmaemu": (mmaemu.recognises, mmaemu.read),
     "observations": (observations.recognises, observations.read),
     "pantheonsim": (pantheonsim.recognises, pantheonsim.read),
     "pantheonsim-registers": (pantheonsim.recognises, pantheonsim.read_registers),
+    "pantheonsim-forms": (pantheonsim_forms.recognises, pantheonsim_forms.read),
+    "pantheonsim-forms-matrices": (pantheonsim_forms.recognises, pantheonsim_forms.read_matrices),
     "rocjitsu": (rocjitsu.recognises, rocjitsu.read),
     "rocjitsu-registers": (rocjitsu.recognises, rocjitsu.read_registers),
+    "rocjitsu-wmma": (rocjitsu_wmma.recognises, rocjitsu_wmma.read),
     "zluda": (zluda.recognises, zluda.read),
 }
 

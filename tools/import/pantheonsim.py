@@ -1,12 +1,14 @@
 """PantheonSim's m16n8 `mma.sync` calls, as matrices and as per-lane registers: warp_registers.jsonl."""
 
 import json
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from lbrec import (
+    FORMAT_BITS,
     Provenance,
     Recording,
     Tensor,
@@ -14,7 +16,6 @@ from lbrec import (
     from_registers,
     product_case,
     register_case,
-    word_bytes,
 )
 
 
@@ -33,7 +34,7 @@ def place(operand: str, lane: int, element: int, per_register: int) -> tuple[int
 
 
 def matrices(calls: list[dict[str, Any]], operand: str, format_name: str, rows: int, columns: int) -> Tensor:
-    bits = 8 * word_bytes(format_name)
+    bits = FORMAT_BITS[format_name]
     per_register = 32 // bits
     codes = [0] * (len(calls) * rows * columns)
     for index, call in enumerate(calls):
@@ -63,21 +64,26 @@ def provenance(device: str) -> Provenance:
     )
 
 
+def matrix_recording(name: str, arch: str, calls: list[dict[str, Any]], origin: Provenance) -> Recording:
+    instruction = calls[0]["instruction"]
+    _, shape, *_, d_type, a_type, b_type, c_type = instruction.split(".")
+    m, n, k = map(int, re.findall(r"\d+", shape))
+    return Recording(
+        name=name,
+        case=product_case("mma", arch, instruction, a_type, b_type, d_type) | {"transpose_b": True},
+        tensors={
+            "a": matrices(calls, "a", a_type, m, k),
+            "b": matrices(calls, "b", b_type, n, k),
+            "acc_init": matrices(calls, "c", c_type, m, n),
+            "d": matrices(calls, "d", d_type, m, n),
+        },
+        provenance=origin,
+    )
+
+
 def read(folder: Path) -> Iterator[Recording]:
     for (device, instruction), calls in grouped_calls(folder).items():
-        _, shape, *_, d_type, a_type, b_type, c_type = instruction.split(".")
-        depth = int(shape.rsplit("k", 1)[1])
-        yield Recording(
-            name=f"{device}-{instruction}",
-            case=product_case("mma", device, instruction, a_type, b_type, d_type) | {"transpose_b": True},
-            tensors={
-                "a": matrices(calls, "a", a_type, 16, depth),
-                "b": matrices(calls, "b", b_type, 8, depth),
-                "acc_init": matrices(calls, "c", c_type, 16, 8),
-                "d": matrices(calls, "d", d_type, 16, 8),
-            },
-            provenance=provenance(device),
-        )
+        yield matrix_recording(f"{device}-{instruction}", device, calls, provenance(device))
 
 
 def read_registers(folder: Path) -> Iterator[Recording]:

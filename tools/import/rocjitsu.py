@@ -53,9 +53,13 @@ class Group:
         return [[int(word, 16) for word in ([one] if isinstance(one, str) else one)] for one in values]
 
     def recording(self, case: dict[str, Any], tensors: dict[str, Tensor]) -> Recording:
-        source = "rocjitsu, github.com/ROCm/rocm-systems"
-        provenance = Provenance(self.device, source, "published words", licence="MIT", files=self.file)
-        return Recording(f"{self.device}-{self.instruction}-wave{self.wave}", case, tensors, provenance)
+        name = f"{self.device}-{self.instruction}-wave{self.wave}"
+        return Recording(name, case, tensors, provenance(self.device, self.file))
+
+
+def provenance(device: str, file: str) -> Provenance:
+    source = "rocjitsu, github.com/ROCm/rocm-systems"
+    return Provenance(device, source, "published words", licence="MIT", files=file)
 
 
 def recognises(folder: Path) -> bool:
