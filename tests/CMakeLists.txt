@@ -110,10 +110,12 @@ if(LASTBIT_BUILD_PYTHON)
   add_dependencies(study_verdicts lastbit_python)
 endif()
 
+add_subdirectory(compat)
+
 # Each file of end-to-end tests is one CTest test. conftest.py exits with 77 if all of it was skipped.
 file(GLOB_RECURSE scripts CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} test_*.py)
 if(NOT LASTBIT_BUILD_PYTHON)
-  list(FILTER scripts EXCLUDE REGEX "^python/")
+  list(FILTER scripts EXCLUDE REGEX "^python/|_python[.]py$")
 endif()
 string(FIND "${CMAKE_CXX_FLAGS}" "-fsanitize" sanitize_at)
 foreach(script IN LISTS scripts)
