@@ -12,6 +12,7 @@ add_library(lastbit STATIC
   tensor/packing.cpp
   tensor/tensor.cpp
 
+  io/cbor.cpp
   io/decimal_text.cpp
   io/hex.cpp
   io/input_file.cpp
@@ -163,6 +164,7 @@ add_library(lastbit STATIC
   report/layout_svg.cpp
   report/replay.cpp
   report/store.cpp
+  report/store_v1.cpp
   report/table.cpp
   report/text.cpp
   report/wording.cpp

@@ -30,6 +30,7 @@ add_executable(lastbit_tests
   diagnose/diagnosis_test.cpp
   hunt/hunt_test.cpp
   report/report_test.cpp
+  report/store_test.cpp
 )
 target_include_directories(lastbit_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(lastbit_tests PRIVATE lastbit_internal GTest::gmock rapidcheck Boost::headers hwy::hwy)
