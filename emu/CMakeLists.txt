@@ -118,17 +118,25 @@ add_library(lastbit STATIC
   diagnose/alter.cpp
   diagnose/blind_spots.cpp
   diagnose/candidates.cpp
-  diagnose/diagnosis.cpp
   diagnose/disagreement.cpp
   diagnose/elementwise.cpp
-  diagnose/operands.cpp
+  diagnose/families.cpp
+  diagnose/fault_search.cpp
   diagnose/legal_orders.cpp
+  diagnose/likely_causes.cpp
+  diagnose/nearest.cpp
+  diagnose/operands.cpp
+  diagnose/orders.cpp
+  diagnose/patch.cpp
+  diagnose/product_subject.cpp
   diagnose/region.cpp
   diagnose/rounding.cpp
   diagnose/scales.cpp
-  diagnose/patch.cpp
   diagnose/search.cpp
+  diagnose/sieve.cpp
+  diagnose/subject.cpp
   diagnose/terms.cpp
+  diagnose/true_sums.cpp
   diagnose/words.cpp
 
   check/accuracy.cpp
@@ -140,10 +148,14 @@ add_library(lastbit STATIC
   check/check_op.cpp
   check/compare_archs.cpp
   check/conclusion.cpp
+  check/decide.cpp
   check/difference.cpp
   check/judge.cpp
   check/map.cpp
   check/merge.cpp
+  check/pooled.cpp
+  check/pooled_patterns.cpp
+  check/pooled_sample.cpp
   check/replay.cpp
   check/reproducer.cpp
   check/sample.cpp

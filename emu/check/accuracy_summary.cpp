@@ -59,6 +59,10 @@ void summarise_accuracy(Report& report) {
                          points, [&](const SampledPoint& one) { return is_measurable(one, report.format); }),
                      .got = summarise_side(points, report.format, &SampledPoint::got),
                      .golden = summarise_side(points, report.format, &SampledPoint::golden)};
+  Report::Accuracy& accuracy = *report.accuracy;
+  const auto [got, golden] = std::pair(accuracy.got.relative_rms, accuracy.golden.relative_rms);
+  if (accuracy.measured > 0 && (got == golden || std::isfinite(got / golden)))
+    accuracy.ratio = got == golden ? 1 : got / golden;
 }
 
 }  // namespace lastbit::internal

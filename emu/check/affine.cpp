@@ -31,9 +31,15 @@ Affine BlockAffine::at(std::int64_t row, std::int64_t column) const {
   const double c = out_scale * epilogue.beta * value(c_, 0);
   const double bias = out_scale * value(bias_, 0);
   const auto weight = [](double x) { return std::isfinite(x) ? std::abs(x) : 0; };
-  return {.factor = out_scale * epilogue.alpha.value_or(1) * value(scale_a_, 1) * value(scale_b_, 1),
-          .addend = c + bias,
-          .addend_weight = weight(c) + weight(bias)};
+  Affine affine{.addend = c + bias, .addend_weight = weight(c) + weight(bias), .bias = bias};
+  if (!scale_a_ && !scale_b_ && !epilogue.alpha && !epilogue.out_scale) return affine;
+  affine.gain = 1;
+  for (const double factor :
+       {out_scale, epilogue.alpha.value_or(1), value(scale_a_, 1), value(scale_b_, 1)}) {
+    affine.factor *= factor;
+    affine.gain *= std::max(1.0, weight(factor));
+  }
+  return affine;
 }
 
 std::uint64_t BlockAffine::init(std::int64_t row, std::int64_t column) const {

@@ -11,6 +11,9 @@ struct Affine {
   double factor = 1;
   double addend = 0;
   double addend_weight = 0;  ///< The sum of the magnitudes of what the addend is made of.
+  double bias = 0;           ///< Its part of the addend.
+  /// The most that some of the factors multiply by. It magnifies what the others lose by underflow.
+  double gain = 0;
 
   [[nodiscard]] double of(double sum) const { return factor * sum + addend; }
 };

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "check/terms.hpp"
+#include "diagnose/true_sums.hpp"
 #include "exact/value.hpp"
 #include "support/integer.hpp"
 #include "unit/loss.hpp"
@@ -15,11 +16,53 @@ constexpr double unbounded = std::numeric_limits<double>::infinity();
 
 double half_place(const Format& format) { return two_to(-format.fraction_bits - 1); }
 
+}  // namespace
+
 double largest_value(const Format& format) {
   return to_double(detail::pack(false, detail::max_finite_magnitude(format), format), format);
 }
 
-}  // namespace
+double gap_at(double magnitude, const Format& format) {
+  if (!format.is_float()) return 1;
+  const int binade = magnitude == 0 ? format.min_exponent() : std::ilogb(magnitude);
+  return std::ldexp(1.0, std::clamp(binade, format.min_exponent(), 1023) - format.fraction_bits);
+}
+
+double factor_underflow(const Problem& problem, const Affine& affine, double weight) {
+  // Each of the three multiplications may round to a subnormal, before or after it meets the sum.
+  return affine.gain == 0 ? 0 : 2 * gap_at(0, problem.work_format()) * affine.gain * (1 + weight);
+}
+
+std::vector<double> block_scale_underflow(const Problem& problem, const Block& block) {
+  if (!problem.scales || problem.scales->in_unit || problem.k == 0) return {};
+  const std::int64_t blocks = ceil_div(problem.k, problem.scales->block);
+  Feed feed(problem);
+  const auto [of_a, of_b] = feed.read_scales(block, std::array{Span{0, blocks}});
+  const auto range_of = [](const Matrix& scales) {
+    std::pair range(1.0, 1.0);
+    for (std::int64_t i = 0; i < scales.rows * scales.columns; ++i) {
+      const double size =
+          std::abs(value_of(decode(scales.at(i / scales.columns, i % scales.columns), scales.format)));
+      if (size > 0 && size < unbounded) range = {std::min(range.first, size), std::max(range.second, size)};
+    }
+    return range;
+  };
+  const auto [least_a, most_a] = range_of(of_a);
+  const auto [least_b, most_b] = range_of(of_b);
+  const Format work = problem.work_format();
+  // A chain's sum may be small too, and meet one scale before the other.
+  const double least_sum = gap_at(0, problem.a.format()) * gap_at(0, problem.b.format());
+  if (least_a * least_b * std::clamp(least_sum, 0x1p-32, 1.0) >= two_to(work.min_exponent())) return {};
+  Problem unscaled = problem;
+  unscaled.scales.reset();
+  const Reference reference = diagnose::reference_of(unscaled, block);
+  std::vector<double> losses(block.rows * block.columns);
+  for (std::int64_t i = 0; i < std::ssize(losses); ++i) {
+    const double weight = reference.weights[i / block.columns * reference.pitch + i % block.columns];
+    losses[i] = gap_at(0, work) * (weight + static_cast<double>(blocks) * (most_a + most_b));
+  }
+  return losses;
+}
 
 double step_loss(const Instruction& instruction) {
   const Losses losses = losses_of(instruction);
@@ -46,11 +89,13 @@ OuterLoss outer_loss(const Problem& problem) {
   return loss;
 }
 
-ProvenBound::ProvenBound(const Problem& problem)
+ProvenBound::ProvenBound(const Problem& problem, const diagnose::Latitude& latitude)
     : out_(problem.out_format),
       round_(problem.out_round),
       overflow_(problem.out_overflow),
       problem_(problem),
+      early_casts_(diagnose::early_casts(problem, latitude)),
+      overflow_open_(latitude.overflow_open),
       outer_(outer_loss(problem)) {
   const bool integer = !problem.instruction.accumulator().is_float();
   const Format accumulator = integer ? problem.work_format() : problem.instruction.accumulator();
@@ -68,6 +113,38 @@ ProvenBound::ProvenBound(const Problem& problem)
 }
 
 ProvenBound::Finding ProvenBound::judge(std::uint64_t got, const Sum& sum, const Affine& affine) const {
+  const Finding stated = judge_as_cast(got, sum, affine);
+  const bool at_range_end = detail::magnitude_of(got, out_) >= detail::max_finite_magnitude(out_);
+  if (!overflow_open_ || !at_range_end || stated.error == 0) return stated;
+  ProvenBound other = *this;
+  other.overflow_ = overflow_ == Overflow::saturate ? Overflow::nonfinite : Overflow::saturate;
+  const Finding open = other.judge_as_cast(got, sum, affine);
+  return open.error < stated.error ? open : stated;
+}
+
+double ProvenBound::slack_of(std::uint64_t got, const Sum& sum, const Affine& affine, double allowed) const {
+  const double underflow = factor_underflow(problem_, affine, sum.weight);
+  const bool overflowed =
+      out_.is_float() && detail::magnitude_of(got, out_) >= detail::max_finite_magnitude(out_);
+  const bool factors_overflow =
+      affine.gain > 1 && affine.gain * std::max(sum.weight, 1.0) >= largest_value(problem_.work_format());
+  // A factor that underflows to zero makes a NaN of an infinite sum.
+  const bool vanishes = std::isinf(sum.value) && std::abs(affine.factor) <= underflow;
+  if (overflowed && (factors_overflow || vanishes)) return unbounded;
+  double slack = underflow + (sum.underflow == 0 ? 0 : std::abs(affine.factor) * sum.underflow);
+  if (early_casts_ == 0) return slack;
+  const double product = affine.factor * sum.value;
+  const double early = std::max(std::abs(product), std::abs(product + affine.addend - affine.bias));
+  if (!std::isfinite(early)) return slack;
+  // The proven allowance may be far above any real error, and the trials inherit this slack.
+  const double reach = early + std::min(allowed, early / 4);
+  if (reach >= largest_value(out_) && (overflowed || overflow_open_ || overflow_ == Overflow::saturate))
+    return unbounded;
+  return slack + early_casts_ * gap_at(reach, out_) * (round_ <= Rounding::nearest_zero ? 0.5 : 1);
+}
+
+ProvenBound::Finding ProvenBound::judge_as_cast(std::uint64_t got, const Sum& sum,
+                                                const Affine& affine) const {
   const double truth = affine.of(sum.value);
   if (const auto* integer = std::get_if<IntegerSum>(&problem_.instruction.unit->arithmetic)) {
     // Integers add up alike in every order, until one that saturates reaches the end of the range.
@@ -99,7 +176,16 @@ ProvenBound::Finding ProvenBound::judge(std::uint64_t got, const Sum& sum, const
   const std::optional<Format>& partial = problem_.schedule.split_k_format;
   if (partial && partial->is_float() && factor > 0)
     largest = std::min(largest, largest_value(*partial) * std::min(1.0, factor));
-  return judge_value(got, truth, weight, allowed, largest);
+  Finding finding = judge_value(got, truth, weight, allowed, largest);
+  if (finding.error == 0) return finding;
+  const double slack = slack_of(got, sum, affine, allowed);
+  if (slack == unbounded) return {.allowed = allowed};
+  finding.error = std::max(0.0, finding.error - slack);
+  // An early cast also rounds the error itself.
+  const double cast_error = early_casts_ * 2 * half_place(out_) * allowed;
+  finding.possible =
+      finding.possible || (finding.error <= allowed + cast_error && finding.error != unbounded);
+  return finding;
 }
 
 // A chain ends lowest if the positive terms come first and are clamped, and highest the other way round.

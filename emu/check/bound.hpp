@@ -2,8 +2,10 @@
 #pragma once
 
 #include <cstdint>
+#include <vector>
 
 #include "check/affine.hpp"
+#include "diagnose/request.hpp"
 
 namespace lastbit::internal {
 
@@ -22,12 +24,25 @@ struct OuterLoss {
 
 [[nodiscard]] OuterLoss outer_loss(const Problem& problem);
 
+/// What an element may lose because a product of the epilogue's factors underflows, given its sum's weight.
+[[nodiscard]] double factor_underflow(const Problem& problem, const Affine& affine, double weight);
+
+/// The same for the block scales that promotions apply, for each element of a block. Empty if no product of
+/// two scales leaves the normal range.
+[[nodiscard]] std::vector<double> block_scale_underflow(const Problem& problem, const Block& block);
+
+/// The distance between the format's values at this magnitude.
+[[nodiscard]] double gap_at(double magnitude, const Format& format);
+
+[[nodiscard]] double largest_value(const Format& format);
+
 class ProvenBound {
  public:
-  explicit ProvenBound(const Problem& problem);
+  ProvenBound(const Problem& problem, const diagnose::Latitude& latitude);
 
   struct Finding {
-    /// The least error, before the output cast, of an accumulator that is written as this output.
+    /// The least error, before the output cast, of an accumulator that is written as this output. It leaves
+    /// out what early casts and the underflow of scales may add.
     double error = 0;
     double allowed = 0;
     bool possible = true;
@@ -37,6 +52,7 @@ class ProvenBound {
   struct Sum {
     double value = 0;
     double weight = 0;
+    double underflow = 0;  ///< What it may lose because products of block scales underflow.
   };
 
   [[nodiscard]] Finding judge(std::uint64_t got, const Sum& sum, const Affine& affine) const;
@@ -47,6 +63,10 @@ class ProvenBound {
   [[nodiscard]] double subnormal_weight() const { return flushes_ ? 1 + 1 / growth_ : 1; }
 
  private:
+  [[nodiscard]] Finding judge_as_cast(std::uint64_t got, const Sum& sum, const Affine& affine) const;
+  /// Infinite if the element may have overflowed on its way through the epilogue.
+  [[nodiscard]] double slack_of(std::uint64_t got, const Sum& sum, const Affine& affine,
+                                double allowed) const;
   [[nodiscard]] Finding judge_value(std::uint64_t got, double truth, double weight, double allowed,
                                     double largest) const;
   [[nodiscard]] double distance_to_saturated(std::uint64_t got, const Sum& sum) const;
@@ -58,6 +78,8 @@ class ProvenBound {
   Rounding round_;
   Overflow overflow_;
   const Problem& problem_;
+  int early_casts_;
+  bool overflow_open_;
   bool flushes_ = false;
   double growth_ = 0;
   double least_weight_ = 0;  ///< Below it, underflow in the unit costs more than rounding.

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "check/decide.hpp"
 #include "check/difference.hpp"
 #include "diagnose/elementwise.hpp"
 #include "lastbit/check.hpp"
@@ -46,20 +47,7 @@ Report check_cast(const Tensor& input, const Tensor& got, const Format& to, cons
       output, bits_unknown ? nearest_stochastic_output(input, output, rule) : cast(input, to, options));
   report.op = "cast";
   diagnose::diagnose_cast(report, input, output, options);
-  if (report.mismatches > 0) {
-    report.verdict = Verdict::wrong;
-    report.reason =
-        report.causes.empty()
-            ? "the bits differ, and no single change of mode, policy or profile gives them, nor any two"
-            : "the bits differ from the stated conversion";
-  } else if (bits_unknown) {
-    report.verdict = Verdict::plausible;
-    report.reason =
-        "every element is a neighbour of its input; to judge which, give the random bits with --random";
-  } else {
-    report.verdict = Verdict::exact;
-    report.reason = "every bit is equal";
-  }
+  conclude(report, {.basis = Findings::Basis::cast, .random_bits_unknown = bits_unknown});
   if (stochastic && !bits_unknown) {
     const Dithers dithers(input, to, options);
     report.profile = {.name = fmt::format("stochastic {}", dithers.variant_name()),

@@ -2,7 +2,6 @@
 #include "check/difference.hpp"
 #include "check/judge.hpp"
 #include "check/sample.hpp"
-#include "diagnose/candidates.hpp"
 #include "kernel/setup.hpp"
 #include "support/fail.hpp"
 #include "support/float_environment.hpp"
@@ -46,6 +45,25 @@ std::string first_able_arch(const ProblemMaker& make, GemmOptions options) {
   fail("no architecture computes this; for one, {}", refusal);
 }
 
+// A library that promotes binds its kernels to the longest chains that it has.
+std::int64_t promotion_of(const Problem& problem, const GemmOptions& options) {
+  std::int64_t longest = problem.schedule.promote_every.value_or(0);
+  if (longest == 0 || !problem.kernel) return longest;
+  for (const LibraryChoice& choice :
+       library_choices(problem.kernel->name, problem, options.schedule, !options.instruction.empty())) {
+    if (choice.schedule.promote_every.value_or(0) == 0) return 0;
+    longest = std::max(longest, *choice.schedule.promote_every);
+  }
+  return longest;
+}
+
+diagnose::Latitude latitude_of(const Problem& problem, const GemmOptions& options) {
+  return {.promotion = promotion_of(problem, options),
+          .epilogue_open = !options.schedule.epilogue,
+          .overflow_open = !options.out_overflow_stated && problem.out_overflow == Overflow::nonfinite &&
+                           diagnose::has_narrow_output(problem) && problem.out_format.has_nan()};
+}
+
 Report check_product(const ProblemMaker& make, const Tensor& got, GemmOptions options,
                      const CheckOptions& check, std::optional<diagnose::ConvInputs> conv = {}) {
   const DefaultFloatEnvironment environment;
@@ -63,8 +81,9 @@ Report check_product(const ProblemMaker& make, const Tensor& got, GemmOptions op
   Report report = judge({.problem = part,
                          .got = elements_of(part, output),
                          .execution = Execution::of(options),
-                         .schedule_stated = !options.kernel.empty() ||
-                                            options.schedule != diagnose::in_style({}, options.schedule),
+                         .stated = options.schedule,
+                         .latitude = latitude_of(problem, options),
+                         .search = check.search,
                          .instruction_stated = !options.instruction.empty(),
                          .any_arch = any_arch,
                          .conv = conv},

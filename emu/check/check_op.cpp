@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "check/best.hpp"
+#include "check/decide.hpp"
 #include "check/difference.hpp"
 #include "check/tolerance.hpp"
 #include "diagnose/elementwise.hpp"
@@ -145,22 +146,6 @@ void judge_by_bound(Report& report, const OpPlan& plan, const VendorBound& bound
     element.wrong = error.share > 1;
     report.worst.push_back(element);
   }
-  report.verdict = tally.beyond == 0 ? Verdict::plausible : Verdict::wrong;
-  report.reason = tally.beyond == 0
-                      ? fmt::format("the largest error is {:.3g}% of the {} bound", 100 * largest, bound.name)
-                      : fmt::format("the {} bound is broken in {} of {} elements", bound.name,
-                                    grouped(tally.beyond), grouped(report.elements));
-  if (tally.unpromised > 0) {
-    report.reason +=
-        fmt::format("; {} that differ lie outside its domain and were not judged", grouped(tally.unpromised));
-  }
-}
-
-std::string explain_op_mismatch(const Report& report, const OpPlan& plan) {
-  if (!report.causes.empty()) return "the bits differ from the stated operation";
-  return plan.rule.operation.code == Opcode::function
-             ? "the bits differ from the correctly rounded ones; judge an approximation with --bound"
-             : "the bits differ, the operation has only one right result, and no known fault gives them";
 }
 
 VendorBound bound_for(OpPlan& plan, const std::string& family) {
@@ -201,24 +186,12 @@ Report check_op(std::string_view name, const std::vector<Tensor>& operands, cons
   Report report = measure_difference(output, golden);
   report.op = "op";
   report.profile = plan.profile;
-  if (report.mismatches == 0) {
-    report.verdict = Verdict::exact;
-    report.reason = "every bit equals the golden output";
-  }
-  if (bound) {
-    judge_by_bound(report, plan, *bound, output, golden, options.threads);
-    return report;
-  }
+  const bool is_function = plan.rule.operation.code == Opcode::function;
+  if (bound) judge_by_bound(report, plan, *bound, output, golden, options.threads);
   // A function is slow to rerun, and an approximation of it has no single cause.
-  if (plan.rule.operation.code != Opcode::function) diagnose::diagnose_op(report, plan, output, options);
-  if (report.mismatches > report.nan_payload_mismatches) {
-    report.reason = explain_op_mismatch(report, plan);
-  } else if (report.mismatches > 0) {
-    const bool fixed = options.like.vendor == Vendor::cuda;
-    report.verdict = fixed ? Verdict::wrong : Verdict::plausible;
-    report.reason = fixed ? "only the bits of NaNs differ, but the cuda profile fixes those"
-                          : "only the bits of NaNs differ, and IEEE 754 leaves those open";
-  }
+  if (!bound && !is_function) diagnose::diagnose_op(report, plan, output, options);
+  conclude(report, {.basis = is_function ? Findings::Basis::function : Findings::Basis::operation,
+                    .nan_bits_fixed = options.like.vendor == Vendor::cuda});
   return report;
 }
 

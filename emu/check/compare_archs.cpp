@@ -1,6 +1,7 @@
 #include "lastbit/compare_archs.hpp"
 
 #include "check/conclusion.hpp"
+#include "check/decide.hpp"
 #include "kernel/problem.hpp"
 #include "lastbit/check.hpp"
 #include "report/wording.hpp"
@@ -24,11 +25,8 @@ Report compare_archs(const Tensor& a, const Tensor& b, const GemmOptions& first,
   report.details.suspects.clear();
   list_worst(report);
   const Sides sides(report);
-  const std::string both = sides.got == "got" ? "the two models" : sides.golden + " and " + sides.got;
-  report.verdict = report.mismatches == 0 ? Verdict::exact : Verdict::plausible;
-  report.reason =
-      both + (report.mismatches == 0 ? " give the same bits for these inputs"
-                                     : " give different bits, and each is right by its own rules");
+  conclude(report, {.basis = Findings::Basis::two_models,
+                    .models = sides.got == "got" ? "the two models" : sides.golden + " and " + sides.got});
   if (other.schedule != one.schedule) {
     const std::string flags = to_flags(other.schedule);
     report.warnings.push_back(fmt::format("{} follows another schedule: {}", report.got_unit->name,

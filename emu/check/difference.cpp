@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "check/best.hpp"
+#include "check/decide.hpp"
 #include "check/map.hpp"
 #include "lastbit/check.hpp"
 #include "support/fail.hpp"
@@ -226,12 +227,7 @@ Report compare(const Tensor& got, const Tensor& want) {
   internal::require_comparable(got, want.shape());
   Report report = internal::measure_difference(got.reinterpreted(format), want.reinterpreted(format));
   report.op = "compare";
-  report.verdict = report.mismatches == 0 ? Verdict::exact : Verdict::wrong;
-  report.reason =
-      report.mismatches == 0
-          ? "every bit is equal"
-          : "the bits differ; whether another order of summation explains it takes the inputs and "
-            "`lastbit check`";
+  internal::conclude(report, {.basis = internal::Findings::Basis::two_files});
   return report;
 }
 

@@ -3,25 +3,27 @@
 #include <cmath>
 
 #include "check/accuracy.hpp"
-#include "check/conclusion.hpp"
+#include "check/decide.hpp"
 #include "check/difference.hpp"
+#include "check/pooled.hpp"
 #include "check/screen.hpp"
 #include "check/trials.hpp"
-#include "diagnose/diagnosis.hpp"
+#include "diagnose/blind_spots.hpp"
+#include "diagnose/product_subject.hpp"
 #include "diagnose/search.hpp"
-#include "support/fail.hpp"
 #include "support/parallel.hpp"
-#include "support/text.hpp"
 
 namespace lastbit::internal {
 namespace {
 
 // Lowers each suspect's allowance to what the trials support, and returns how many then exceed it.
-std::int64_t run_trials(const Problem& problem, std::vector<Suspect>& suspects, int threads) {
-  parallel_for(std::ssize(suspects), threads, [&]() -> Task {
+std::int64_t run_trials(const diagnose::CheckRequest& request, std::vector<Suspect>& suspects) {
+  const Problem& problem = request.problem;
+  parallel_for(std::ssize(suspects), request.execution.threads, [&]() -> Task {
     return [&](std::int64_t i) {
       ProvenBound::Finding& finding = suspects[i].finding;
-      const double allowance = allowance_by_trial(problem, terms_of(problem, suspects[i].index));
+      const double allowance =
+          allowance_by_trial(problem, request.latitude, terms_of(problem, suspects[i].index), finding.error);
       if (std::isnan(allowance)) return;  // Near the end of f64's range, the trials' own sums overflow.
       finding.possible = finding.error <= allowance;
       finding.allowed = std::min(finding.allowed, allowance);
@@ -30,31 +32,59 @@ std::int64_t run_trials(const Problem& problem, std::vector<Suspect>& suspects, 
   return std::ranges::count_if(suspects, [](const Suspect& suspect) { return !suspect.finding.possible; });
 }
 
-void keep_suspects(Report& report, const BoundResult& screening, const Tensor& got, const Tensor& golden) {
-  report.details.suspect_limit = screening.suspect_limit;
-  for (const Suspect& suspect : screening.suspects) {
+void keep_suspects(Report& report, const BoundResult& result, const Tensor& got, const Tensor& golden) {
+  report.details.suspect_limit = result.suspect_limit;
+  for (const Suspect& suspect : result.suspects) {
     Report::Element element = element_at(got, golden, suspect.index);
     element.wrong = !suspect.finding.possible;
     if (element.wrong) element.allowed = suspect.finding.allowed;
     report.details.suspects.push_back({.element = element,
-                                       .beyond_proven = element.wrong && screening.impossible > 0,
+                                       .beyond_proven = element.wrong && result.impossible > 0,
                                        .relative_error = suspect.relative_error});
   }
 }
 
-void judge_mismatches(Report& report, const Problem& problem, const Tensor& got, const Tensor& golden,
-                      const Execution& execution, const CheckOptions& check) {
-  BoundResult screening = screen(problem, got, golden, execution);
-  Report::Bounds bounds{.beyond_proven = screening.impossible};
-  if (screening.impossible == 0 && !check.proven_only) {
-    bounds.tried = std::ssize(screening.suspects);
-    bounds.beyond_trials = run_trials(problem, screening.suspects, execution.threads);
+// Writes the bounds into the report when they are first asked for.
+class JudgedProduct : public diagnose::ProductSubject {
+ public:
+  JudgedProduct(const diagnose::CheckRequest& request, const Tensor& golden, bool proven_only, Report& report)
+      : ProductSubject(request, golden),
+        request_(request),
+        golden_(golden),
+        proven_only_(proven_only),
+        report_(report) {}
+
+  bool breaks_bounds() override {
+    if (!report_.bounds) {
+      BoundResult result = screen(request_, golden_);
+      Report::Bounds& bounds = report_.bounds.emplace(Report::Bounds{.beyond_proven = result.impossible});
+      if (result.impossible == 0 && !proven_only_) {
+        bounds.tried = std::ssize(result.suspects);
+        bounds.beyond_trials = run_trials(request_, result.suspects);
+        bounds.beyond_pooled = bounds.beyond_trials == 0 && pooled().is_beyond;
+      }
+      keep_suspects(report_, result, request_.got, golden_);
+    }
+    const Report::Bounds& bounds = *report_.bounds;
+    return bounds.beyond_proven + bounds.beyond_trials > 0 || bounds.beyond_pooled;
   }
-  report.bounds = bounds;
-  report.verdict = bounds.beyond_proven + bounds.beyond_trials > 0 ? Verdict::wrong : Verdict::plausible;
-  report.reason = reason_of(bounds);
-  keep_suspects(report, screening, got, golden);
-}
+
+  [[nodiscard]] std::string pooled_reason() const { return pooled_ ? pooled_->reason : ""; }
+
+ private:
+  std::optional<Report::Cause> pooled_cause() override { return cause_of(pooled(), request_); }
+
+  const PooledFinding& pooled() {
+    if (!pooled_) pooled_ = test_pooled(request_);
+    return *pooled_;
+  }
+
+  const diagnose::CheckRequest& request_;
+  const Tensor& golden_;
+  bool proven_only_;
+  Report& report_;
+  std::optional<PooledFinding> pooled_;
+};
 
 // Where no source says which NaN a unit writes, the kernel's is as good as ours.
 void adopt_nans(Tensor& golden, const Tensor& got) {
@@ -70,51 +100,64 @@ void adopt_nans(Tensor& golden, const Tensor& got) {
   });
 }
 
-Report::Schedule schedule_of(const Problem& problem) {
+Report::Schedule schedule_of(const diagnose::Recovery& model) {
+  const Problem& problem = model.problem;
   const bool promotes_scales = problem.scales && !problem.scales->in_unit;
   return {
       .instruction_k = problem.instruction.k,
       .split_k = problem.schedule.split_k.value_or(1),
       .promote_every = problem.schedule.promote_every.value_or(promotes_scales ? problem.scales->block : 0),
-      .flags = to_flags(problem.schedule),
+      .flags = model.flags,
+      .found = model.found,
+      .alike = model.alike,
       .kernel = problem.kernel ? problem.kernel->name : "",
-      .kernel_evidence = problem.kernel ? std::optional(problem.kernel->evidence) : std::nullopt};
+      .kernel_evidence = problem.kernel ? std::optional(problem.kernel->evidence) : std::nullopt,
+      .undetermined = model.undetermined};
 }
 
 // The problem to judge by and its output: as stated, or with the schedule or the unit that fits.
-diagnose::Recovery model_for(diagnose::CheckRequest request, const CheckOptions& check) {
+diagnose::Recovery model_for(const diagnose::CheckRequest& request) {
   const Problem& problem = request.problem;
-  const bool order_matters = problem.instruction.accumulator().is_float() || problem.scales;
-  request.schedule_stated = request.schedule_stated || !check.search || !order_matters;
-  if (!request.schedule_stated || request.any_arch) return diagnose::recover(request);
-  return {.problem = problem, .golden = solve_toward(problem, request.execution, request.got)};
+  if (request.search || request.any_arch) return diagnose::recover(request);
+  return {.problem = problem,
+          .golden = solve_toward(problem, request.execution, request.got),
+          .flags = to_flags(problem.schedule)};
 }
 
-void judge_with_causes(Report& report, const diagnose::CheckRequest& request, const Tensor& golden,
-                       const CheckOptions& check) {
-  const auto breaks_bounds = [&] {
-    if (!report.bounds)
-      judge_mismatches(report, request.problem, request.got, golden, request.execution, check);
-    return report.verdict == Verdict::wrong;
-  };
-  const diagnose::Diagnosis diagnosis =
-      check.diagnose ? diagnose::find_causes(request, golden, breaks_bounds) : diagnose::Diagnosis{};
-  report.causes = diagnosis.causes;
-  const bool convicted = diagnosis.convicts && !check.proven_only;
-  // The bounds cost more than the product itself, and could not overturn a conviction.
-  const bool skips_bounds = convicted && diagnose::spare_runs(request.problem) == 1;
-  if (!skips_bounds && breaks_bounds()) {
-    if (check.diagnose && report.causes.empty()) report.reason += ", and no known fault explains it";
-  } else if (convicted) {
-    report.verdict = Verdict::wrong;
-    report.reason = "a fault gives the bits of the output, which no legal order would meet by chance";
+void examine_difference(Report& report, Findings& findings, const diagnose::CheckRequest& request,
+                        const Tensor& golden, const CheckOptions& check) {
+  JudgedProduct subject(request, golden, check.proven_only, report);
+  diagnose::Explanation explanation =
+      check.diagnose ? diagnose::find_causes(subject) : diagnose::Explanation{};
+  findings.fault_decides = explanation.decides_verdict && !check.proven_only;
+  // The bounds cost more than the product itself, and could not overturn that.
+  const bool skips_bounds = findings.fault_decides && diagnose::spare_runs(request.problem) == 1;
+  const bool is_wrong = !skips_bounds && subject.breaks_bounds();
+  findings.pooled_reason = subject.pooled_reason();
+  // A legal schedule that contradicts no flag is no cause of anything.
+  if (explanation.is_legal && !is_wrong && request.stated == Schedule{} && !request.instruction_stated) {
+    report.warnings.push_back(explanation.causes[0].message);
+  } else {
+    report.causes = explanation.causes;
   }
+}
+
+void add_warnings(Report& report, const diagnose::CheckRequest& request, const Tensor& golden) {
+  if (const auto warning = diagnose::unpromoted_sum_warning(request, report.mismatches == 0))
+    report.warnings.insert(report.warnings.begin(), *warning);
+  for (const std::string& warning : diagnose::blind_spots(request, golden))
+    report.warnings.push_back(warning);
 }
 
 }  // namespace
 
 Report judge(diagnose::CheckRequest request, const CheckOptions& check) {
-  diagnose::Recovery model = model_for(request, check);
+  const bool atomic = request.problem.schedule.split_k_merge == Schedule::Merge::atomic;
+  // Integers add up alike in every order, and atomic additions have a search of their own.
+  const bool has_choices = request.problem.instruction.accumulator().is_float() || request.problem.scales ||
+                           !request.problem.epilogue.empty();
+  request.search = request.search && has_choices && !atomic;
+  diagnose::Recovery model = model_for(request);
   const Problem& problem = request.problem = model.problem;
   const Tensor& got = request.got;
   Tensor& golden = model.golden;
@@ -123,25 +166,17 @@ Report judge(diagnose::CheckRequest request, const CheckOptions& check) {
   const Placement placement = placement_of(problem);
   Report report = measure_difference(got, golden, &placement);
   report.unit = problem.instruction.unit->info;
-  report.schedule = schedule_of(problem);
-  report.schedule->found = model.found;
-  if (model.found) report.schedule->flags = model.flags;
-  report.schedule->alike = model.alike;
+  report.schedule = schedule_of(model);
   report.warnings = model.warnings;
+  report.details.causes_sought = check.diagnose;
   measure_accuracy(report, problem, got, golden, request.execution.threads);
-  if (report.mismatches > 0) {
-    judge_with_causes(report, request, golden, check);
-  } else {
-    report.verdict = Verdict::exact;
-    report.reason = problem.schedule.split_k_merge == Schedule::Merge::atomic
-                        ? "every element has the bits that some order of the atomic additions gives"
-                        : "every bit equals the golden output";
-    if (model.found) report.reason += ", under " + model.flags;
-  }
-  if (check.diagnose && report.verdict != Verdict::wrong) {
-    for (const std::string& warning : diagnose::blind_spots(request, golden))
-      report.warnings.push_back(warning);
-  }
+  Findings findings{.basis = Findings::Basis::product, .atomic = atomic, .causes_sought = check.diagnose};
+  if (report.mismatches > 0) examine_difference(report, findings, request, golden, check);
+  conclude(report, findings);
+  // An order that gives most of a correct output is a neighbour of the kernel's, and not the kernel's own.
+  report.schedule->undetermined |= model.names_order && report.verdict == Verdict::plausible;
+  if (report.schedule->undetermined && model.names_order) report.schedule->found = false;
+  if (check.diagnose && report.verdict != Verdict::wrong) add_warnings(report, request, golden);
   describe_elements(report, problem);
   return report;
 }

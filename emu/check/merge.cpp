@@ -3,6 +3,7 @@
 
 #include "check/accuracy_summary.hpp"
 #include "check/conclusion.hpp"
+#include "check/decide.hpp"
 #include "check/difference.hpp"
 #include "support/fail.hpp"
 #include "support/text.hpp"
@@ -23,7 +24,8 @@ bool overlap(const Report& one, const Report& other) {
 
 // The model and schedule that the caller stated; nothing where a search chose them.
 std::optional<std::string> stated_model(const Report& report) {
-  if (!report.unit || !report.schedule || report.schedule->found) return std::nullopt;
+  if (!report.unit || !report.schedule || report.schedule->found || report.schedule->undetermined)
+    return std::nullopt;
   return report.unit->name + ' ' + report.schedule->flags;
 }
 
@@ -89,6 +91,7 @@ void add_counts(Report& total, const Report& part) {
   if (part.bounds) {
     if (!total.bounds) total.bounds = Report::Bounds{};
     total.bounds->beyond_proven += part.bounds->beyond_proven;
+    total.bounds->beyond_pooled |= part.bounds->beyond_pooled;
     total.bounds->tried += part.bounds->tried;
   }
   Report::Details& details = total.details;
@@ -183,7 +186,6 @@ Report merge(std::span<const Report> parts) {
                       !(part->schedule && part->schedule->found), -part->mismatches, part->window->first);
   });
   Report merged = *sorted.front();
-  const std::string by_bounds = reason_of(merged.bounds.value_or(Report::Bounds{}));
   for (const Report* part : std::span(sorted).subspan(1)) merging::add_counts(merged, *part);
   merging::set_box(merged, sorted);
   merging::choose_elements(merged);
@@ -191,10 +193,9 @@ Report merge(std::span<const Report> parts) {
   merging::join_causes(merged, sorted);
   merging::keep_common_doubts(merged, sorted);
   const bool beyond = merged.bounds && merged.bounds->beyond_proven + merged.bounds->beyond_trials > 0;
-  // A window tries elements that the whole would not. What it found wrong stays so.
-  if (merged.bounds && merged.reason.starts_with(by_bounds) && beyond == (merged.verdict == Verdict::wrong)) {
-    merged.reason.replace(0, by_bounds.size(), reason_of(*merged.bounds));
-  }
+  // A window tries elements, and pools them, as the whole would not. What it found wrong stays so.
+  if (!merged.got_unit && (beyond || merged.verdict == Verdict::plausible))
+    conclude(merged, {.basis = Findings::Basis::product, .causes_sought = merged.details.causes_sought});
   return merged;
 }
 

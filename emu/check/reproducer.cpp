@@ -60,6 +60,8 @@ void apply_found_flags(GemmOptions& options, const std::string& flags) {
   for (std::size_t i = 0; i + 1 < words.size(); i += 2) {
     if (words[i] == "--instruction") {
       options.instruction = words[i + 1];
+    } else if (words[i] == "--out-overflow") {
+      options.out_overflow = parse_overflow(words[i + 1]);
     } else if (words[i] != "--arch" && words[i] != "--k-order") {
       options.schedule.set(words[i].substr(2), words[i + 1]);
     }
@@ -95,7 +97,8 @@ std::string write_reproducer(const std::string& path, const std::function<Proble
                              GemmOptions options, const Tensor& got, const Report& report) {
   options.out_format = report.format;
   options.arch = report.unit.value().arch;
-  if (report.schedule && report.schedule->found) apply_found_flags(options, report.schedule->flags);
+  if (report.schedule && (report.schedule->found || report.schedule->undetermined))
+    apply_found_flags(options, report.schedule->flags);
   const Report::Window judged =
       report.window.value_or(Report::Window{Shape(report.shape.size()), report.shape});
   const bool is_gemm = report.op == "gemm";
@@ -125,7 +128,7 @@ std::string write_reproducer(const std::string& path, const std::function<Proble
   file.add_flags(fmt::format("{} --out-format {}", instruction_flags(dense.instruction), report.format.name));
   if (dense.out_round != Rounding::nearest_even)
     file.add_flags(fmt::format("--out-round {}", to_string(dense.out_round)));
-  if (dense.out_overflow != Overflow::nonfinite)
+  if (dense.out_overflow != Overflow::nonfinite || options.out_overflow_stated)
     file.add_flags(fmt::format("--out-overflow {}", to_string(dense.out_overflow)));
   file.add_flags(to_flags(dense.schedule));
   if (dense.acc_init) file.add_tensor("--acc-init", "acc_init", first_matrix(*dense.acc_init));

@@ -5,10 +5,9 @@
 
 #include "check/best.hpp"
 #include "check/terms.hpp"
+#include "diagnose/true_sums.hpp"
 #include "exact/dot.hpp"
-#include "exact/reference.hpp"
 #include "exact/value.hpp"
-#include "kernel/feed.hpp"
 #include "support/parallel.hpp"
 
 namespace lastbit::internal {
@@ -23,45 +22,31 @@ struct BlockResult {
   }
 };
 
-Reference reference_of(const Problem& problem, const Block& block, double subnormal_weight) {
-  Reference reference(block.rows, block.columns);
-  Reference::Scaling scaling{.subnormal_weight = subnormal_weight};
-  Feed feed(problem);
-  std::int64_t depth = feed.depth(std::array{Span{0, problem.k}});
-  if (problem.scales) depth = round_up(depth, problem.scales->block);
-  for (std::int64_t k = 0; k < problem.k; k += depth) {
-    const Span terms{k, std::min(depth, problem.k - k)};
-    const Chain chain = feed.read(block, {&terms, 1});
-    if (problem.scales) {
-      const std::int64_t size = problem.scales->block;
-      std::tie(scaling.a, scaling.b) =
-          feed.read_scales(block, std::array{Span{k / size, ceil_div(terms.count, size)}});
-      scaling.block = size * terms_for_each_k(problem);
-    }
-    reference.add_product(chain.a, chain.b, scaling);
-  }
-  return reference;
-}
-
-void screen_block(const Problem& problem, const Block& block, const Matrix& got, const Matrix& golden,
-                  BlockResult& result) {
-  const ProvenBound bound(problem);
+void screen_block(const diagnose::CheckRequest& request, const Block& block, const Matrix& got,
+                  const Matrix& golden, BlockResult& result) {
+  const Problem& problem = request.problem;
+  const ProvenBound bound(problem, request.latitude);
   const BlockAffine affines(problem, block);
   const bool has_epilogue = !problem.epilogue.empty();
   const Format& accumulator = problem.instruction.accumulator();
   std::optional<Reference> reference;
+  std::vector<double> underflow;
   for (std::int64_t row = 0; row < block.rows; ++row) {
     for (std::int64_t column = 0; column < block.columns; ++column) {
       const std::uint64_t code = got.at(block.row + row, block.column + column);
       if (code == golden.at(block.row + row, block.column + column)) continue;
-      if (!reference) reference = reference_of(problem, block, bound.subnormal_weight());
+      if (!reference) {
+        reference = diagnose::reference_of(problem, block, bound.subnormal_weight());
+        underflow = block_scale_underflow(problem, block);
+      }
 
       const std::int64_t index =
           (block.batch * problem.m + block.row + row) * problem.n + block.column + column;
       const Number c = decode(affines.init(row, column), accumulator);
       ProvenBound::Sum sum{
           .value = reference->sums[row * reference->pitch + column] + value_of(c),
-          .weight = reference->weights[row * reference->pitch + column] + weight_of(c, accumulator)};
+          .weight = reference->weights[row * reference->pitch + column] + weight_of(c, accumulator),
+          .underflow = underflow.empty() ? 0 : underflow[row * block.columns + column]};
       // The reference multiplies B by zeros that a sparse A may or may not store.
       if (std::isnan(sum.value) && problem.instruction.is_sparse() && !decode(code, got.format).is_nan()) {
         const Terms terms = terms_of(problem, index);
@@ -87,8 +72,9 @@ void screen_block(const Problem& problem, const Block& block, const Matrix& got,
 
 }  // namespace
 
-BoundResult screen(const Problem& problem, const Tensor& got, const Tensor& golden,
-                   const Execution& execution) {
+BoundResult screen(const diagnose::CheckRequest& request, const Tensor& golden) {
+  const Problem& problem = request.problem;
+  const Execution& execution = request.execution;
   // Each suspect is later summed many times on the plain path.
   const auto limit = static_cast<std::size_t>(std::clamp<std::int64_t>((1 << 19) / (problem.k + 1), 4, 64));
   const BlockGrid grid{
@@ -98,7 +84,7 @@ BoundResult screen(const Problem& problem, const Tensor& got, const Tensor& gold
   const Task task = [&](std::int64_t index) {
     const Block block = grid[index];
     BlockResult part{.suspects = Best<Suspect>(limit)};
-    screen_block(problem, block, Matrix::of(got, block.batch), Matrix::of(golden, block.batch), part);
+    screen_block(request, block, Matrix::of(request.got, block.batch), Matrix::of(golden, block.batch), part);
     const std::scoped_lock lock(mutex);
     total.impossible += part.impossible;
     for (const Suspect& suspect : part.suspects.items()) total.suspects.offer(suspect);

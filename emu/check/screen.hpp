@@ -23,7 +23,6 @@ struct BoundResult {
 
 /// Holds every element that differs from the golden output against the proven bound. Both are
 /// [batch,M,N].
-[[nodiscard]] BoundResult screen(const Problem& problem, const Tensor& got, const Tensor& golden,
-                                 const Execution& execution);
+[[nodiscard]] BoundResult screen(const diagnose::CheckRequest& request, const Tensor& golden);
 
 }  // namespace lastbit::internal

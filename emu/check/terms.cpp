@@ -61,6 +61,4 @@ Terms with_scales_applied(Terms terms) {
   return terms;
 }
 
-int terms_for_each_k(const Problem& problem) { return is_3xtf32(problem.schedule) ? 3 : 1; }
-
 }  // namespace lastbit::internal

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "check/affine.hpp"
+#include "kernel/feed.hpp"
 
 namespace lastbit::internal {
 
@@ -22,8 +23,5 @@ struct Terms {
 
 /// The same terms with their block scales multiplied in, exactly.
 [[nodiscard]] Terms with_scales_applied(Terms terms);
-
-/// The terms that reach the unit for each k: three with 3xTF32, else one.
-[[nodiscard]] int terms_for_each_k(const Problem& problem);
 
 }  // namespace lastbit::internal

@@ -1,8 +1,13 @@
-// A fault that leaves the golden output as it is would have passed the check.
+#include "diagnose/blind_spots.hpp"
+
 #include <fmt/core.h>
 
-#include "diagnose/diagnosis.hpp"
+#include <cmath>
+
 #include "diagnose/fault.hpp"
+#include "diagnose/orders.hpp"
+#include "diagnose/thresholds.hpp"
+#include "diagnose/true_sums.hpp"
 #include "diagnose/words.hpp"
 #include "unit/loss.hpp"
 
@@ -23,10 +28,46 @@ struct Probe {
 
 }  // namespace
 
+std::optional<std::string> unpromoted_sum_warning(const CheckRequest& request, bool is_exact) {
+  constexpr std::int64_t usual_promotion = 128;
+  const Problem& problem = request.problem;
+  const bool keeps_few_bits =
+      problem.instruction.accumulator() == formats::f32 && losses_of(problem.instruction).result > 0x1p-16;
+  const bool was_chosen = request.stated.promote_every || request.latitude.promotion > 0 ||
+                          (problem.kernel && problem.kernel->name.ends_with("-fast"));
+  if (!keeps_few_bits || was_chosen || longest_chain(problem) <= usual_promotion) return std::nullopt;
+
+  Problem promoted = problem;
+  promoted.schedule = in_style({.promote_every = usual_promotion}, problem.schedule);
+  const OutputPatch patch(promoted, request.got, select_around(problem, {}), request.execution);
+  const std::optional<Tensor> truth = patch.rerun(
+      followed_by({.alter = [](Problem& wide) { wide.out_format = formats::f32; }}, with_true_sums()));
+  if (!truth || patch.mismatches().count == 0) return std::nullopt;
+  double size = 0;
+  double own_error = 0;
+  double promoted_error = 0;
+  for (std::int64_t i = 0; i < truth->size(); ++i) {
+    const std::array values{truth->value(i), patch.got().value(i), patch.golden().value(i)};
+    if (!std::isfinite(values[0] + values[1] + values[2])) continue;
+    size = std::hypot(size, values[0]);
+    own_error = std::hypot(own_error, values[1] - values[0]);
+    promoted_error = std::hypot(promoted_error, values[2] - values[0]);
+  }
+  const bool shows = is_exact && patch.mismatches().count >= thresholds::telling_mismatches;
+  if (size == 0 || own_error <= (shows ? 1 : thresholds::unpromoted_ratio) * promoted_error)
+    return std::nullopt;
+  return fmt::format(
+      "the kernel {} its fp8 sum to f32{}: its error is {:.2g}% of the result, and would be {:.2g}% with a "
+      "promotion every {} terms; state --promote-every {} if it should have one",
+      shows ? "does not promote" : "seems not to promote", longest_chain(problem) < problem.k ? " often" : "",
+      100 * own_error / size, 100 * promoted_error / size, usual_promotion, usual_promotion);
+}
+
 std::vector<std::string> blind_spots(const CheckRequest& request, const Tensor& golden) {
   const Problem& problem = request.problem;
   CheckRequest faultless = request;
   faultless.got = golden;
+  faultless.latitude.overflow_open = false;
   const OutputPatch patch(problem, golden, select_around(problem, {}), request.execution);
   const auto lacks_subnormals = [](const Problem& one) {
     return count_subnormals(one.a.tensor) == 0 && count_subnormals(one.b.tensor) == 0;

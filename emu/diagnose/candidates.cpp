@@ -1,103 +1,19 @@
 #include "diagnose/candidates.hpp"
 
-#include <fmt/core.h>
-
-#include <set>
+#include <boost/container_hash/hash.hpp>
 
 #include "diagnose/alter.hpp"
-#include "support/integer.hpp"
-#include "support/text.hpp"
-#include "unit/spelling.hpp"
+#include "diagnose/orders.hpp"
+#include "kernel/presets.hpp"
+#include "kernel/schedule.hpp"
 
 namespace lastbit::internal::diagnose {
 namespace {
 
-using Orders = std::vector<Schedule>;
+using Form = Schedule::Epilogue;
+using Styles = std::vector<Schedule>;
 
-constexpr std::int64_t usual_tile = 64;
-constexpr std::int64_t most_slices = 256;
-
-Schedule with_tile(Schedule schedule, std::int64_t tile) {
-  if (tile != usual_tile) schedule.k_tile = tile;
-  return schedule;
-}
-
-// Those that cut the sum, into whole instructions.
-std::vector<std::int64_t> fitting(const Problem& problem, std::vector<std::int64_t> lengths) {
-  std::erase_if(lengths, [&](std::int64_t length) {
-    return length >= problem.k || length % problem.instruction.k != 0;
-  });
-  return lengths;
-}
-
-std::int64_t slice_length(const Problem& problem, const Schedule& split) {
-  const std::int64_t grain = split.split_k_grain.value_or(split.k_tile.value_or(usual_tile));
-  return ceil_div(ceil_div(problem.k, grain), split.split_k.value_or(1)) * grain;
-}
-
-// A slice of one length has many names. That with the usual tile and the fewest slices comes first.
-Orders splits_by(const Problem& problem, const std::vector<std::int64_t>& grains) {
-  Orders splits;
-  std::set<std::int64_t> lengths;
-  for (const std::int64_t grain : grains) {
-    if (grain % granule_of(problem) != 0) continue;
-    for (std::int64_t slices = 2; slices <= std::min(most_slices, ceil_div(problem.k, grain)); ++slices) {
-      Schedule split{.split_k = slices};
-      if (grain % problem.instruction.k == 0) {
-        split = with_tile(split, grain);
-      } else {
-        split.split_k_grain = grain;
-      }
-      if (lengths.insert(slice_length(problem, split)).second) splits.push_back(split);
-    }
-  }
-  return splits;
-}
-
-Orders promotions(const Problem& problem, const std::vector<std::int64_t>& lengths) {
-  Orders orders;
-  for (const std::int64_t length : fitting(problem, lengths)) orders.push_back({.promote_every = length});
-  return orders;
-}
-
-void append(Orders& orders, const Orders& more) { orders.insert(orders.end(), more.begin(), more.end()); }
-
-void add_promoted_splits(Orders& orders, const Problem& problem, const Orders& splits,
-                         const std::vector<std::int64_t>& lengths) {
-  for (const std::int64_t length : fitting(problem, lengths)) {
-    for (Schedule split : splits) {
-      split.promote_every = length;
-      if (length < slice_length(problem, split)) orders.push_back(split);
-    }
-  }
-}
-
-// What kernels do within and across their k tiles.
-void add_tile_orders(Orders& orders, const Problem& problem, std::int64_t tile) {
-  const std::int64_t tiles = ceil_div(problem.k, tile);
-  const std::int64_t step = problem.instruction.k;
-  const auto add = [&](const Schedule& order) { orders.push_back(with_tile(order, tile)); };
-  const bool ragged = problem.k % step != 0;
-  if (ragged) add({.partial_tile = Schedule::PartialTile::first});
-  if (tile > step) add({.promote_every = tile, .promote_first = step});
-  for (const std::int64_t warps : {2, 4}) {
-    if (tile % (warps * step) == 0) add({.warps_k = warps});
-  }
-  for (std::int64_t slices = 2; slices <= std::min<std::int64_t>(16, tiles); ++slices) {
-    if (problem.k % tile != 0) add({.partial_tile = Schedule::PartialTile::first, .split_k = slices});
-    for (const auto deal : {std::optional<Schedule::Deal>(), std::optional(Schedule::Deal::round_robin)}) {
-      if (deal && slices == tiles) continue;
-      if (deal) add({.split_k = slices, .split_k_deal = deal});
-      if (slices > 3)
-        add({.split_k = slices, .split_k_deal = deal, .split_k_merge = Schedule::Merge::pairwise});
-      if (slices > 2 && std::has_single_bit(static_cast<std::uint64_t>(slices)))
-        add({.split_k = slices, .split_k_deal = deal, .split_k_merge = Schedule::Merge::butterfly});
-      if (!problem.epilogue.empty() && problem.out_format == problem.work_format()) {
-        add({.split_k = slices, .split_k_deal = deal, .split_k_merge = Schedule::Merge::serial});
-      }
-    }
-  }
-}
+constexpr std::int64_t most_usual_slices = 16;
 
 bool has_low_bits(const Tensor& words) {
   bool any = false;
@@ -108,34 +24,73 @@ bool has_low_bits(const Tensor& words) {
   return any;
 }
 
-// The choices that are no order of summation, as far as they can matter to this problem.
-Orders styles_of(const Problem& dense) {
-  const Schedule stated = in_style({}, dense.schedule);
-  Orders styles{stated};
-  const auto cross = [&]<typename Choice>(std::optional<Choice> Schedule::* field,
-                                          std::initializer_list<Choice> choices) {
-    if (stated.*field) return;
-    const Orders before = styles;
-    for (const Choice choice : choices) {
-      for (Schedule style : before) {
-        style.*field = choice;
-        styles.push_back(style);
-      }
+bool promotes_block_scales(const Problem& problem) { return problem.scales && !problem.scales->in_unit; }
+
+bool starts_accumulator(const std::optional<Form>& form) { return form >= Form::c_first; }
+
+template <typename Item, typename Choice>
+void cross(std::vector<Item>& items, Choice Item::* field,
+           const std::type_identity_t<std::vector<Choice>>& choices) {
+  const std::vector<Item> before = items;
+  for (const Choice& choice : choices) {
+    for (Item item : before) {
+      if (item.*field == choice) continue;
+      item.*field = choice;
+      items.push_back(item);
     }
-  };
-  if (dense.instruction.unit->info.a == formats::tf32 &&
+  }
+}
+
+std::vector<Finish> finishes_of(const CheckRequest& request) {
+  const Problem& problem = request.problem;
+  const Epilogue& epilogue = problem.epilogue;
+  std::vector<Finish> finishes{
+      {problem.schedule.epilogue, problem.schedule.scale_order, problem.out_overflow}};
+  if (!request.search) return finishes;
+  if (!request.stated.scale_order && epilogue.scale_a && epilogue.scale_b &&
+      !promotes_block_scales(problem)) {
+    using enum Schedule::ScaleOrder;
+    std::vector<std::optional<Schedule::ScaleOrder>> orders{a_first, b_first};
+    if (problem.schedule.scale_order) orders.emplace_back(together);
+    cross(finishes, &Finish::scale_order, orders);
+  }
+  if (request.latitude.epilogue_open && !epilogue.empty()) {
+    std::vector<std::optional<Form>> forms;
+    if (problem.schedule.epilogue) forms.emplace_back(Form::fma_alpha);
+    if (!epilogue.c) forms.emplace_back(Form::fma_alpha_zero);
+    if (epilogue.c || epilogue.bias) forms.insert(forms.end(), {Form::fma_beta, Form::unfused});
+    const bool may_cast = early_casts(problem, request.latitude) > 0;
+    if (may_cast && epilogue.bias) forms.emplace_back(Form::cast_then_bias);
+    if (may_cast && epilogue.c) forms.emplace_back(Form::cast_then_add);
+    cross(finishes, &Finish::epilogue, forms);
+  }
+  if (request.latitude.overflow_open) cross(finishes, &Finish::overflow, {Overflow::saturate});
+  return finishes;
+}
+
+// The choices in a scaled promotion. They cost little to try, since they share every chain.
+Styles promotion_styles(const CheckRequest& request) {
+  using enum Schedule::ScaleOrder;
+  Styles styles{{.tf32 = request.problem.schedule.tf32, .widen = request.problem.schedule.widen}};
+  if (!promotes_block_scales(request.problem)) return styles;
+  if (!request.stated.promote_form) cross(styles, &Schedule::promote_form, {Schedule::PromoteForm::unfused});
+  if (!request.stated.scale_order) cross(styles, &Schedule::scale_order, {a_first, b_first});
+  return styles;
+}
+
+// Those too that change every chain or every part, as far as they can matter to this problem.
+Styles all_styles(const CheckRequest& request, const Problem& dense) {
+  Styles styles = promotion_styles(request);
+  if (!request.stated.tf32 && dense.instruction.unit->info.a == formats::tf32 &&
       (has_low_bits(dense.a.tensor) || has_low_bits(dense.b.tensor))) {
-    cross(&Schedule::tf32, {Schedule::Tf32::rna, Schedule::Tf32::rne, Schedule::Tf32::split});
+    using enum Schedule::Tf32;
+    std::vector<std::optional<Schedule::Tf32>> modes{rna, rne, split};
+    if (dense.schedule.tf32) modes.emplace_back(truncate);
+    cross(styles, &Schedule::tf32, modes);
   }
-  const Epilogue& epilogue = dense.epilogue;
-  if (epilogue.c || epilogue.bias) {
-    cross(&Schedule::epilogue, {Schedule::Epilogue::fma_beta, Schedule::Epilogue::unfused});
-  }
-  const bool promotes_scaled = dense.scales && !dense.scales->in_unit;
-  if (promotes_scaled) cross(&Schedule::promote_form, {Schedule::PromoteForm::unfused});
-  if (promotes_scaled || (epilogue.scale_a && epilogue.scale_b)) {
-    cross(&Schedule::scale_order, {Schedule::ScaleOrder::a_first, Schedule::ScaleOrder::b_first});
-  }
+  if (request.latitude.epilogue_open) cross(styles, &Schedule::epilogue, starting_forms(dense));
+  if (!request.stated.scale_at && (dense.epilogue.scale_a || dense.epilogue.scale_b))
+    cross(styles, &Schedule::scale_at, {Schedule::ScaleAt::promotion, Schedule::ScaleAt::slice});
   return styles;
 }
 
@@ -161,174 +116,178 @@ std::vector<TermOrder> term_orders_of(const CheckRequest& request) {
   return orders;
 }
 
-// Shapes of one unit differ in their bits only if their steps do, or if each instruction ends in an addition.
-bool same_bits(const Instruction& x, const Instruction& y) {
-  return x.unit->info.arithmetic == y.unit->info.arithmetic && x.step_products() == y.step_products() &&
-         (x.k == y.k || !std::holds_alternative<ViaF16>(x.unit->arithmetic));
-}
-
-void join_family(std::vector<Family>& families, const Instruction& instruction) {
-  const auto family =
-      std::ranges::find_if(families, [&](const Family& one) { return same_bits(one[0], instruction); });
-  if (family == families.end()) {
-    families.push_back({instruction});
-  } else if (std::ranges::count(*family, instruction.unit, &Instruction::unit) == 0) {
-    family->push_back(instruction);
-  }
+// A library's schedule as an order: the finishes are crossed with it, and its defaults need no flag.
+Schedule as_order(Schedule schedule, const Problem& problem) {
+  schedule.epilogue.reset();
+  if (!promotes_block_scales(problem)) schedule.scale_order.reset();
+  if (problem.kernel) return schedule;
+  if (schedule.tf32 == Schedule::Tf32::truncate) schedule.tf32 = problem.schedule.tf32;
+  if (schedule.promote_form == Schedule::PromoteForm::fused) schedule.promote_form.reset();
+  if (schedule.scale_order == Schedule::ScaleOrder::together) schedule.scale_order.reset();
+  return schedule;
 }
 
 }  // namespace
 
-Orders splits_of(const Problem& problem) { return splits_by(problem, {64, 128, 32, 256, 16, 8}); }
-
-Orders common_orders(const Problem& problem) {
-  Orders orders{{}};
-  const Orders promoted = promotions(problem, {128, 64, 32, 256, 16, 512, 1024});
-  const Orders splits = splits_by(problem, {64, 128});
-  // Promoting every P terms and slices of P terms give the same bits. It is fp8 kernels that promote.
-  const bool fp8 = problem.a.format().bytes() == 1;
-  append(orders, fp8 ? promoted : splits);
-  append(orders, fp8 ? splits : promoted);
-  if (fp8) add_promoted_splits(orders, problem, splits, {128});
-  return orders;
+std::vector<std::optional<Form>> starting_forms(const Problem& problem) {
+  const Epilogue& epilogue = problem.epilogue;
+  std::vector<std::optional<Form>> forms;
+  if (problem.acc_init || epilogue.alpha.value_or(1) != 1) return forms;
+  if (epilogue.c) forms.emplace_back(Form::c_first);
+  if (epilogue.bias) forms.emplace_back(Form::bias_first);
+  if (epilogue.c && epilogue.bias) forms.emplace_back(Form::both_first);
+  return forms;
 }
 
-Orders rare_orders(const Problem& problem) {
-  const Orders splits = splits_of(problem);
-  Orders orders = splits;
-  std::vector<std::int64_t> lengths;
-  for (std::int64_t length = 4; length < problem.k;
-       length += length < 256 ? 4 : (length < 2048 ? 32 : length)) {
-    lengths.push_back(length);
-  }
-  append(orders, promotions(problem, lengths));
-  for (const std::int64_t tile : {64, 32, 128}) {
-    if (tile % problem.instruction.k == 0 && tile < problem.k) add_tile_orders(orders, problem, tile);
-  }
-  add_promoted_splits(orders, problem, splits_by(problem, {64, 128, 32}),
-                      {128, 64, 32, 256, 16, 512, 1024, 96, 192, 384, 768});
-  // Partial sums as narrow as the accumulator are legal.
-  const Format& accumulator = problem.instruction.accumulator();
-  for (Schedule split : accumulator == problem.work_format() ? Orders{} : splits) {
-    split.split_k_format = accumulator;
-    split.split_k_merge = Schedule::Merge::serial;
-    orders.push_back(split);
-  }
-  const Orders common = common_orders(problem);
-  std::erase_if(orders, [&](const Schedule& order) { return std::ranges::count(common, order) > 0; });
-  return orders;
+std::size_t Order::Hash::operator()(const Order& order) const {
+  const Schedule& schedule = order.schedule;
+  const auto number = [](const auto& field) { return field ? static_cast<std::int64_t>(*field) : -1; };
+  return boost::hash_value(std::array{
+      number(schedule.split_k), number(schedule.promote_every), number(schedule.k_tile),
+      number(schedule.split_k_grain), number(schedule.split_k_deal), number(schedule.split_k_merge),
+      number(schedule.epilogue), number(schedule.scale_order), static_cast<std::int64_t>(order.family)});
 }
 
-Schedule in_style(Schedule order, const Schedule& style) {
-  order.tf32 = style.tf32;
-  order.epilogue = style.epilogue;
-  order.promote_form = style.promote_form;
-  order.scale_order = style.scale_order;
-  return order;
-}
-
-std::vector<Family> families_of(const Problem& problem, std::string_view arch) {
-  const UnitInfo& own = problem.instruction.unit->info;
-  std::vector<Family> families{{problem.instruction}};
-  for (const Unit& unit : unit_table()) {
-    const UnitInfo& info = unit.info;
-    if (info.a != own.a || info.b != own.b || info.accumulator != own.accumulator ||
-        !is_same_kind(info, own) || (!arch.empty() && info.arch != arch)) {
-      continue;
-    }
-    join_family(families, deepest(unit));
-    for (const std::string& shape : info.shapes) {
-      join_family(families, {.unit = &unit, .k = parse_tile_shape(shape).value_or(TileShape{}).k});
-    }
-  }
-  return families;
-}
-
-std::string instruction_flags(const Instruction& instruction, bool with_arch) {
-  const UnitInfo& info = instruction.unit->info;
-  std::string name = info.instruction;
-  if (instruction.k != deepest(*instruction.unit).k) {
-    name += "." + *std::ranges::find_if(info.shapes, [&](const std::string& shape) {
-              return parse_tile_shape(shape).value_or(TileShape{}).k == instruction.k;
-            });
-  }
-  return joined_flags({with_arch ? "--arch " + info.arch : "", "--instruction " + name});
-}
-
-std::string joined_flags(std::vector<std::string> flags) {
-  std::erase(flags, "");
-  return join(flags, " ");
-}
-
-Candidates::Candidates(const CheckRequest& request, const OutputPatch& patch)
-    : any_arch_(request.any_arch),
-      families_(families_of(request.problem, any_arch_ ? "" : request.problem.instruction.unit->info.arch)),
-      term_orders_(term_orders_of(request)) {
+Candidates::Candidates(const CheckRequest& request, const Problem& dense, Breadth breadth)
+    : request_(request),
+      families_(
+          families_of(request.problem, request.any_arch ? "" : request.problem.instruction.unit->info.arch)),
+      finishes_(finishes_of(request)),
+      // Each order costs up to one element on the plain path.
+      limit_(std::max<std::int64_t>(64, (1 << 26) / (request.problem.k + 256))) {
   const Problem& problem = request.problem;
   if (request.instruction_stated) {
     const auto is_other = [&](const Instruction& one) {
-      return !any_arch_ || one.unit->info.instruction != problem.instruction.unit->info.instruction;
+      return !request.any_arch || one.unit->info.instruction != problem.instruction.unit->info.instruction;
     };
-    for (Family& family : std::span(families_).subspan(any_arch_ ? 0 : 1)) std::erase_if(family, is_other);
+    for (Family& family : std::span(families_).subspan(request.any_arch ? 0 : 1))
+      std::erase_if(family, is_other);
     std::erase_if(families_, [](const Family& family) { return family.empty(); });
   }
-  if (request.schedule_stated) {
-    term_orders_.clear();
-    for (std::size_t family = 0; family < families_.size(); ++family)
-      all_.push_back({family, problem.schedule});
-    common_ = all_.size();
+  const std::size_t families = breadth == Breadth::usual ? 1 : families_.size();
+  for (std::size_t family = 0; family < (request.any_arch ? families : 1); ++family)
+    orders_.push_back({family, problem.schedule});
+  if (!request.search) return;
+  known_.insert(orders_.begin(), orders_.end());
+  const Styles styles =
+      breadth == Breadth::usual ? Styles{promotion_styles(request)[0]} : all_styles(request, dense);
+  if (breadth != Breadth::usual) term_orders_ = term_orders_of(request);
+  if (problem.kernel) {
+    add_library(problem.kernel->name, styles, breadth);
     return;
   }
-  // Each costs at least one element on the plain path.
-  const std::int64_t limit = std::max<std::int64_t>(64, (1 << 25) / (problem.k + 256));
-  const Orders styles = styles_of(patch.problem());
-  add(common_orders(problem), styles, families_.size(), limit);
-  common_ = all_.size();
-  add(rare_orders(problem), styles, any_arch_ ? families_.size() : 1, limit);
+  add_orders({Schedule{}}, styles, 1);
+  if (breadth == Breadth::all && !request.any_arch) {
+    for (const KernelInfo& kernel : kernels()) add_library(kernel.name, {Schedule{}}, breadth);
+  }
+  std::vector<Schedule> common = common_orders(problem);
+  if (breadth == Breadth::usual)
+    std::erase_if(common, [](const Schedule& order) { return order.split_k > most_usual_slices; });
+  add_orders(common, styles, families);
+  if (breadth == Breadth::all)
+    add_orders(rare_orders(problem), promotion_styles(request), request.any_arch ? families : 1);
 }
 
-void Candidates::add(const Orders& orders, const Orders& styles, std::size_t families, std::int64_t limit) {
+void Candidates::add(Order order) {
+  Schedule& schedule = order.schedule;
+  schedule = filled_in(request_.stated, schedule);
+  if (schedule.scale_at == Schedule::ScaleAt::promotion && schedule.promote_every.value_or(0) == 0) return;
+  if (schedule.scale_at == Schedule::ScaleAt::slice && schedule.split_k.value_or(1) == 1 &&
+      !request_.stated.scale_at)
+    return;
+  cut_short_ = cut_short_ || std::ssize(orders_) >= limit_;
+  if (!cut_short_ && known_.insert(order).second) orders_.push_back(order);
+}
+
+void Candidates::add_orders(const std::vector<Schedule>& orders, const Styles& styles, std::size_t families) {
   for (const Schedule& order : orders) {
-    cut_short_ = std::ssize(all_) >= limit;
-    if (cut_short_) return;
     for (const Schedule& style : styles) {
-      for (std::size_t family = 0; family < families; ++family) {
-        all_.push_back({family, in_style(order, style)});
-      }
+      const Schedule styled = filled_in(order, style);
+      for (std::size_t family = 0; family < families; ++family) add({family, styled});
       for (std::size_t i = 0; i < term_orders_.size(); ++i) {
         // The tile of a tiled order is the schedule's own.
         const auto& tile = term_orders_[i].problem.schedule.k_tile;
-        if (tile && order.k_tile && order.k_tile != tile) continue;
-        all_.push_back({0, tile ? with_tile(in_style(order, style), *tile) : in_style(order, style), i});
+        const auto own = request_.stated.k_tile ? request_.stated.k_tile : order.k_tile;
+        if (tile && own && own != tile) continue;
+        add({0, tile ? with_tile(styled, *tile) : styled, i});
       }
     }
   }
 }
 
+void Candidates::add_library(const std::string& kernel, const Styles& styles, Breadth breadth) {
+  const Problem& problem = request_.problem;
+  for (const LibraryChoice& choice :
+       library_choices(kernel, problem, request_.stated, request_.instruction_stated)) {
+    const Schedule& schedule = choice.schedule;
+    // Narrow partial sums are legal only where the caller has stated them, or named a kernel that has them.
+    const bool narrow = schedule.split_k_format && !request_.stated.split_k_format &&
+                        !holds(*schedule.split_k_format, problem.instruction.accumulator());
+    if ((narrow && !problem.kernel) || schedule.split_k_merge == Schedule::Merge::atomic) continue;
+    if (breadth == Breadth::usual && schedule.split_k > most_usual_slices) continue;
+    const std::size_t family = join_family(families_, choice.instruction);
+    for (const Schedule& style : styles) {
+      // What the library is known to do is not searched.
+      if (!style.scale_at) add({family, filled_in(as_order(schedule, problem), style)});
+    }
+  }
+}
+
+std::uint64_t Candidates::finishes_for(std::size_t order) const {
+  std::uint64_t mask = 0;
+  const bool has_form = order != 0 && starts_accumulator(orders_[order].schedule.epilogue);
+  for (std::size_t i = 0; i < finishes_.size(); ++i) {
+    if (!has_form || finishes_[i].epilogue == finishes_[0].epilogue) mask |= std::uint64_t{1} << i;
+  }
+  return mask;
+}
+
+void Candidates::apply(const Candidate& candidate, Problem& problem) const {
+  const Order& order = orders_[candidate.order];
+  const Finish& finish = finishes_[candidate.finish];
+  problem.instruction = families_[order.family][0];
+  problem.schedule = order.schedule;
+  if (candidate.order == 0 || !starts_accumulator(order.schedule.epilogue))
+    problem.schedule.epilogue = finish.epilogue;
+  if (!promotes_block_scales(problem)) problem.schedule.scale_order = finish.scale_order;
+  problem.out_overflow = finish.overflow;
+}
+
 Variant Candidates::variant(const Candidate& candidate) const {
-  Variant variant{.alter = [instruction = families_[candidate.family][0],
-                            schedule = candidate.schedule](Problem& problem) {
-    problem.instruction = instruction;
-    problem.schedule = schedule;
-  }};
-  if (candidate.term_order) {
-    variant.reindex = [other = &term_orders_[*candidate.term_order].problem](Problem& problem) {
+  Variant variant{.alter = [this, candidate](Problem& problem) { apply(candidate, problem); }};
+  if (const std::optional<std::size_t> terms = orders_[candidate.order].term_order) {
+    variant.reindex = [other = &term_orders_[*terms].problem](Problem& problem) {
       take_operands(problem, *other);
     };
   }
   return variant;
 }
 
+Problem Candidates::problem_of(const Candidate& candidate) const {
+  const Variant change = variant(candidate);
+  Problem problem = request_.problem;
+  if (change.reindex) change.reindex(problem);
+  change.alter(problem);
+  if (!problem.kernel && !change.reindex) problem.schedule = simplified(problem, request_.stated);
+  return problem;
+}
+
 std::vector<std::string> Candidates::flags(const Candidate& candidate) const {
-  const std::string rest = joined_flags(
-      {candidate.term_order ? term_orders_[*candidate.term_order].flags : "", to_flags(candidate.schedule)});
-  const Family& family = families_[candidate.family];
-  if (!any_arch_)
-    return {joined_flags({candidate.family == 0 ? "" : instruction_flags(family[0], false), rest})};
+  const Order& order = orders_[candidate.order];
+  const std::string rest = joined_flags({order.term_order ? term_orders_[*order.term_order].flags : "",
+                                         flags_of(problem_of(candidate), request_.latitude)});
+  const Family& family = families_[order.family];
+  if (!request_.any_arch)
+    return {joined_flags({order.family == 0 ? "" : instruction_flags(family[0], false), rest})};
   std::vector<std::string> list;
   for (const Instruction& instruction : family)
     list.push_back(joined_flags({instruction_flags(instruction, true), rest}));
   return list;
+}
+
+std::string flags_of(const Problem& problem, const Latitude& latitude) {
+  const bool found_saturation = latitude.overflow_open && problem.out_overflow == Overflow::saturate;
+  return joined_flags({to_flags(problem.schedule), found_saturation ? "--out-overflow saturate" : ""});
 }
 
 }  // namespace lastbit::internal::diagnose

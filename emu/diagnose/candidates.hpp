@@ -1,32 +1,15 @@
-// The schedules and units that a correct kernel may have used.
+// The schedules and units that a correct kernel may have used, given what the caller stated.
 #pragma once
 
 #include <string>
+#include <unordered_set>
 #include <vector>
 
+#include "diagnose/families.hpp"
 #include "diagnose/patch.hpp"
 #include "diagnose/request.hpp"
 
 namespace lastbit::internal::diagnose {
-
-/// Orders of summation with f32 partial sums, each once, the commonest first. The first is one chain.
-[[nodiscard]] std::vector<Schedule> common_orders(const Problem& problem);
-[[nodiscard]] std::vector<Schedule> rare_orders(const Problem& problem);
-
-/// The splits of K into contiguous slices, each length of slice once.
-[[nodiscard]] std::vector<Schedule> splits_of(const Problem& problem);
-
-/// `order`, with the conversion and the roundings of the epilogue that `style` has.
-[[nodiscard]] Schedule in_style(Schedule order, const Schedule& style);
-
-/// Instructions that give the same bits for every input. The first stands for them all.
-using Family = std::vector<Instruction>;
-
-/// Those for the problem's formats, on one architecture or, if `arch` is empty, on all. Its own comes first.
-[[nodiscard]] std::vector<Family> families_of(const Problem& problem, std::string_view arch);
-
-/// `--arch sm90 --instruction mma.m16n8k8`, with or without the architecture.
-[[nodiscard]] std::string instruction_flags(const Instruction& instruction, bool with_arch);
 
 /// A convolution's terms in another order.
 struct TermOrder {
@@ -34,41 +17,80 @@ struct TermOrder {
   Problem problem{};
 };
 
-struct Candidate {
+/// All that decides the sum.
+struct Order {
   std::size_t family = 0;
   Schedule schedule{};
   std::optional<std::size_t> term_order{};
+
+  struct Hash {
+    std::size_t operator()(const Order& order) const;
+  };
+  friend bool operator==(const Order&, const Order&) = default;
 };
 
-/// All that a search goes through.
+/// What follows the sum.
+struct Finish {
+  std::optional<Schedule::Epilogue> epilogue{};
+  std::optional<Schedule::ScaleOrder> scale_order{};
+  Overflow overflow{};
+};
+
+/// Places in the two lists. The first of each is the problem's own.
+struct Candidate {
+  std::size_t order = 0;
+  std::size_t finish = 0;
+};
+
 class Candidates {
  public:
-  Candidates(const CheckRequest& request, const OutputPatch& patch);
+  enum class Breadth : std::uint8_t {
+    usual,   ///< Some dozens of promotions and splits, on the problem's unit.
+    common,  ///< Those of any length, on any unit of the GPU and in any style.
+    all,     ///< The libraries' own first, and rare ones last.
+  };
 
-  /// The commonest first. A very long sum gets fewer, so that the search costs about the same.
-  [[nodiscard]] const std::vector<Candidate>& all() const { return all_; }
-  [[nodiscard]] std::span<const Candidate> common() const { return std::span(all_).first(common_); }
+  /// `dense` is a patch of the request's problem. A named kernel narrows every breadth to its library.
+  Candidates(const CheckRequest& request, const Problem& dense, Breadth breadth);
+
+  /// The likeliest first. A very long sum gets fewer, so that the search costs about the same.
+  [[nodiscard]] const std::vector<Order>& orders() const { return orders_; }
+  /// At most 64.
+  [[nodiscard]] const std::vector<Finish>& finishes() const { return finishes_; }
+  /// A bit for each finish that goes with this order.
+  [[nodiscard]] std::uint64_t finishes_for(std::size_t order) const;
   [[nodiscard]] bool is_cut_short() const { return cut_short_; }
   [[nodiscard]] const std::vector<Family>& families() const { return families_; }
 
   /// It refers to this object.
   [[nodiscard]] Variant variant(const Candidate& candidate) const;
+  /// The same, but for the order of a convolution's terms.
+  void apply(const Candidate& candidate, Problem& problem) const;
+  /// The whole problem, with no needless flag in its schedule.
+  [[nodiscard]] Problem problem_of(const Candidate& candidate) const;
   /// One entry, or with `--arch auto` one for each unit of the candidate's family.
   [[nodiscard]] std::vector<std::string> flags(const Candidate& candidate) const;
 
  private:
-  void add(const std::vector<Schedule>& orders, const std::vector<Schedule>& styles, std::size_t families,
-           std::int64_t limit);
+  void add(Order order);
+  void add_orders(const std::vector<Schedule>& orders, const std::vector<Schedule>& styles,
+                  std::size_t families);
+  void add_library(const std::string& kernel, const std::vector<Schedule>& styles, Breadth breadth);
 
-  bool any_arch_;
+  CheckRequest request_;
   std::vector<Family> families_;
+  std::vector<Finish> finishes_;
+  std::int64_t limit_;
   std::vector<TermOrder> term_orders_;
-  std::vector<Candidate> all_;
-  std::size_t common_ = 0;
+  std::vector<Order> orders_;
+  std::unordered_set<Order, Order::Hash> known_;
   bool cut_short_ = false;
 };
 
-/// The non-empty ones, with spaces between.
-[[nodiscard]] std::string joined_flags(std::vector<std::string> flags);
+/// The epilogues in which this problem's C or bias could start the accumulator.
+[[nodiscard]] std::vector<std::optional<Schedule::Epilogue>> starting_forms(const Problem& problem);
+
+/// Those of the problem's schedule, and of a saturation that nobody stated.
+[[nodiscard]] std::string flags_of(const Problem& problem, const Latitude& latitude);
 
 }  // namespace lastbit::internal::diagnose

@@ -5,6 +5,7 @@
 #include <functional>
 #include <numeric>
 
+#include "diagnose/subject.hpp"
 #include "diagnose/words.hpp"
 #include "ops/cast_rule.hpp"
 #include "support/text.hpp"
@@ -30,7 +31,7 @@ struct Change {
   std::string_view needs{};  // If set, the inputs that expose it; their absence is worth a warning.
 };
 
-struct Subject {
+struct Computation {
   Recipe stated;
   std::vector<Change> changes;
   std::vector<Tensor> inputs;
@@ -38,28 +39,28 @@ struct Subject {
   std::function<Tensor(const Recipe&, const std::vector<Tensor>&)> run;
 };
 
-Subject gathered(Subject subject, const std::vector<std::int64_t>& indices) {
+Computation gathered(Computation computation, const std::vector<std::int64_t>& indices) {
   const auto gather = [&](Tensor& tensor) {
     Tensor picked(tensor.format(), {std::ssize(indices)});
     for (std::int64_t i = 0; i < picked.size(); ++i) picked.set_bits(i, tensor.bits(indices[i]));
     tensor = picked;
   };
-  std::ranges::for_each(subject.inputs, gather);
-  gather(subject.got);
-  return subject;
+  std::ranges::for_each(computation.inputs, gather);
+  gather(computation.got);
+  return computation;
 }
 
-bool gives(const Subject& subject, const Recipe& recipe, bool any_nan) {
+bool gives(const Computation& computation, const Recipe& recipe, bool any_nan) {
   Tensor output;
   try {
-    output = subject.run(recipe, subject.inputs);
+    output = computation.run(recipe, computation.inputs);
   } catch (const InputError&) {
     return false;  // It has no result for these inputs, so it did not make the output.
   }
-  const Format& format = subject.got.format();
+  const Format& format = computation.got.format();
   std::array<std::uint64_t, chunk_size> theirs{};
   bool same = true;
-  for_each_chunk(subject.got, [&](std::int64_t first, std::span<const std::uint64_t> codes) {
+  for_each_chunk(computation.got, [&](std::int64_t first, std::span<const std::uint64_t> codes) {
     if (!same) return;
     const std::span<std::uint64_t> others = std::span(theirs).first(codes.size());
     read_codes(output, first, others);
@@ -70,8 +71,7 @@ bool gives(const Subject& subject, const Recipe& recipe, bool any_nan) {
   return same;
 }
 
-void add_causes(Report& report, const Subject& subject) {
-  constexpr std::size_t most_causes = 3;
+std::vector<std::int64_t> worst_indices(const Report& report) {
   const Shape strides = row_major_strides(report.shape);
   std::vector<std::int64_t> indices;
   indices.reserve(report.worst.size());
@@ -79,47 +79,73 @@ void add_causes(Report& report, const Subject& subject) {
     indices.push_back(
         std::inner_product(strides.begin(), strides.end(), element.index.begin(), std::int64_t{0}));
   }
-  // The worst elements rule out most changes, without a pass over the whole tensor.
-  const Subject worst = gathered(subject, indices);
-  const bool any_nan = report.mismatches > report.nan_payload_mismatches;
-  const auto fit = [&](std::initializer_list<const Change*> changes) {
-    Recipe recipe = subject.stated;
-    for (const Change* change : changes) change->apply(recipe);
-    if (!gives(worst, recipe, any_nan) || !gives(subject, recipe, any_nan)) return false;
-    Report::Cause cause{.confirmed = true};
-    bool all_have_flags = true;
-    for (const Change* change : changes) {
-      cause.message += (cause.message.empty() ? "" : ", and ") + change->message;
-      cause.flags += (cause.flags.empty() ? "" : " ") + change->flags;
-      all_have_flags = all_have_flags && !change->flags.empty();
-    }
-    if (!all_have_flags) cause.flags.clear();
-    for (const Change* change : changes) {
-      cause.id = change->id;
-      report.causes.push_back(cause);
-    }
-    return true;
-  };
-  for (const Change& change : subject.changes) {
-    if (report.causes.size() < most_causes) fit({&change});
-  }
-  for (auto first = subject.changes.begin(); first != subject.changes.end() && report.causes.empty();
-       ++first) {
-    for (auto second = first + 1; second != subject.changes.end(); ++second) {
-      if (first->id != second->id && fit({&*first, &*second})) break;
-    }
-  }
+  return indices;
 }
 
-void add_warnings(Report& report, const Subject& subject) {
+class ElementwiseSubject : public Subject {
+ public:
+  ElementwiseSubject(const Computation& computation, const Report& report)
+      : all_(computation),
+        worst_(gathered(computation, worst_indices(report))),
+        any_nan_(report.mismatches > report.nan_payload_mismatches) {}
+
+  // Each element has one right result.
+  bool breaks_bounds() override { return true; }
+
+  void propose(Round round, const Offer& offer) override {
+    const std::vector<Change>& changes = all_.changes;
+    for (auto first = changes.begin(); first != changes.end(); ++first) {
+      if (round == Round::alone && !offer(guess({&*first}))) return;
+      for (auto second = first + 1; round == Round::combined && second != changes.end(); ++second) {
+        if (first->id != second->id && !offer(guess({&*first, &*second}))) return;
+      }
+    }
+  }
+
+ private:
+  [[nodiscard]] Guess guess(std::initializer_list<const Change*> changes) const {
+    Recipe recipe = all_.stated;
+    std::vector<std::string> ids;
+    std::vector<std::string> messages;
+    std::vector<std::string> flags;
+    for (const Change* change : changes) {
+      change->apply(recipe);
+      ids.push_back(change->id);
+      messages.push_back(change->message);
+      flags.push_back(change->flags);
+    }
+    return {.ids = ids,
+            .message = join(messages, ", and "),
+            .flags = std::ranges::count(flags, "") == 0 ? join(flags, " ") : "",
+            // The worst elements rule out most changes, without a pass over the whole tensor.
+            .rerun =
+                [this, recipe] {
+                  return gives(worst_, recipe, any_nan_) && gives(all_, recipe, any_nan_) ? Fit::everything
+                                                                                          : Fit::none;
+                },
+            // No legal choice changes an element, so none can meet the change by chance.
+            .weigh = [](std::int64_t) { return Weight::telling; }};
+  }
+
+  const Computation& all_;
+  Computation worst_;
+  bool any_nan_;
+};
+
+void add_causes(Report& report, const Computation& computation) {
+  ElementwiseSubject subject(computation, report);
+  report.causes = find_causes(subject).causes;
+}
+
+void add_warnings(Report& report, const Computation& computation) {
   constexpr std::int64_t most_probed = 1 << 18;
-  const std::int64_t size = subject.got.size();
+  const std::int64_t size = computation.got.size();
   std::vector<std::int64_t> indices(std::min(size, most_probed));
   for (std::int64_t i = 0; i < std::ssize(indices); ++i) indices[i] = i * (size / std::ssize(indices));
-  Subject probed = gathered(subject, indices);
+  Computation probed = gathered(computation, indices);
   probed.got = probed.run(probed.stated, probed.inputs);
-  for (const Change& change : subject.changes) {
-    Recipe recipe = subject.stated;
+  for (const Change& change : computation.changes) {
+    Recipe recipe = computation.stated;
     change.apply(recipe);
     if (change.needs.empty() || !gives(probed, recipe, false)) continue;
     report.warnings.push_back(fmt::format(
@@ -129,9 +155,9 @@ void add_warnings(Report& report, const Subject& subject) {
   }
 }
 
-void diagnose_subject(Report& report, const Subject& subject) {
-  if (report.mismatches > 0) add_causes(report, subject);
-  if (report.causes.empty()) add_warnings(report, subject);
+void diagnose_elementwise(Report& report, const Computation& computation) {
+  if (report.mismatches > 0) add_causes(report, computation);
+  if (report.causes.empty()) add_warnings(report, computation);
 }
 
 void add_modes(std::vector<Change>& changes, Rounding stated, bool rounds) {
@@ -288,11 +314,11 @@ void diagnose_cast(Report& report, const Tensor& input, const Tensor& got, const
     if (recipe.by_way_of) value = cast(value, *recipe.by_way_of, {.threads = options.threads});
     return cast(value, recipe.written_as.value_or(to), recipe.cast);
   };
-  const Subject subject{stated, cast_changes(input.format(), to, rule), {input}, got, run};
+  const Computation computation{stated, cast_changes(input.format(), to, rule), {input}, got, run};
   if (rule.round != Rounding::stochastic) {
-    diagnose_subject(report, subject);
+    diagnose_elementwise(report, computation);
   } else if (report.mismatches > 0) {
-    add_causes(report, subject);
+    add_causes(report, computation);
   }
 }
 
@@ -319,7 +345,7 @@ void diagnose_op(Report& report, const OpPlan& plan, const Tensor& got, const Op
   };
   Recipe stated;
   stated.rule = plan.rule;
-  diagnose_subject(report, {stated, op_changes(plan.rule), plan.operands, got, run});
+  diagnose_elementwise(report, {stated, op_changes(plan.rule), plan.operands, got, run});
 }
 
 }  // namespace lastbit::internal::diagnose

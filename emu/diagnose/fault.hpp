@@ -36,6 +36,7 @@ Hypothesis narrow_accumulator;
 /// split.
 Hypothesis few_narrow_partials;
 Hypothesis many_narrow_partials;
+Hypothesis lost_promotion;
 Hypothesis other_schedule;
 Hypothesis other_arch;
 
@@ -51,14 +52,19 @@ Hypothesis wrong_padding;
 
 // scales.cpp
 Hypothesis swapped_scales;
+Hypothesis rounded_scales;
 Hypothesis wrong_epilogue;
 Hypothesis constant_factor;
 
+/// Every scale is rounded to the format. For a dense problem, or one with scales of its own.
+[[nodiscard]] Variant with_scales_in(const Format& format, Rounding mode = Rounding::nearest_even,
+                                     bool of_a = true, bool of_b = true);
+
+/// The subnormals of both operands are zeros.
+[[nodiscard]] Variant with_flushed_operands();
+
 /// The terms from `first` up to `end` are zeros.
 [[nodiscard]] Variant without_terms(std::int64_t first, std::int64_t end);
-
-/// Each sum in doubles, rounded once to the accumulator, and then the epilogue. For a dense problem.
-[[nodiscard]] Variant with_true_sums();
 
 [[nodiscard]] std::int64_t count_subnormals(const Tensor& tensor);
 

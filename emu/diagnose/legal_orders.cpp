@@ -5,7 +5,9 @@
 #include <set>
 
 #include "diagnose/alter.hpp"
-#include "diagnose/fault.hpp"
+#include "diagnose/orders.hpp"
+#include "diagnose/thresholds.hpp"
+#include "diagnose/true_sums.hpp"
 #include "support/integer.hpp"
 #include "support/random.hpp"
 
@@ -25,30 +27,103 @@ Variant in_runs(const std::vector<std::int64_t>& runs, std::int64_t length) {
   }};
 }
 
+// Any order of k that keeps a scale's block together, and within it whatever the instruction does.
+Variant shuffled(const Problem& problem, Random& random) {
+  const std::int64_t run = problem.instruction.granule();
+  const std::int64_t runs_in_block = granule_of(problem) / run;
+  std::vector<std::int64_t> blocks = ascending(ceil_div(problem.k, granule_of(problem)));
+  random.shuffle(std::span(blocks));
+  if (runs_in_block == 1) return in_runs(blocks, run);
+  std::vector<std::int64_t> runs;
+  for (const std::int64_t block : blocks) {
+    for (std::int64_t i = 0; i < runs_in_block; ++i) runs.push_back(block * runs_in_block + i);
+    random.shuffle(std::span(runs).last(runs_in_block));
+  }
+  return in_runs(runs, run);
+}
+
+Variant reversed(const Problem& problem) {
+  std::vector<std::int64_t> runs = ascending(ceil_div(problem.k, granule_of(problem)));
+  std::ranges::reverse(runs);
+  return in_runs(runs, granule_of(problem));
+}
+
+// Steps that are half full, which is how another architecture's shorter ones look.
+std::optional<Variant> half_full(const Problem& problem) {
+  const std::int64_t half = problem.instruction.step_products() / 2;
+  if (half == 0 || half % granule_of(problem) != 0) return std::nullopt;
+  std::vector<std::int64_t> spaced;
+  for (std::int64_t run = 0; run * half < problem.k; ++run) spaced.insert(spaced.end(), {run, no_term});
+  return in_runs(spaced, half);
+}
+
+Variant promoted_every(std::int64_t length) {
+  return {.alter = [length](Problem& problem) {
+    problem.schedule.promote_every = length;
+    problem.schedule.promote_first.reset();
+  }};
+}
+
+// The longest chains that the statements allow.
+Schedule loosest_schedule(const Problem& problem, const Latitude& latitude) {
+  const Schedule& own = problem.schedule;
+  if (own.split_k_format || own.scale_at || (problem.scales && !problem.scales->in_unit)) return own;
+  Schedule schedule = in_style({}, own);
+  if (latitude.promotion > 0) schedule.promote_every = latitude.promotion;
+  return schedule;
+}
+
+// An outlier costs most where it comes early, so the walks start in several places.
+void add_walks(std::vector<Variant>& walks, const Problem& problem) {
+  constexpr std::int64_t rotations = 6;
+  const std::int64_t granule = granule_of(problem);
+  const std::int64_t count = ceil_div(problem.k, granule);
+  for (std::int64_t turn = 1; turn < std::min(rotations, count); ++turn) {
+    std::vector<std::int64_t> runs = ascending(count);
+    std::ranges::rotate(runs, runs.begin() + turn * count / std::min(rotations, count));
+    walks.push_back(in_runs(runs, granule));
+  }
+  // Where neighbouring terms cancel, warps that take them apart carry far larger sums.
+  for (std::int64_t stripe = 1; stripe < count && stripe * granule <= 256; stripe *= 2) {
+    std::vector<std::int64_t> runs = ascending(count);
+    std::ranges::stable_partition(runs, [&](std::int64_t run) { return run / stripe % 2 == 0; });
+    walks.push_back(in_runs(runs, granule));
+  }
+}
+
+// Whatever the factors, a kernel can start from addends that it has divided by them.
+Variant starting_from(bool c, bool bias) {
+  return {.alter = [=](Problem& dense) {
+    Epilogue& epilogue = dense.epilogue;
+    Tensor start(dense.instruction.accumulator(), dense.shape);
+    const auto value = [](const std::optional<Tensor>& tensor, std::int64_t i, double absent) {
+      return tensor ? tensor->value(i) : absent;
+    };
+    for (std::int64_t i = 0; i < start.size(); ++i) {
+      const double addend =
+          (c ? epilogue.beta * value(epilogue.c, i, 0) : 0) + (bias ? value(epilogue.bias, i, 0) : 0);
+      const double factor =
+          epilogue.alpha.value_or(1) * value(epilogue.scale_a, i, 1) * value(epilogue.scale_b, i, 1);
+      start.set_bits(i, from_double(value(dense.acc_init, i, 0) + addend / factor, start.format()).code);
+    }
+    dense.acc_init = start;
+    dense.schedule.epilogue.reset();
+    if (c) epilogue.c.reset();
+    if (bias) epilogue.bias.reset();
+  }};
+}
+
 constexpr std::size_t accurate_orders = 2;
 
 // The most accurate ones come first.
 std::vector<Variant> legal_orders(const Problem& problem) {
-  const std::int64_t granule = granule_of(problem);
-  std::vector<Variant> orders{with_true_sums(), {.alter = [](Problem& other) {
-                                other.schedule = {.tf32 = other.schedule.tf32,
-                                                  .promote_every = other.instruction.k};
-                              }}};
-  std::vector<std::int64_t> runs = ascending(ceil_div(problem.k, granule));
-  std::ranges::reverse(runs);
-  orders.push_back(in_runs(runs, granule));
+  const Variant accurate{.alter = [](Problem& other) {
+    other.schedule = in_style({.promote_every = other.instruction.k}, other.schedule);
+  }};
+  std::vector<Variant> orders{with_true_sums(), accurate, reversed(problem)};
   Random random(1);
-  for (int trial = 0; trial < 3; ++trial) {
-    random.shuffle(std::span(runs));
-    orders.push_back(in_runs(runs, granule));
-  }
-  // Steps that are half full, which is how another architecture's shorter ones look.
-  const std::int64_t half = problem.instruction.step_products() / 2;
-  if (half > 0 && half % granule == 0) {
-    std::vector<std::int64_t> spaced;
-    for (std::int64_t run = 0; run * half < problem.k; ++run) spaced.insert(spaced.end(), {run, no_term});
-    orders.push_back(in_runs(spaced, half));
-  }
+  for (int trial = 0; trial < 3; ++trial) orders.push_back(shuffled(problem, random));
+  if (const std::optional<Variant> spaced = half_full(problem)) orders.push_back(*spaced);
   return orders;
 }
 
@@ -82,6 +157,74 @@ double information_in(const OutputPatch& patch) {
 
 }  // namespace
 
+std::vector<Variant> lossy_orders(const Problem& dense, const Latitude& latitude) {
+  Random random(1);
+  std::vector<Variant> orders{{}, reversed(dense), shuffled(dense, random)};
+  const bool floats = dense.instruction.accumulator().is_float();
+  const bool may_start = latitude.epilogue_open && floats;
+  const bool has_c = may_start && dense.epilogue.c;
+  const bool has_bias = may_start && dense.epilogue.bias;
+  const bool has_scalar = dense.instruction.accumulator() == formats::f32;
+  if (has_c && has_bias)
+    orders.insert(orders.end(), {starting_from(true, false), starting_from(false, true)});
+  if (has_c || has_bias) {
+    const Variant start = starting_from(has_c, has_bias);
+    orders.insert(orders.end(), {start, followed_by(start, shuffled(dense, random))});
+    if (has_scalar) orders.push_back(followed_by(start, with_scalar_sums()));
+    if (const std::optional<Variant> spaced = half_full(dense)) orders.push_back(followed_by(start, *spaced));
+    // A total that starts large is rounded at that size by every promotion.
+    orders.push_back(followed_by(start, promoted_every(dense.instruction.k)));
+  }
+  if (has_scalar) orders.push_back(with_scalar_sums());
+  if (const std::optional<Variant> spaced = half_full(dense)) orders.push_back(*spaced);
+  const Schedule loosest = loosest_schedule(dense, latitude);
+  const std::int64_t longest = latitude.promotion > 0 ? latitude.promotion : dense.k;
+  for (std::int64_t length = dense.instruction.k; length < longest; length *= 2)
+    orders.push_back(promoted_every(length));
+  if (dense.epilogue.scale_a || dense.epilogue.scale_b) {
+    orders.push_back(followed_by(promoted_every(dense.instruction.k), {.alter = [](Problem& problem) {
+                                   problem.schedule.scale_at = Schedule::ScaleAt::promotion;
+                                 }}));
+  }
+  if (floats) add_walks(orders, dense);
+  for (int trial = 0; floats && trial < 2; ++trial) orders.push_back(shuffled(dense, random));
+  for (Variant& order : orders)
+    order = followed_by({.alter = [loosest](Problem& problem) { problem.schedule = loosest; }}, order);
+  orders.emplace_back();
+  return orders;
+}
+
+double bits_against_unrelated_orders(const Problem& problem, const Tensor& got, const Execution& execution) {
+  constexpr int decoys = 4;
+  constexpr double products = 0x1p26;
+  const auto side = static_cast<std::int64_t>(
+      std::clamp(std::sqrt(products / static_cast<double>(problem.k + 1)), 4.0, 256.0));
+  const Selection selection = select_around(problem, {}, {}, side);
+  const Problem dense = dense_copy(part_of(problem, selection));
+  const Tensor sample = part_of(got, selection);
+  std::vector<int> disagreeing(sample.size());
+  Random random(3);
+  for (int decoy = 0; decoy < decoys; ++decoy) {
+    Problem other = dense;
+    shuffled(dense, random).alter(other);
+    try {
+      const ElementMask differing =
+          mismatches_of(sample, solve(other, {.threads = 1, .path = execution.path}));
+      for (std::int64_t i = 0; i < sample.size(); ++i) disagreeing[i] += differing.marked[i] ? 1 : 0;
+    } catch (const InputError&) {
+      return 0;  // The schedule does not fit the problem, or this order ends in a NaN that the format lacks.
+    }
+  }
+  double bits = 0;
+  std::set<std::uint64_t> seen;  // Equal rows or columns repeat one event.
+  for (std::int64_t i = 0; i < sample.size(); ++i) {
+    if (disagreeing[i] > 0 && seen.insert(sample.bits(i)).second)
+      bits += std::log2((decoys + 1.0) / (decoys + 1 - disagreeing[i]));
+  }
+  const double repeats = static_cast<double>(got.size()) / static_cast<double>(sample.size());
+  return bits < thresholds::telling_bits ? bits : bits * repeats;
+}
+
 LegalOrders::LegalOrders(const OutputPatch& patch) : patch_(&patch) {
   const Tensor& got = patch.got();
   const Format& format = got.format();
@@ -112,11 +255,11 @@ LegalOrders::LegalOrders(const OutputPatch& patch) : patch_(&patch) {
       continue;
     }
     const auto agreeing = std::ranges::count_if(outputs, agrees);
-    surprise_ += std::log2(static_cast<double>(outputs.size() + 1) / static_cast<double>(agreeing + 1));
+    bits_ += std::log2(static_cast<double>(outputs.size() + 1) / static_cast<double>(agreeing + 1));
   }
-  surprise_ = std::min(surprise_, information_in(patch));
+  bits_ = std::min(bits_, information_in(patch));
 }
 
-double LegalOrders::surprise() const { return surprise_ == 0 || is_met_by_chance(*patch_) ? 0 : surprise_; }
+double LegalOrders::evidence_bits() const { return bits_ == 0 || is_met_by_chance(*patch_) ? 0 : bits_; }
 
 }  // namespace lastbit::internal::diagnose

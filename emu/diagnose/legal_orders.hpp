@@ -1,11 +1,21 @@
-// What correct kernels give on a patch: the measure for any fault's explanation.
+// What correct kernels give on a patch: the measure for any guess.
 #pragma once
 
 #include <vector>
 
 #include "diagnose/patch.hpp"
+#include "diagnose/request.hpp"
 
 namespace lastbit::internal::diagnose {
+
+/// Orders that between them lose about as much as any correct kernel, and in the same ways. The first three
+/// have the longest chains that are allowed: ascending, descending and shuffled.
+[[nodiscard]] std::vector<Variant> lossy_orders(const Problem& dense, const Latitude& latitude);
+
+/// How unlikely it is, in bits, that the problem's schedule would give `got` if the kernel had used an
+/// unrelated one. The measure is that schedule on shuffled terms, whose errors are as large but independent.
+[[nodiscard]] double bits_against_unrelated_orders(const Problem& problem, const Tensor& got,
+                                                   const Execution& execution);
 
 class LegalOrders {
  public:
@@ -16,13 +26,15 @@ class LegalOrders {
   [[nodiscard]] const Distance& noise() const { return noise_; }
 
   /// How unlikely it is, in bits, that a correct kernel gave the patch's output: each element adds by how few
-  /// of the panel agree with it.
-  [[nodiscard]] double surprise() const;
+  /// of the orders agree with it.
+  [[nodiscard]] double evidence_bits() const;
+  /// No less than that, and quick.
+  [[nodiscard]] double most_evidence_bits() const { return bits_; }
 
  private:
   const OutputPatch* patch_;
   Distance noise_;
-  double surprise_ = 0;
+  double bits_ = 0;
 };
 
 }  // namespace lastbit::internal::diagnose

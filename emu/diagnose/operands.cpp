@@ -36,6 +36,10 @@ std::uint64_t flushed(std::uint64_t code, const Format& format) {
   return is_subnormal(code, format) ? detail::pack(decode(code, format).negative, 0, format) : code;
 }
 
+void flush_operand(Operand& operand) {
+  change_codes(operand, [format = operand.format()](std::uint64_t code) { return flushed(code, format); });
+}
+
 // The unit that reads these formats: on the same architecture if it can be, and then of the same kind.
 std::optional<Instruction> unit_for(const Problem& problem, const Format& a, const Format& b) {
   const UnitInfo& own = problem.instruction.unit->info;
@@ -172,6 +176,8 @@ void add_conv_layouts(const ConvInputs& stated, Faults& faults) {
 
 }  // namespace
 
+Variant with_flushed_operands() { return on_sides(all_sides[0], flush_operand); }
+
 std::int64_t count_subnormals(const Tensor& tensor) {
   std::int64_t count = 0;
   for_each_chunk(tensor, [&, format = tensor.format()](std::int64_t, std::span<const std::uint64_t> codes) {
@@ -183,9 +189,6 @@ std::int64_t count_subnormals(const Tensor& tensor) {
 void flushed_subnormals(const CheckRequest& request, const OutputPatch& patch, Faults& faults) {
   const bool in_a = count_subnormals(patch.problem().a.tensor) > 0;
   const bool in_b = count_subnormals(patch.problem().b.tensor) > 0;
-  const auto flush = [](Operand& operand) {
-    change_codes(operand, [format = operand.format()](std::uint64_t code) { return flushed(code, format); });
-  };
   const auto flush_results = [](const Problem& problem, const Execution& execution) {
     return map_codes(solve(problem, execution), problem.out_format,
                      [&](std::int64_t, std::uint64_t code) { return flushed(code, problem.out_format); });
@@ -198,7 +201,7 @@ void flushed_subnormals(const CheckRequest& request, const OutputPatch& patch, F
       const std::string message = fmt::format(
           "the {} of {} count as zero", counted((sides.a ? of_a : 0) + (sides.b ? of_b : 0), "subnormal"),
           sides_text(request, sides));
-      Variant variant = on_sides(sides, flush);
+      Variant variant = on_sides(sides, flush_operand);
       faults.push_back({"flushed-subnormals", message, variant, Fault::Kind::subtle});
       variant.run = flush_results;
       faults.push_back({"flushed-subnormals", message + ", and so do subnormal results", variant,

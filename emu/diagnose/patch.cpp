@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "kernel/chain_cache.hpp"
 #include "support/integer.hpp"
 #include "support/random.hpp"
 
@@ -48,6 +49,15 @@ Variant followed_by(const Variant& first, Variant second) {
   second.reindex = in_turn(first.reindex, second.reindex);
   second.alter = in_turn(first.alter, second.alter);
   return second;
+}
+
+std::optional<Tensor> output_with(const Variant& variant, Problem problem, const Execution& execution) {
+  try {
+    if (variant.reindex) variant.reindex(problem);
+    return run_variant(variant, problem, execution);
+  } catch (const InputError&) {
+    return std::nullopt;
+  }
 }
 
 Rerun retry(const Variant& variant, Problem problem, Tensor got, const Execution& execution,
@@ -118,8 +128,11 @@ OutputPatch::Part OutputPatch::witness_at(std::int64_t index) const {
   const Shape at = unflatten(index, golden_.shape());
   const Selection& all = all_.selection;
   // The tuned path would fill a whole vector of columns.
-  return part_at({{all.batches[at[0]]}, {all.rows[at[1]]}, {all.columns[at[2]]}},
-                 {.threads = 1, .path = Path::plain});
+  Part witness = part_at({{all.batches[at[0]]}, {all.rows[at[1]]}, {all.columns[at[2]]}},
+                         {.threads = 1, .path = Path::plain});
+  witness.chains = std::make_shared<ChainCache>(witness.problem);
+  witness.execution.chains = witness.chains.get();
+  return witness;
 }
 
 OutputPatch::Part OutputPatch::part_at(const Selection& selection, const Execution& execution) const {
@@ -151,12 +164,14 @@ std::optional<Distance> OutputPatch::distance(const Variant& variant) const {
   return distance_of(target_of(variant, all_), *output);
 }
 
+bool OutputPatch::gives(const Variant& variant, const Part& part) const {
+  const std::optional<Tensor> output = output_of(variant, part);
+  return output && mismatches_of(target_of(variant, part), *output).count == 0;
+}
+
 bool OutputPatch::is_given_by(const Variant& variant) const {
-  const auto gives = [&](const Part& part) {
-    const std::optional<Tensor> output = output_of(variant, part);
-    return output && mismatches_of(target_of(variant, part), *output).count == 0;
-  };
-  const auto refuting = std::ranges::find_if_not(witnesses_, gives);
+  const auto refuting =
+      std::ranges::find_if_not(witnesses_, [&](const Part& part) { return gives(variant, part); });
   if (refuting != witnesses_.end()) {
     std::rotate(witnesses_.begin(), refuting, refuting + 1);
     return false;

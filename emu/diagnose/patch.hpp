@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <optional>
 #include <vector>
 
@@ -26,6 +27,10 @@ struct Variant {
 /// `second` changes the problem after `first` has. Only `second` may run or view.
 [[nodiscard]] Variant followed_by(const Variant& first, Variant second);
 
+/// On the whole problem. Nothing if the variant does not fit it.
+[[nodiscard]] std::optional<Tensor> output_with(const Variant& variant, Problem problem,
+                                                const Execution& execution);
+
 struct Rerun {
   std::int64_t elements = 0;
   std::int64_t mismatches = 0;  ///< All of them, if the variant does not fit the problem.
@@ -45,6 +50,14 @@ struct Rerun {
 
 class OutputPatch {
  public:
+  struct Part {
+    Selection selection{};
+    Problem problem{};
+    Tensor got{};
+    Execution execution{};
+    std::shared_ptr<ChainCache> chains{};  ///< Owns what `execution` points to.
+  };
+
   /// `got` is all of the output under test.
   OutputPatch(Problem whole, Tensor got, const Selection& selection, const Execution& execution);
 
@@ -62,16 +75,13 @@ class OutputPatch {
   /// Tries single elements first, which settles nearly every wrong guess. Not for several threads at once.
   [[nodiscard]] bool is_given_by(const Variant& variant) const;
 
- private:
-  struct Part {
-    Selection selection{};
-    Problem problem{};
-    Tensor got{};
-    Execution execution{};
-  };
-
-  [[nodiscard]] Part part_at(const Selection& selection, const Execution& execution) const;
+  /// Single elements of the patch, most of which differ from the golden output.
+  [[nodiscard]] const std::vector<Part>& witnesses() const { return witnesses_; }
   [[nodiscard]] Part witness_at(std::int64_t index) const;
+  [[nodiscard]] bool gives(const Variant& variant, const Part& part) const;
+
+ private:
+  [[nodiscard]] Part part_at(const Selection& selection, const Execution& execution) const;
   [[nodiscard]] std::optional<Tensor> output_of(const Variant& variant, const Part& part) const;
   [[nodiscard]] Tensor target_of(const Variant& variant, const Part& part) const;
 

@@ -1,4 +1,4 @@
-// What the search and the diagnosis are asked about. docs/diagnosis.md describes both.
+// What the search and the diagnosis of a product are asked about. docs/diagnosis.md describes both.
 #pragma once
 
 #include <optional>
@@ -15,15 +15,42 @@ struct ConvInputs {
   GemmOptions options{};
 };
 
+/// The statements that limit a correct kernel's error. What a search finds never changes them.
+struct Latitude {
+  std::int64_t promotion = 0;  ///< No chain is longer, if this is not 0.
+  bool epilogue_open = false;  ///< C and the bias may start the accumulator, or follow the cast.
+  bool overflow_open = false;  ///< The output cast may saturate.
+};
+
 struct CheckRequest {
   Problem problem{};
   Tensor got{};  ///< [batch,M,N], in the output format.
   Execution execution{};
-  bool schedule_stated = false;
+  Schedule stated{};  ///< The caller's own flags, without those of a named kernel.
+  Latitude latitude{};
+  bool search = true;
   bool instruction_stated = false;
   bool any_arch = false;  ///< The problem's unit is only the first that has its formats.
   std::optional<ConvInputs> conv{};
 };
+
+/// Whether the output cast rounds what the epilogue computes.
+[[nodiscard]] inline bool has_narrow_output(const Problem& problem) {
+  return problem.out_format.is_float() &&
+         problem.out_format.fraction_bits < problem.work_format().fraction_bits;
+}
+
+/// How many casts a correct kernel may make before its last: one before C, and one before the bias.
+[[nodiscard]] inline int early_casts(const Problem& problem, const Latitude& latitude) {
+  using enum Schedule::Epilogue;
+  const Epilogue& epilogue = problem.epilogue;
+  const bool open = latitude.epilogue_open && !epilogue.out_scale;
+  const bool before_c = open || problem.schedule.epilogue == cast_then_add;
+  const bool before_bias = before_c || problem.schedule.epilogue == cast_then_bias;
+  const int stated = !latitude.epilogue_open && before_bias && !epilogue.bias ? 1 : 0;
+  if (!has_narrow_output(problem)) return 0;
+  return (before_c && epilogue.c ? 1 : 0) + (before_bias && epilogue.bias ? 1 : 0) + stated;
+}
 
 /// How many times it is worth solving the whole problem to settle a doubt: once, unless it is small.
 [[nodiscard]] inline std::int64_t spare_runs(const Problem& problem) {

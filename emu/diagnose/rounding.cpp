@@ -4,8 +4,9 @@
 #include <utility>
 
 #include "diagnose/alter.hpp"
-#include "diagnose/candidates.hpp"
 #include "diagnose/fault.hpp"
+#include "diagnose/orders.hpp"
+#include "diagnose/sieve.hpp"
 #include "diagnose/words.hpp"
 #include "support/text.hpp"
 
@@ -46,7 +47,7 @@ enum class Carry : std::uint8_t { chained, added, rounded_and_added };
 std::vector<double> piece_of(Problem piece, std::int64_t first, std::int64_t count,
                              const Execution& execution) {
   pick_terms(piece, ascending(count, first));
-  piece.schedule = {.tf32 = piece.schedule.tf32};
+  piece.schedule = {.tf32 = piece.schedule.tf32, .widen = piece.schedule.widen};
   piece.epilogue = {};
   piece.out_format = piece.instruction.accumulator();
   piece.out_overflow = Overflow::nonfinite;
@@ -161,7 +162,7 @@ void output_rounding(const CheckRequest& request, const OutputPatch& /*patch*/, 
   const Format& out = problem.out_format;
   if (!out.is_float()) return;
   for (const auto& [mode, words] : named_modes) {
-    if (mode == problem.out_round || (out == problem.work_format() && problem.epilogue.empty())) continue;
+    if (mode == problem.out_round || !has_narrow_output(problem)) continue;
     faults.push_back({"output-rounding",
                       fmt::format("the cast to {} rounds {}", out.name, words),
                       {.alter = [chosen = mode](Problem& other) { other.out_round = chosen; }},
@@ -181,6 +182,7 @@ void output_rounding(const CheckRequest& request, const OutputPatch& /*patch*/, 
 }
 
 void overflow_policy(const CheckRequest& request, const OutputPatch& /*patch*/, Faults& faults) {
+  if (request.latitude.overflow_open) return;
   const bool saturates = request.problem.out_overflow == Overflow::nonfinite;
   const Overflow policy = saturates ? Overflow::saturate : Overflow::nonfinite;
   faults.push_back({"overflow-policy",
@@ -223,17 +225,57 @@ void many_narrow_partials(const CheckRequest& request, const OutputPatch& /*patc
   add_narrow_partials(request.problem, false, faults);
 }
 
+void lost_promotion(const CheckRequest& request, const OutputPatch& /*patch*/, Faults& faults) {
+  const std::int64_t stated = request.latitude.promotion;
+  const Problem& problem = request.problem;
+  if (stated == 0 || stated >= problem.k || (problem.scales && !problem.scales->in_unit)) return;
+  faults.push_back({"narrow-accumulator",
+                    lost_promotion_text(stated, 0),
+                    {.alter =
+                         [](Problem& other) {
+                           other.schedule.promote_every = 0;
+                           other.schedule.promote_first.reset();
+                         }},
+                    Fault::Kind::subtle,
+                    "--promote-every 0"});
+}
+
 void other_schedule(const CheckRequest& request, const OutputPatch& patch, Faults& faults) {
-  if (!request.schedule_stated && !request.instruction_stated) return;
-  CheckRequest open;
-  open.problem = request.problem;
-  const Candidates candidates(open, patch);
-  for (const Candidate& candidate : candidates.common()) {
-    const std::string flags = candidates.flags(candidate).front();
-    faults.push_back({candidate.family == 0 ? "other-schedule" : "other-instruction",
-                      fmt::format("the bits are those of {}, which is legal but not what was stated",
-                                  flags.empty() ? "one chain" : flags),
-                      candidates.variant(candidate), Fault::Kind::legal, flags});
+  const bool all_was_searched = request.search && !request.instruction_stated && !request.problem.kernel &&
+                                request.stated == Schedule{.tf32 = request.stated.tf32};
+  if (all_was_searched) return;
+  const Schedule conversion{.tf32 = request.problem.schedule.tf32, .widen = request.problem.schedule.widen};
+  CheckRequest open{.problem = request.problem,
+                    .stated = conversion,
+                    .latitude = {.epilogue_open = true, .overflow_open = request.latitude.overflow_open}};
+  open.problem.schedule = conversion;
+  open.problem.kernel.reset();
+  const Candidates candidates(open, patch.problem(), Candidates::Breadth::common);
+  Sieve sieve(candidates);
+  sieve.add(patch);
+  constexpr int most_offered = 4;
+  std::optional<Candidate> fit = sieve.next();
+  for (int offered = 0; fit && offered < most_offered; ++offered, fit = sieve.next(fit->order + 1)) {
+    const Problem other = candidates.problem_of(*fit);
+    const std::string flags = candidates.flags(*fit).front();
+    Fault fault{candidates.orders()[fit->order].family == 0 ? "other-schedule" : "other-instruction",
+                fmt::format("the bits are those of {}, which is legal but not what was stated",
+                            flags.empty() ? "one chain" : flags),
+                with_unit_and_schedule(other.instruction, other.schedule), Fault::Kind::legal, flags};
+    fault.variant = followed_by(
+        fault.variant, {.alter = [policy = other.out_overflow](Problem& one) { one.out_overflow = policy; }});
+    const std::int64_t promotion = request.latitude.promotion;
+    if (promotion > 0 && other.instruction.step_products() > 1 && longest_chain(other) > promotion) {
+      fault.id = "narrow-accumulator";
+      fault.message =
+          lost_promotion_text(promotion, longest_chain(other) < other.k ? longest_chain(other) : 0);
+      fault.kind = Fault::Kind::exact_only;
+    } else if (early_casts(other, {}) > early_casts(request.problem, request.latitude)) {
+      fault.id = "wrong-epilogue";
+      fault.message = "the product is cast before C or the bias is added, unlike the stated epilogue";
+      fault.kind = Fault::Kind::exact_only;
+    }
+    faults.push_back(fault);
   }
 }
 
@@ -243,7 +285,7 @@ void other_arch(const CheckRequest& request, const OutputPatch& /*patch*/, Fault
   const std::string& own = problem.instruction.unit->info.arch;
   std::vector<Schedule> schedules{problem.schedule};
   for (const Schedule& order : common_orders(problem)) {
-    if (!request.schedule_stated && order != problem.schedule)
+    if (request.search && !problem.kernel && request.stated == in_style({}, request.stated))
       schedules.push_back(in_style(order, problem.schedule));
   }
   std::vector<std::pair<Instruction, std::string>> foreign;

@@ -109,11 +109,71 @@ std::optional<std::string> twin_format_message(const Problem& problem, float fac
   return std::nullopt;
 }
 
+void add_second_biases(Faults& faults) {
+  const Variant doubled{.alter = [](Problem& problem) {
+    Operand bias{.tensor = *problem.epilogue.bias};
+    change_codes(bias, [format = bias.format()](std::uint64_t code) {
+      return from_double(2 * number_of(code, format), format).code;
+    });
+    problem.epilogue.bias = bias.tensor;
+  }};
+  const Variant again{.run = [](const Problem& problem, const Execution& execution) {
+    const Format out = problem.out_format;
+    const Tensor bias = elements_of(problem, *problem.epilogue.bias);
+    return map_codes(solve(problem, execution), out, [&](std::int64_t index, std::uint64_t code) {
+      const auto sum = static_cast<float>(number_of(code, out) + bias.value(index));
+      return from_double(sum, out, problem.out_round, problem.out_overflow).code;
+    });
+  }};
+  faults.push_back({"bias", "the bias is added twice", doubled});
+  faults.push_back({"bias", "the bias is added twice, the second time to the finished output", again});
+}
+
 double times(const std::optional<double>& stated, float factor) {
   return static_cast<float>(stated.value_or(1) * factor);
 }
 
 }  // namespace
+
+Variant with_scales_in(const Format& format, Rounding mode, bool of_a, bool of_b) {
+  return {.alter = [=](Problem& problem) {
+    const auto round = [&](Operand& scales) {
+      change_codes(scales, [&, own = scales.format()](std::uint64_t code) {
+        return encode(decode(encode(decode(code, own), format, mode).code, format), own).code;
+      });
+    };
+    const auto round_side = [&](Operand BlockScales::* blocks, std::optional<Tensor>& lines) {
+      if (problem.scales && !problem.scales->in_unit) round((*problem.scales).*blocks);
+      if (!lines) return;
+      Operand scales{.tensor = *lines};
+      round(scales);
+      lines = scales.tensor;
+    };
+    if (of_a) round_side(&BlockScales::a, problem.epilogue.scale_a);
+    if (of_b) round_side(&BlockScales::b, problem.epilogue.scale_b);
+  }};
+}
+
+void rounded_scales(const CheckRequest& request, const OutputPatch& /*patch*/, Faults& faults) {
+  const Problem& problem = request.problem;
+  const bool by_blocks = problem.scales && !problem.scales->in_unit;
+  const bool has_a = by_blocks || problem.epilogue.scale_a;
+  const bool has_b = by_blocks || problem.epilogue.scale_b;
+  for (const Format& format : {formats::bf16, formats::f16}) {
+    const auto add = [&](std::string_view which, const NamedMode& how, bool of_a, bool of_b,
+                         Fault::Kind kind) {
+      faults.push_back({"rounded-scales",
+                        fmt::format("the scales{} are rounded to {}, {}", which, format.name, how.words),
+                        with_scales_in(format, how.mode, of_a, of_b), kind});
+    };
+    if (!has_a && !has_b) return;
+    add("", named_modes[0], true, true, Fault::Kind::subtle);
+    add("", named_modes[1], true, true, Fault::Kind::general);
+    if (!has_a || !has_b || request.conv) continue;
+    add(" of A", named_modes[0], true, false, Fault::Kind::general);
+    add(" of B", named_modes[0], false, true, Fault::Kind::general);
+  }
+}
 
 void swapped_scales(const CheckRequest& request, const OutputPatch& /*patch*/, Faults& faults) {
   const Problem& problem = request.problem;
@@ -159,6 +219,7 @@ void wrong_epilogue(const CheckRequest& request, const OutputPatch& /*patch*/, F
       [](Problem& one) { one.epilogue.scale_a.reset(); });
   add(stated.scale_b.has_value(), "the scale of B is not applied",
       [](Problem& one) { one.epilogue.scale_b.reset(); });
+  if (stated.bias && stated.bias->format().is_float()) add_second_biases(faults);
   if (stated.bias && !request.conv && is_square(request.problem)) {
     faults.push_back({"wrong-epilogue", "the bias runs along the other axis", {.reindex = [](Problem& one) {
                         one.epilogue.bias = one.epilogue.bias->transposed();

@@ -2,16 +2,22 @@
 
 #include <fmt/core.h>
 
-#include "diagnose/candidates.hpp"
+#include <cmath>
+
+#include "diagnose/legal_orders.hpp"
+#include "diagnose/nearest.hpp"
+#include "diagnose/sieve.hpp"
+#include "diagnose/thresholds.hpp"
 #include "support/text.hpp"
-#include "unit/loss.hpp"
 
 namespace lastbit::internal::diagnose {
 namespace {
 
-// With fewer differing elements than this, a match may be chance, and is not worth a whole product yet.
-constexpr std::int64_t telling_mismatches = 16;
-constexpr std::size_t most_alike = 8;
+// The same sums before the output cast, where orders differ most.
+Variant unrounded(const Variant& variant) {
+  return followed_by(variant,
+                     {.alter = [](Problem& problem) { problem.out_format = problem.work_format(); }});
+}
 
 class Search {
  public:
@@ -21,27 +27,24 @@ class Search {
         runs_left_(spare_runs(request.problem) + 1) {}
 
   Recovery run() {
-    if (blind_.mismatches().count >= telling_mismatches) {
-      narrow_down(blind_);
-      if (!left_.empty()) adopt(left_.front(), whole_output(left_.front()));
+    if (blind_.mismatches().count >= thresholds::telling_mismatches) {
+      if (const std::optional<Candidate> first = sieve().next()) adopt(*first, whole_output(*first));
     }
     if (!chosen_) settle_for_nearest();
-    while (differing_.count > 0 && runs_left_ > 0 && (!candidates_ || !left_.empty())) {
-      narrow_down(around(differing_));
-      if (left_.empty()) break;
-      const Candidate next = left_.front();
-      const Tensor output = whole_output(next);
+    if (differing_.count > 0 && !blind_.is_whole()) sieve().add(around(differing_));
+    while (differing_.count > 0 && runs_left_ > 0) {
+      const std::optional<Candidate> next = sieve().next();
+      if (!next) break;
+      const Tensor output = whole_output(*next);
       const ElementMask differing = mismatches_of(request_.got, output);
-      if (differing.count == 0 ||
-          (differing_.count >= 4 * telling_mismatches && 10 * differing.count <= differing_.count)) {
-        adopt(next, output);
-      } else {
-        narrow_down(around(differing));
-      }
+      const bool far_fewer =
+          differing_.count >= 4 * thresholds::telling_mismatches && 10 * differing.count <= differing_.count;
+      if (differing.count == 0 || far_fewer) adopt(*next, output);
+      if (differing.count > 0) sieve().add(around(differing));
     }
-    if (request_.any_arch && differing_.count == 0 && !candidates_) {
-      narrow_down(blind_);
-      adopt(left_.front(), result_.golden);
+    if (request_.any_arch && differing_.count == 0 && !chosen_) {
+      if (const std::optional<Candidate> first = sieve().next(); first && first->order == 0)
+        adopt(*first, result_.golden);
     }
     describe();
     return result_;
@@ -52,137 +55,156 @@ class Search {
     return patch_around(request_.problem, request_.got, marks, request_.execution);
   }
 
-  // Keeps the candidates that give this patch and all before it.
-  void narrow_down(const OutputPatch& patch) {
-    if (!candidates_) {
-      candidates_.emplace(request_, blind_);
-      left_ = candidates_->all();
-    }
-    patches_.insert(patches_.begin(), patch);
-    verified_ = 0;
-    std::erase_if(left_, [&](const Candidate& candidate) {
-      // Where the data tells little apart, thousands would pass; the rest wait for a sharper patch.
-      if (verified_ > 3 * most_alike) return false;
-      const Variant variant = candidates_->variant(candidate);
-      const bool gives =
-          std::ranges::all_of(patches_, [&](const OutputPatch& one) { return one.is_given_by(variant); });
-      verified_ += gives ? 1 : 0;
-      return !gives;
-    });
-  }
-
-  [[nodiscard]] Problem variant_problem(const Candidate& candidate) const {
-    const Variant variant = candidates_->variant(candidate);
-    Problem problem = request_.problem;
-    if (variant.reindex) variant.reindex(problem);
-    variant.alter(problem);
-    return problem;
+  // Made on first use, since most outputs are exact as stated.
+  Sieve& sieve() {
+    if (sieve_) return *sieve_;
+    candidates_.emplace(request_, blind_.problem(), Candidates::Breadth::all);
+    sieve_.emplace(*candidates_).add(blind_);
+    return *sieve_;
   }
 
   Tensor whole_output(const Candidate& candidate) {
     --runs_left_;
-    return solve(variant_problem(candidate), request_.execution);
+    return solve(candidates_->problem_of(candidate), request_.execution);
   }
 
-  void adopt(const Candidate& candidate, const Tensor& output) {
-    chosen_ = candidate;
-    is_guess_ = false;
-    result_.problem = variant_problem(candidate);
+  void set_golden(const Tensor& output) {
     result_.golden = output;
     differing_ = mismatches_of(request_.got, output);
   }
 
-  // With no match, the verdict still needs the conversion of f32 inputs and the unit, which no bound covers.
-  void settle_for_nearest() {
-    result_.problem = request_.problem;
-    const bool converts = request_.problem.instruction.unit->info.a == formats::tf32;
-    if (blind_.mismatches().count > 0 && (converts || request_.any_arch)) {
-      if (!candidates_) narrow_down(blind_);
-      if (const std::optional<Candidate> nearest = nearest_chain()) {
-        adopt(*nearest, solve(variant_problem(*nearest), request_.execution));
-        is_guess_ = request_.any_arch;
-        return;
-      }
-    }
-    result_.golden = solve(result_.problem, request_.execution);
-    differing_ = mismatches_of(request_.got, result_.golden);
+  void adopt(const Candidate& candidate, const Tensor& output) {
+    chosen_ = candidate;
+    result_.problem = candidates_->problem_of(candidate);
+    set_golden(output);
   }
 
-  // Of the units, that which loses most, so that a kernel is called wrong only if it is so on any.
-  [[nodiscard]] std::optional<Candidate> nearest_chain() const {
-    const auto distance = [&](const Candidate& candidate) {
-      return blind_.distance(candidates_->variant(candidate)).value_or(Distance{.mean = 64}).mean;
-    };
-    Candidate best = candidates_->all().front();
-    const auto offer_if_far_nearer = [&](const Candidate& other) {
-      const double before = distance(best);
-      if (distance(other) < before - std::min(1.0, before / 3)) best = other;
-    };
-    const std::vector<Family>& families = candidates_->families();
-    const auto loss = [&](std::size_t family) { return losses_of(families[family][0]); };
-    for (std::size_t family = 1; request_.any_arch && family < families.size(); ++family) {
-      if (loss(family).term > loss(best.family).term) best.family = family;
+  void settle_for_nearest() {
+    Problem& problem = result_.problem = nearest_model(request_, blind_);
+    set_golden(solve(problem, request_.execution));
+    if (differing_.count > 0 && request_.search && request_.latitude.overflow_open &&
+        looks_saturated(request_.got, result_.golden)) {
+      problem.out_overflow = Overflow::saturate;
+      set_golden(solve(problem, request_.execution));
     }
-    for (std::size_t family = 0; request_.any_arch && family < families.size(); ++family) {
-      if (loss(family).flushes_subnormals) offer_if_far_nearer({family, best.schedule});
-    }
-    if (!request_.schedule_stated && !best.schedule.tf32 &&
-        request_.problem.instruction.unit->info.a == formats::tf32) {
-      for (const auto mode : {Schedule::Tf32::rna, Schedule::Tf32::rne, Schedule::Tf32::split}) {
-        Candidate converted = best;
-        converted.schedule.tf32 = mode;
-        offer_if_far_nearer(converted);
-      }
-    }
-    if (best.family == 0 && best.schedule == request_.problem.schedule) return std::nullopt;
-    return best;
   }
 
   void describe() {
     if (differing_.count > 0 && candidates_ && candidates_->is_cut_short()) {
-      result_.warnings.push_back(fmt::format("the search stopped after the {} commonest schedules",
-                                             grouped(std::ssize(candidates_->all()))));
+      result_.warnings.push_back(fmt::format("the search stopped after the {} commonest orders",
+                                             grouped(std::ssize(candidates_->orders()))));
     }
     if (differing_.count > 0 && request_.any_arch) {
       result_.warnings.push_back(fmt::format("no architecture gives every bit, so it is judged as {}",
                                              result_.problem.instruction.unit->info.name));
     }
-    if (!chosen_ || (is_guess_ && differing_.count > 0)) return;
-    result_.found = true;
+    if (!chosen_) return name_finish();
     const std::vector<std::string> own = candidates_->flags(*chosen_);
     result_.flags = own.front();
+    result_.found = true;
+    const Order& order = candidates_->orders()[chosen_->order];
+    result_.names_order = request_.any_arch || order.family != 0 || order.term_order ||
+                          order_of(result_.problem.schedule) != order_of(request_.problem.schedule);
     if (differing_.count > 0) return;
     result_.alike.assign(own.begin() + 1, own.end());
-    add_alike();
+    const bool has_rival = add_alike();
+    if (is_chance()) return withhold();
+    result_.undetermined = result_.names_order && has_rival;
   }
 
-  void add_alike() {
+  // Without what the nearest model may choose as well.
+  [[nodiscard]] static Schedule order_of(Schedule schedule) {
+    schedule.epilogue.reset();
+    schedule.scale_order.reset();
+    schedule.tf32.reset();
+    return schedule;
+  }
+
+  void name_finish() {
+    result_.flags = flags_of(result_.problem, request_.latitude);
+    result_.found = result_.flags != flags_of(request_.problem, request_.latitude);
+  }
+
+  [[nodiscard]] double needed_bits() const {
+    return std::log2(static_cast<double>(candidates_->orders().size())) + thresholds::naming_bits;
+  }
+
+  [[nodiscard]] bool is_chance() {
+    order_bits_ = bits_against_unrelated_orders(result_.problem, request_.got, request_.execution);
+    return order_bits_ < needed_bits();
+  }
+
+  // The order could be any. What follows the sum is still named where the output shows it by itself.
+  void withhold() {
+    const Problem fitting = result_.problem;
+    const std::string fitting_flags = result_.flags;
+    Problem& named = result_.problem = request_.problem;
+    named.out_overflow = fitting.out_overflow;
+    if (fitting.schedule.epilogue == Schedule::Epilogue::fma_alpha_zero)
+      named.schedule.epilogue = fitting.schedule.epilogue;
+    if (request_.any_arch) named.instruction = fitting.instruction;
+    if (shows_finish(fitting)) {
+      named.schedule.tf32 = fitting.schedule.tf32;
+      named.schedule.scale_order = fitting.schedule.scale_order;
+      if (!fitting.schedule.scale_at) named.schedule.epilogue = fitting.schedule.epilogue;
+    }
+    name_finish();
+    result_.names_order = false;
+    result_.undetermined = result_.flags != fitting_flags;
+    if (result_.undetermined) result_.alike.insert(result_.alike.begin(), fitting_flags);
+  }
+
+  [[nodiscard]] bool shows_finish(Problem fitting) const {
+    Schedule& schedule = fitting.schedule;
+    const Schedule before = schedule;
+    schedule.tf32 = request_.problem.schedule.tf32;
+    schedule.epilogue = request_.problem.schedule.epilogue;
+    schedule.scale_order = request_.problem.schedule.scale_order;
+    if (schedule == before) return false;
+    const double bits = bits_against_unrelated_orders(fitting, request_.got, request_.execution);
+    return bits - order_bits_ >=
+           std::log2(static_cast<double>(candidates_->finishes().size())) + thresholds::naming_bits;
+  }
+
+  // Lists what else gives the output. Returns whether an f32 output would have told any from the chosen one.
+  bool add_alike() {
+    const bool narrow = has_narrow_output(request_.problem);
+    const std::optional<Tensor> sums =
+        narrow ? blind_.rerun(unrounded(candidates_->variant(*chosen_))) : std::nullopt;
+    bool has_rival = false;
     std::size_t listed = 0;
+    std::size_t seen = 0;
     std::vector<bool> family_listed(candidates_->families().size());
-    family_listed[chosen_->family] = true;
-    for (const Candidate& candidate : std::span(left_).first(verified_)) {
-      const std::vector<std::string> flags = candidates_->flags(candidate);
-      const bool new_unit = request_.any_arch && !family_listed[candidate.family];
-      if (flags.front() == result_.flags || (listed >= most_alike && !new_unit)) continue;
+    family_listed[candidates_->orders()[chosen_->order].family] = true;
+    const auto after = [&](const Candidate& one) { return sieve().next(one.order + 1); };
+    for (auto other = after(*chosen_); other && ++seen <= 3 * thresholds::most_alike; other = after(*other)) {
+      const std::size_t family = candidates_->orders()[other->order].family;
+      const bool new_unit = request_.any_arch && !family_listed[family];
+      const bool full = listed >= thresholds::most_alike && !new_unit;
+      if (full && (has_rival || !narrow) && !request_.any_arch) break;
+      const std::vector<std::string> flags = candidates_->flags(*other);
+      if (flags.front() == result_.flags || std::ranges::count(result_.alike, flags.front()) > 0) continue;
+      const Variant variant = candidates_->variant(*other);
       if (!blind_.is_whole() &&
-          retry(candidates_->variant(candidate), request_.problem, request_.got, request_.execution, 0x1p27)
-                  .mismatches > 0)
+          retry(variant, request_.problem, request_.got, request_.execution, 0x1p26).mismatches > 0)
         continue;
+      if (sums && !has_rival)
+        has_rival = mismatches_of(*sums, blind_.rerun(unrounded(variant)).value()).count > 0;
+      if (full) continue;
       result_.alike.insert(result_.alike.end(), flags.begin(), new_unit ? flags.end() : flags.begin() + 1);
-      family_listed[candidate.family] = true;
+      family_listed[family] = true;
       ++listed;
     }
+    return has_rival;
   }
 
   const CheckRequest& request_;
   OutputPatch blind_;
   std::int64_t runs_left_;
   std::optional<Candidates> candidates_;
-  std::vector<OutputPatch> patches_;
-  std::vector<Candidate> left_;
-  std::size_t verified_ = 0;  // How many of them, from the first, gave every patch.
+  std::optional<Sieve> sieve_;
   std::optional<Candidate> chosen_;
-  bool is_guess_ = false;  // The unit was chosen for its loose bound, and not for its bits.
+  double order_bits_ = 0;
   Recovery result_;
   ElementMask differing_;  // From the golden output so far.
 };

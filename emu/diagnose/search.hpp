@@ -9,10 +9,12 @@
 namespace lastbit::internal::diagnose {
 
 struct Recovery {
-  Problem problem{};  ///< The one to judge by: as it was stated, or with what was found.
-  Tensor golden{};    ///< Its output.
-  bool found = false;
-  std::string flags{};               ///< That state what was found.
+  Problem problem{};          ///< The one to judge by: as it was stated, or with what the output shows.
+  Tensor golden{};            ///< Its output, or that of an order which is too likely chance to be named.
+  std::string flags{};        ///< Those that state the problem's schedule, and whatever else was found.
+  bool found = false;         ///< They hold something that nobody stated.
+  bool names_order = false;   ///< That is an order or a unit, and not only what follows the sum.
+  bool undetermined = false;  ///< The output does not show which order gave it.
   std::vector<std::string> alike{};  ///< The flags of whatever else gives the output.
   std::vector<std::string> warnings{};
 };

@@ -6,6 +6,7 @@
 
 #include "diagnose/alter.hpp"
 #include "diagnose/fault.hpp"
+#include "diagnose/true_sums.hpp"
 #include "diagnose/words.hpp"
 #include "support/integer.hpp"
 
@@ -24,17 +25,6 @@ struct Equations {
   }
 };
 
-std::vector<double> scaled_lines(const Problem& problem, const Operand& operand, const Operand* scales) {
-  std::vector<double> values = numbers_of(operand.tensor);
-  if (scales == nullptr) return values;
-  const std::vector<double> factors = numbers_of(scales->tensor);
-  const std::int64_t blocks = scales->tensor.shape().back();
-  for (std::int64_t i = 0; i < std::ssize(values); ++i) {
-    values[i] *= factors[i / problem.k * blocks + i % problem.k / problem.scales->block];
-  }
-  return values;
-}
-
 // What the epilogue multiplies an element's sum by.
 double gain_at(const Epilogue& epilogue, std::int64_t index) {
   return epilogue.alpha.value_or(1) * epilogue.out_scale.value_or(1) *
@@ -45,10 +35,7 @@ double gain_at(const Epilogue& epilogue, std::int64_t index) {
 Equations equations_of(const OutputPatch& patch) {
   const Problem& problem = patch.problem();
   const std::int64_t k = problem.k;
-  const std::vector<double> a =
-      scaled_lines(problem, problem.a, problem.scales ? &problem.scales->a : nullptr);
-  const std::vector<double> b =
-      scaled_lines(problem, problem.b, problem.scales ? &problem.scales->b : nullptr);
+  const auto [a, b] = scaled_operands(problem);
   const std::vector<double> got = numbers_of(patch.got());
   const std::vector<double> golden = numbers_of(patch.golden());
   // A coarse output says little in each element.
@@ -222,26 +209,6 @@ void propose(const CheckRequest& request, const Pattern& pattern, bool repeated,
 }
 
 }  // namespace
-
-Variant with_true_sums() {
-  return {.run = [](Problem problem, const Execution& execution) {
-    const std::int64_t k = problem.k;
-    const std::vector<double> a =
-        scaled_lines(problem, problem.a, problem.scales ? &problem.scales->a : nullptr);
-    const std::vector<double> b =
-        scaled_lines(problem, problem.b, problem.scales ? &problem.scales->b : nullptr);
-    Tensor sums(problem.instruction.accumulator(), {problem.batch, problem.m, problem.n});
-    for (std::int64_t i = 0; i < sums.size(); ++i) {
-      const auto row = a.begin() + i / problem.n * k;
-      const auto column = b.begin() + (i / problem.n / problem.m * problem.n + i % problem.n) * k;
-      const double start = problem.acc_init ? problem.acc_init->value(i) : 0;
-      sums.set_bits(i, from_double(std::inner_product(row, row + k, column, start), sums.format()).code);
-    }
-    problem.acc_init = sums;
-    pick_terms(problem, {});
-    return solve(problem, execution);
-  }};
-}
 
 Variant without_terms(std::int64_t first, std::int64_t end) { return variant_of({first, end}, Fate::zeroed); }
 

@@ -33,6 +33,11 @@ std::string runs_text(const std::vector<std::int64_t>& indices) {
   return join({runs.begin(), runs.end() - 1}) + " and " + runs.back();
 }
 
+std::string lost_promotion_text(std::int64_t stated, std::int64_t length) {
+  return fmt::format("the stated promotion every {} terms is lost: {} in the unit's own accumulator", stated,
+                     length == 0 ? "the whole sum stays" : fmt::format("chains of {} stay", grouped(length)));
+}
+
 std::string counted(std::int64_t count, std::string_view noun) {
   return fmt::format("{} {}{}", grouped(count), noun, count == 1 ? "" : "s");
 }

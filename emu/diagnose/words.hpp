@@ -29,6 +29,9 @@ inline constexpr std::array<NamedMode, 7> named_modes{{{Rounding::nearest_even, 
 /// Of ascending indices: `3, 8 to 15 and 20`. A long list is cut short.
 [[nodiscard]] std::string runs_text(const std::vector<std::int64_t>& indices);
 
+/// `length` is that of the chains that the kernel has, or 0 if it never promotes.
+[[nodiscard]] std::string lost_promotion_text(std::int64_t stated, std::int64_t length);
+
 /// `1 term`, `2,048 terms`.
 [[nodiscard]] std::string counted(std::int64_t count, std::string_view noun);
 

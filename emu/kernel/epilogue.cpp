@@ -179,6 +179,15 @@ void apply_linear_onto(const Problem& problem, const Block& block, Path path,
   }
 }
 
+std::optional<std::uint64_t> finish_element(const Problem& problem, std::uint64_t sum, const Format& from) {
+  const Format format = problem.epilogue.empty() ? from : problem.work_format();
+  Codes sums{sum};
+  convert_codes(sums, from, format);
+  apply_linear(problem, {.rows = 1, .columns = 1}, Path::tuned, sums);
+  if (decode(sums[0], format).is_nan() && !problem.out_format.has_nan()) return std::nullopt;
+  return OutputStage(problem, format, Path::plain).finish(sums[0]);
+}
+
 OutputStage::OutputStage(const Problem& problem, const Format& from, Path path)
     : problem_(problem),
       from_(from),

@@ -33,6 +33,11 @@ void apply_linear(const Problem& problem, const Block& block, Path path, Codes& 
 void apply_linear_onto(const Problem& problem, const Block& block, Path path,
                        std::span<const std::uint64_t> stored, Codes& sums);
 
+/// The whole epilogue and the cast, for a problem of one element whose sum is a code of `from`. Nothing if
+/// the output format cannot hold the result.
+[[nodiscard]] std::optional<std::uint64_t> finish_element(const Problem& problem, std::uint64_t sum,
+                                                          const Format& from);
+
 /// ReLU, the output's scale and the cast. Owns scratch memory, so each thread makes its own.
 class OutputStage {
  public:

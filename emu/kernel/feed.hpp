@@ -11,6 +11,11 @@
 
 namespace lastbit::internal {
 
+/// The terms that reach the unit for each k: three with 3xTF32, else one.
+[[nodiscard]] inline int terms_for_each_k(const Problem& problem) {
+  return is_3xtf32(problem.schedule) ? 3 : 1;
+}
+
 /// Owns scratch memory, so each thread makes its own. A result lasts until the next call of its function.
 class Feed {
  public:

@@ -98,7 +98,8 @@ void set_epilogue(Problem& problem, const GemmOptions& options, const std::optio
           format, flag,
           std::string_view(flag).starts_with("--scale") ? "--scale-format" : fmt::format("{}-format", flag));
     }
-    if (format == formats::f64 && (*tensor)->size() == 1) (void)factor_of((*tensor)->value(0), work, flag);
+    if (format == formats::f64 && (*tensor)->size() == 1 && !std::isinf((*tensor)->value(0)))
+      (void)factor_of((*tensor)->value(0), work, flag);
     *tensor = broadcast_to_result(**tensor, problem, flag);
   }
 }

@@ -49,7 +49,8 @@ OrderedJson accuracy_json(const Report::Accuracy& accuracy) {
   return {{"sampled", accuracy.sampled},
           {"measured", accuracy.measured},
           {"got", error_json(accuracy.got)},
-          {"golden", error_json(accuracy.golden)}};
+          {"golden", error_json(accuracy.golden)},
+          {"ratio", or_null(accuracy.ratio)}};
 }
 
 OrderedJson evidence_json(const Evidence& evidence) {
@@ -62,6 +63,7 @@ OrderedJson schedule_json(const Report::Schedule& schedule) {
           {"promote_every", schedule.promote_every},
           {"flags", schedule.flags},
           {"found", schedule.found},
+          {"undetermined", schedule.undetermined},
           {"alike", schedule.alike},
           {"kernel", schedule.kernel.empty() ? OrderedJson() : OrderedJson(schedule.kernel)},
           {"kernel_evidence", or_null(schedule.kernel_evidence, evidence_json)}};
@@ -70,7 +72,8 @@ OrderedJson schedule_json(const Report::Schedule& schedule) {
 OrderedJson bounds_json(const Report::Bounds& bounds) {
   return {{"beyond_proven", bounds.beyond_proven},
           {"tried", bounds.tried},
-          {"beyond_trials", bounds.beyond_trials}};
+          {"beyond_trials", bounds.beyond_trials},
+          {"beyond_pooled", bounds.beyond_pooled}};
 }
 
 OrderedJson sample_json(const Report::Sample& sample) { return {{"of", sample.of}, {"seed", sample.seed}}; }

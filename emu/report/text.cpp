@@ -81,7 +81,7 @@ std::string to_text(const Report& report) {
                      summary_section(report) + histogram_section(report) + specials_section(report) +
                      table_section("Worst elements", worst_rows(report), "lllr");
   if (!report.accuracy) return text;
-  return text + table_section("Error against the exact value, " + accuracy_basis(report),
+  return text + table_section("Error against the true value, " + accuracy_basis(report),
                               accuracy_rows(report), "lrrrr");
 }
 

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "check/decide.hpp"
 #include "lastbit/rounding.hpp"
 #include "support/integer.hpp"
 #include "support/text.hpp"
@@ -16,11 +17,25 @@ std::string output_line(const Report& report) {
                      report.format.name, bracketed(report.window->shape), bracketed(report.window->first));
 }
 
+// A sum that cancels is many ULP from any other, so where there is an error to report, that says more.
 std::string mismatch_line(const Report& report) {
   std::string counts = fmt::format("{} of {}", grouped(report.mismatches), grouped(report.elements));
   if (report.mismatches == 0) return counts;
-  return fmt::format("{} ({}), by up to {} ULP{}", counts, percent_text(report.mismatches, report.elements),
-                     grouped(report.max_finite_ulp), report.max_ulp ? "" : " where both are finite");
+  counts += fmt::format(" ({})", percent_text(report.mismatches, report.elements));
+  if (report.accuracy && report.accuracy->measured > 0) return counts;
+  return fmt::format("{}, by up to {} ULP{}", counts, grouped(report.max_finite_ulp),
+                     report.max_ulp ? "" : " where both are finite");
+}
+
+std::string error_line(const Report& report) {
+  const Report::Accuracy& accuracy = *report.accuracy;
+  const Sides sides(report);
+  const std::string own = fmt::format("{:.2g}% of the true result", 100 * accuracy.got.relative_rms);
+  if (report.mismatches == 0) return own + " (RMS)";
+  const std::string other = sides.golden == "golden" ? "the golden output" : sides.golden;
+  if (!accuracy.ratio) return fmt::format("{} (RMS), where {} has none", own, other);
+  return fmt::format("{} times that of {}: {} against {:.2g}% (RMS)", ratio_text(*accuracy.ratio), other, own,
+                     100 * accuracy.golden.relative_rms);
 }
 
 Row evidence_row(const Evidence& evidence) {
@@ -31,9 +46,15 @@ void add_schedule_rows(std::vector<Row>& rows, const Report::Schedule& schedule)
   constexpr std::size_t alike_shown = 4;
   if (!schedule.kernel.empty()) rows.push_back({"kernel", schedule.kernel});
   if (schedule.kernel_evidence) rows.push_back(evidence_row(*schedule.kernel_evidence));
-  const std::string chain = fmt::format("one chain of K = {}", schedule.instruction_k);
-  rows.push_back({"schedule", (schedule.flags.empty() ? chain : schedule.flags) +
-                                  (schedule.found ? " (found by search)" : "")});
+  const std::string chain =
+      fmt::format("one chain over ascending k, {} terms to an instruction", schedule.instruction_k);
+  if (!schedule.undetermined) {
+    rows.push_back({"schedule", (schedule.flags.empty() ? chain : schedule.flags) +
+                                    (schedule.found ? " (found by search)" : "")});
+  } else {
+    rows.push_back({"schedule", "undetermined: the output does not show the kernel's order"});
+    if (!schedule.flags.empty()) rows.push_back({"judged with", schedule.flags});
+  }
   for (std::size_t i = 0; i < std::min(schedule.alike.size(), alike_shown); ++i) {
     rows.push_back({i == 0 ? "fits too" : "", schedule.alike[i].empty() ? chain : schedule.alike[i]});
   }
@@ -93,7 +114,9 @@ std::string accuracy_basis(const Report& report) {
 }
 
 std::vector<Row> overview_rows(const Report& report) {
-  std::vector<Row> rows{{"output", output_line(report)}};
+  std::vector<Row> rows;
+  if (report.accuracy && report.accuracy->measured > 0) rows.push_back({"error", error_line(report)});
+  rows.push_back({"output", output_line(report)});
   if (report.sample) {
     rows.push_back(
         {"sample", fmt::format("only {} of {} elements were judged (seed {})", grouped(report.elements),
@@ -139,7 +162,7 @@ std::vector<Row> worst_rows(const Report& report) {
   if (report.worst.empty()) return {};
   const Sides sides(report);
   std::vector<Row> rows{
-      {"index", sides.got, sides.golden, "ULP", report.worst.front().exact ? "exact" : "", ""}};
+      {"index", sides.got, sides.golden, "ULP", report.worst.front().exact ? "true value" : "", ""}};
   for (const Report::Element& element : report.worst) {
     const std::string excess =
         element.allowed ? fmt::format(": off by more than {:.3g}", *element.allowed) : "";

@@ -10,12 +10,12 @@
 namespace lastbit {
 
 struct CheckOptions {
-  /// Call an output wrong only where the proven bound is broken, and skip the sharper test by trial orders.
+  /// Call an output wrong only where the proven bound is broken, and skip the sharper, empirical tests.
   bool proven_only = false;
   /// Judge a seeded sample of at least this many elements, with the edges and every tile. 0: all.
   std::int64_t sample = 0;
   std::uint64_t seed = 1;  ///< Of the sample.
-  /// If the output is not exact and no schedule was stated, look for one that gives it.
+  /// If the output is not exact, try the legal choices that the options leave open.
   bool search = true;
   /// Look for the cause of a difference.
   bool diagnose = true;

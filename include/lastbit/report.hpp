@@ -77,12 +77,12 @@ struct Report {
     std::int64_t split_k = 1;
     std::int64_t promote_every = 0;  ///< 0: never.
     std::string flags{};             ///< Those that state it; none for one chain.
-    bool found = false;              ///< By a search, where none was stated.
+    bool found = false;              ///< A search found some of the flags, and the output shows them.
     /// The flags of other schedules or units that the data cannot tell from this one.
     std::vector<std::string> alike{};
     std::string kernel{};  ///< The library kernel that was named, if any.
     std::optional<Evidence> kernel_evidence{};
-    /// A legal order gives every bit, but the output does not show which the kernel used: see `alike`.
+    /// The golden output comes from a search, but the output does not show that the kernel used that order.
     bool undetermined = false;
   };
 
@@ -90,7 +90,7 @@ struct Report {
   struct Cause {
     std::string id{};        ///< `missing-terms`
     std::string message{};   ///< One sentence: which terms, which region or which mode.
-    bool confirmed = false;  ///< The model, run with this fault, gave the bits of the output.
+    bool confirmed = false;  ///< The model, run with this fault, gave every judged bit that it determines.
     std::string flags{};     ///< Those that reproduce it, if any do.
   };
 
@@ -145,6 +145,7 @@ struct Report {
     std::vector<Element> farthest{};
     std::vector<Suspect> suspects{};
     std::int64_t suspect_limit = 0;
+    bool causes_sought = false;
   };
 
   Verdict verdict = Verdict::wrong;

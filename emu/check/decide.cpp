@@ -1,0 +1,136 @@
+#include "check/decide.hpp"
+
+#include <fmt/core.h>
+
+#include <cmath>
+
+#include "support/text.hpp"
+
+namespace lastbit::internal {
+namespace {
+
+using Basis = Findings::Basis;
+
+Decision decide_exact_product(const Findings& findings) {
+  if (findings.atomic)
+    return {Verdict::exact, "every element has the bits that some order of the atomic additions gives"};
+  const Report::Schedule schedule = findings.schedule.value_or(Report::Schedule{});
+  if (schedule.undetermined)
+    return {Verdict::exact, "a legal order of summation gives every bit, but which one is undetermined"};
+  return {Verdict::exact,
+          "every bit equals the golden output" + (schedule.found ? ", under " + schedule.flags : "")};
+}
+
+std::string wrong_product_reason(const Findings& findings) {
+  const Report::Bounds bounds = findings.bounds.value_or(Report::Bounds{});
+  if (bounds.beyond_proven > 0) {
+    return fmt::format("no order of summation on this unit can give {} of the elements",
+                       grouped(bounds.beyond_proven));
+  }
+  if (bounds.beyond_trials > 0) {
+    return fmt::format(
+        "the error is far beyond that of other orders of summation in {} of the {} most suspect elements",
+        bounds.beyond_trials, bounds.tried);
+  }
+  if (bounds.beyond_pooled) return findings.pooled_reason;
+  return findings.fault_decides
+             ? "a fault gives the bits of the output, which no legal order would meet by chance"
+             : "";
+}
+
+Decision decide_product(const Findings& findings) {
+  if (findings.mismatches == 0) return decide_exact_product(findings);
+  // A ratio near 1 would read as an excuse: the sample that it comes from may miss the wrong elements.
+  constexpr double notable_ratio = 1.1;
+  const std::optional<double>& ratio = findings.error_ratio;
+  const std::string size =
+      ratio ? fmt::format("; its error is {} times the golden output's", ratio_text(*ratio)) : "";
+  std::string reason = wrong_product_reason(findings);
+  if (reason.empty()) {
+    return {Verdict::plausible,
+            "the bits differ, but only as another legal order of summation makes them" + size};
+  }
+  if (findings.causes_sought && !findings.has_cause) reason += ", and no known fault explains it";
+  return {Verdict::wrong, reason + (ratio >= notable_ratio ? size : "")};
+}
+
+Decision decide_cast(const Findings& findings) {
+  if (findings.mismatches > 0) {
+    return {Verdict::wrong,
+            findings.has_cause
+                ? "the bits differ from the stated conversion"
+                : "the bits differ, and no single change of mode, policy or profile gives them, nor any two"};
+  }
+  if (!findings.random_bits_unknown) return {Verdict::exact, "every bit is equal"};
+  return {Verdict::plausible,
+          "every element is a neighbour of its input; to judge which, give the random bits with --random"};
+}
+
+Decision decide_by_tolerance(const Report::Tolerance& tolerance, std::int64_t elements) {
+  const std::string unjudged =
+      tolerance.unpromised == 0 ? ""
+                                : fmt::format("; {} that differ lie outside its domain and were not judged",
+                                              grouped(tolerance.unpromised));
+  if (tolerance.beyond == 0) {
+    return {Verdict::plausible, fmt::format("the largest error is {:.3g}% of the {} bound{}",
+                                            100 * tolerance.largest_share, tolerance.name, unjudged)};
+  }
+  return {Verdict::wrong, fmt::format("the {} bound is broken in {} of {} elements{}", tolerance.name,
+                                      grouped(tolerance.beyond), grouped(elements), unjudged)};
+}
+
+Decision decide_operation(const Findings& findings) {
+  if (findings.mismatches == 0) return {Verdict::exact, "every bit equals the golden output"};
+  if (findings.tolerance) return decide_by_tolerance(*findings.tolerance, findings.elements);
+  if (findings.mismatches == findings.nan_payload_mismatches) {
+    if (findings.nan_bits_fixed)
+      return {Verdict::wrong, "only the bits of NaNs differ, but the cuda profile fixes those"};
+    return {Verdict::plausible, "only the bits of NaNs differ, and IEEE 754 leaves those open"};
+  }
+  if (findings.has_cause) return {Verdict::wrong, "the bits differ from the stated operation"};
+  return {Verdict::wrong,
+          findings.basis == Basis::function
+              ? "the bits differ from the correctly rounded ones; judge an approximation with --bound"
+              : "the bits differ, the operation has only one right result, and no known fault gives them"};
+}
+
+}  // namespace
+
+Decision decide(const Findings& findings) {
+  const bool equal = findings.mismatches == 0;
+  switch (findings.basis) {
+    case Basis::product: return decide_product(findings);
+    case Basis::cast: return decide_cast(findings);
+    case Basis::operation:
+    case Basis::function: return decide_operation(findings);
+    case Basis::two_models:
+      if (equal) return {Verdict::exact, findings.models + " give the same bits for these inputs"};
+      return {Verdict::plausible,
+              findings.models + " give different bits, and each is right by its own rules"};
+    case Basis::two_files: break;
+  }
+  if (equal) return {Verdict::exact, "every bit is equal"};
+  return {
+      Verdict::wrong,
+      "the bits differ; whether another order of summation explains it takes the inputs and `lastbit check`"};
+}
+
+void conclude(Report& report, Findings findings) {
+  findings.elements = report.elements;
+  findings.mismatches = report.mismatches;
+  findings.nan_payload_mismatches = report.nan_payload_mismatches;
+  findings.has_cause = !report.causes.empty();
+  findings.error_ratio = report.accuracy ? report.accuracy->ratio : std::nullopt;
+  findings.schedule = report.schedule;
+  findings.bounds = report.bounds;
+  findings.tolerance = report.tolerance;
+  const Decision decision = decide(findings);
+  report.verdict = decision.verdict;
+  report.reason = decision.reason;
+}
+
+std::string ratio_text(double ratio) {
+  return ratio >= 100 && ratio < 1e9 ? grouped(std::llround(ratio)) : fmt::format("{:.3g}", ratio);
+}
+
+}  // namespace lastbit::internal

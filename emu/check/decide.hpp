@@ -1,0 +1,55 @@
+// The one place where evidence becomes a verdict. docs/verdicts.md lists its rules in order.
+#pragma once
+
+#include <string>
+
+#include "lastbit/report.hpp"
+
+namespace lastbit::internal {
+
+/// All that a verdict may rest on.
+struct Findings {
+  enum class Basis : std::uint8_t {
+    product,     ///< A GEMM or a convolution, which has many legal results.
+    cast,        ///< It has one, unless it is stochastic.
+    operation,   ///< It has one, but for the bits of NaNs.
+    function,    ///< The same, unless a vendor's bound is given.
+    two_files,   ///< Nothing is known of the inputs.
+    two_models,  ///< Both sides are right.
+  };
+
+  Basis basis{};
+  bool atomic = false;               ///< Each element may have its own order of merging.
+  bool random_bits_unknown = false;  ///< Of a stochastic cast.
+  bool nan_bits_fixed = false;       ///< By the profile.
+  bool causes_sought = true;
+  /// A fault gives every bit, on too many elements for a correct kernel to have met it by chance.
+  bool fault_decides = false;
+  std::string pooled_reason{};  ///< What the pooled tests saw.
+  std::string models{};         ///< The names of the two.
+
+  // conclude() takes the rest from the report.
+  std::int64_t elements = 0;
+  std::int64_t mismatches = 0;
+  std::int64_t nan_payload_mismatches = 0;
+  bool has_cause = false;
+  std::optional<double> error_ratio{};
+  std::optional<Report::Schedule> schedule{};
+  std::optional<Report::Bounds> bounds{};
+  std::optional<Report::Tolerance> tolerance{};
+};
+
+struct Decision {
+  Verdict verdict{};
+  std::string reason{};
+};
+
+[[nodiscard]] Decision decide(const Findings& findings);
+
+/// Completes the findings from the report, and writes the decision into it.
+void conclude(Report& report, Findings findings);
+
+/// `1.02`, `53`, `1,200`.
+[[nodiscard]] std::string ratio_text(double ratio);
+
+}  // namespace lastbit::internal

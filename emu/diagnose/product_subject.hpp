@@ -1,0 +1,43 @@
+// A GEMM or a convolution as the subject of a search for faults. The bounds are left to whoever judges it.
+#pragma once
+
+#include "diagnose/candidates.hpp"
+#include "diagnose/fault_search.hpp"
+#include "diagnose/subject.hpp"
+
+namespace lastbit::internal::diagnose {
+
+class ProductSubject : public Subject {
+ public:
+  /// `golden` is the output of the request's problem, and the two must outlive this.
+  ProductSubject(const CheckRequest& request, const Tensor& golden);
+
+  void propose(Round round, const Offer& offer) override;
+  [[nodiscard]] std::vector<Report::Cause> estimate_causes() override;
+
+ protected:
+  /// The pattern that the errors follow, if one explains them.
+  [[nodiscard]] virtual std::optional<Report::Cause> pooled_cause() = 0;
+
+ private:
+  [[nodiscard]] FaultSearch& search();
+  /// Whether the output is known to be wrong, or so large that slow guesses cost nothing beside it.
+  [[nodiscard]] bool is_worth_every_guess();
+  void propose_alone(const Offer& offer);
+  void propose_with_schedules(const Offer& offer);
+  /// `schedule` is the legal variant that the fault comes on top of, if any.
+  [[nodiscard]] Guess guess_of(const Fault& fault, const std::optional<Variant>& schedule);
+  [[nodiscard]] Fit fit_of(const Variant& variant);
+  [[nodiscard]] Weight weigh(const Fault& fault, const std::optional<Variant>& schedule,
+                             std::int64_t guesses);
+
+  const CheckRequest& request_;
+  const Tensor& golden_;
+  ElementMask mismatches_;
+  std::optional<FaultSearch> search_;
+  std::optional<Candidates> candidates_;
+  std::int64_t reruns_left_;
+  bool has_fit_ = false;
+};
+
+}  // namespace lastbit::internal::diagnose

@@ -1,0 +1,32 @@
+// A problem's sums without its matrix unit.
+#pragma once
+
+#include <array>
+
+#include "diagnose/patch.hpp"
+#include "exact/reference.hpp"
+#include "kernel/blocks.hpp"
+
+namespace lastbit::internal::diagnose {
+
+/// Of the products alone, as the unit receives them.
+[[nodiscard]] Reference reference_of(const Problem& problem, const Block& block, double subnormal_weight = 1);
+
+/// In doubles, with the accumulator's first value. Both are [batch,M,N].
+struct TrueSums {
+  std::vector<double> values{};
+  std::vector<double> weights{};  ///< The sums of the magnitudes.
+};
+
+[[nodiscard]] TrueSums true_sums_of(const Problem& dense);
+
+/// A as [batch,M,K] and B as [batch,N,K], each times its block scales.
+[[nodiscard]] std::array<std::vector<double>, 2> scaled_operands(const Problem& dense);
+
+/// For a dense problem: each true sum is rounded once to the accumulator, and the epilogue follows.
+[[nodiscard]] Variant with_true_sums();
+
+/// The same with a chain of f32 multiplications and additions, as a kernel without a matrix unit has.
+[[nodiscard]] Variant with_scalar_sums();
+
+}  // namespace lastbit::internal::diagnose
