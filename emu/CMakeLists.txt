@@ -14,12 +14,14 @@ add_library(lastbit STATIC
 
   io/cbor.cpp
   io/decimal_text.cpp
+  io/file_identity.cpp
   io/hex.cpp
   io/input_file.cpp
   io/json.cpp
   io/load.cpp
   io/npy.cpp
   io/numeral.cpp
+  io/open_file.cpp
   io/output_file.cpp
   io/pickle.cpp
   io/raw.cpp

@@ -12,6 +12,7 @@
 #include "io/output_file.hpp"
 #include "lastbit/io.hpp"
 #include "support/fail.hpp"
+#include "support/held_signals.hpp"
 #include "support/parallel.hpp"
 #include "support/text.hpp"
 #include "tensor/codes.hpp"
@@ -154,6 +155,7 @@ std::size_t regenerate_corpus(const std::string& folder, Path path, int threads)
     if (text.empty()) text = fmt::format("{}\n{}\n", corpus_tag, corpus_heading);
     text += fmt::format("{} {} {}\n", sets[i].name, digests[i].inputs, digests[i].outputs);
   }
+  const HeldSignals held;  // A part of the files would pass for the whole.
   make_output_folder(folder);
   for (const auto& entry : texts) OutputFile::require_writable(entry.first);
   for (const auto& [file, text] : texts) write_file(file, text);
@@ -167,6 +169,7 @@ void export_vectors(const VectorSet& set, std::uint64_t seed, const std::string&
       "schema: lastbit.vectors/1\nset: {}\nseed: {}\norigin: the model, not a GPU\nevidence: {}: {}\n"
       "command: lastbit {}\n",
       set.name, seed, to_string(set.evidence.level), set.evidence.source, set.command);
+  const HeldSignals held;  // A part of the files would pass for the whole.
   make_output_folder(folder);
   for (const auto& [role, tensors] : {std::pair("input", inputs), std::pair("output", outputs)}) {
     for (const auto& [name, tensor] : tensors) {

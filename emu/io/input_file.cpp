@@ -1,13 +1,7 @@
 #include "io/input_file.hpp"
 
-#include <fcntl.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
-#include <cerrno>
-#include <system_error>
-
+#include "io/file_observer.hpp"
+#include "io/open_file.hpp"
 #include "support/fail.hpp"
 #include "support/text.hpp"
 #include "tensor/codes.hpp"
@@ -15,25 +9,14 @@
 namespace lastbit::internal {
 
 InputFile InputFile::map(const std::string& path) {
-  // Without O_NONBLOCK, opening a pipe that nobody writes to would hang.
-  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-  if (descriptor < 0) fail("cannot open it: {}", std::generic_category().message(errno));
-  struct stat status{};
-  const bool regular = fstat(descriptor, &status) == 0 && S_ISREG(status.st_mode);
-  const auto size = static_cast<std::size_t>(status.st_size);
-  void* start = regular && size > 0 ? mmap(nullptr, size, PROT_READ, MAP_PRIVATE, descriptor, 0) : MAP_FAILED;
-  const int error = errno;
-  close(descriptor);
+  const OpenFile opened(path);
+  InputFile file = opened.map();
+  if (file_observer.mapped != nullptr) file_observer.mapped(path, opened.status(), file.bytes);
+  return file;
+}
 
-  if (S_ISDIR(status.st_mode)) fail("is a folder; name a file");
-  if (!regular) fail("is a pipe or a device; save the data to a file first");
-  if (size == 0) fail("the file is empty; write it again");
-  if (start == MAP_FAILED) {
-    fail("cannot map its {} bytes into memory: {}; raise the memory limit or split the file",
-         grouped(status.st_size), std::generic_category().message(error));
-  }
-  return {.bytes = {static_cast<const char*>(start), size},
-          .owner = std::shared_ptr<void>(start, [size](void* mapped) { munmap(mapped, size); })};
+InputFile InputFile::part(std::string_view within) const {
+  return copy_part ? copy_part(within) : InputFile{.bytes = within, .owner = owner};
 }
 
 Tensor InputFile::tensor(std::uint64_t offset, std::uint64_t length, const Format& format, const Shape& shape,
@@ -47,7 +30,8 @@ Tensor InputFile::tensor(std::uint64_t offset, std::uint64_t length, const Forma
          format.bytes(), needed, length,
          needed > length ? "the file is truncated or the shape is wrong" : "the shape or the type is wrong");
   }
-  return Tensor::view(bytes.data() + offset, format, shape, strides, owner);
+  const InputFile data = part(bytes.substr(offset, length));
+  return Tensor::view(data.bytes.data(), format, shape, strides, data.owner);
 }
 
 Tensor with_bytes_swapped(const Tensor& tensor) {

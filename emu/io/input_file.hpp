@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -13,9 +14,14 @@ namespace lastbit::internal {
 struct InputFile {
   std::string_view bytes{};
   std::shared_ptr<const void> owner{};
+  /// If it is set, `part` gives a copy that this makes.
+  std::function<InputFile(std::string_view)> copy_part{};
 
   /// Maps a regular file that is not empty. Errors leave the path for the caller to add.
   [[nodiscard]] static InputFile map(const std::string& path);
+
+  /// Some of `bytes`. A reader takes the data through this, and looks only at headers in place.
+  [[nodiscard]] InputFile part(std::string_view within) const;
 
   /// A view of exactly `length` bytes from `offset`. Throws InputError unless the shape fills them.
   [[nodiscard]] Tensor tensor(std::uint64_t offset, std::uint64_t length, const Format& format,

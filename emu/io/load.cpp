@@ -8,6 +8,7 @@
 #include "io/decimal_text.hpp"
 #include "io/hex.hpp"
 #include "io/npy.hpp"
+#include "io/open_file.hpp"
 #include "io/raw.hpp"
 #include "io/safetensors.hpp"
 #include "io/text_lines.hpp"
@@ -22,21 +23,6 @@ namespace lastbit {
 namespace {
 
 using namespace internal;
-
-// Both a path and a key may hold colons, so the longest prefix that exists is the path.
-FileSource split_source(const std::string& source) {
-  const auto exists = [](const std::string& path) {
-    struct stat status{};
-    return stat(path.c_str(), &status) == 0;
-  };
-  if (exists(source)) return {.path = source};
-  for (std::size_t colon = source.size(); colon-- > 0;) {
-    if (source[colon] == ':' && exists(source.substr(0, colon))) {
-      return {.path = source.substr(0, colon), .key = source.substr(colon + 1)};
-    }
-  }
-  return {.path = source};
-}
 
 std::optional<FileKind> kind_by_name(const std::string& path) {
   constexpr std::array<std::pair<std::string_view, FileKind>, 15> endings{{
@@ -187,7 +173,31 @@ Tensor in_format(const Tensor& stored, const std::optional<Format>& format, cons
   return unpack_nibbles(codes, *format);
 }
 
+// Most tensors that come from copied parts are in order already, and a second copy would double the memory.
+Tensor writable(const Tensor& tensor, std::string_view map) {
+  const auto address = reinterpret_cast<std::uintptr_t>(tensor.data());
+  const bool is_mapped = address - reinterpret_cast<std::uintptr_t>(map.data()) <= map.size();
+  if (is_mapped || !tensor.is_contiguous() || address % tensor.format().bytes() != 0) return tensor.copy();
+  return Tensor::view(const_cast<std::byte*>(tensor.data()), tensor.format(), tensor.shape(), {},
+                      std::make_shared<Tensor>(tensor));
+}
+
 }  // namespace
+
+// Both a path and a key may hold colons, so the longest prefix that exists is the path.
+FileSource internal::split_source(const std::string& source) {
+  const auto exists = [](const std::string& path) {
+    struct stat status{};
+    return stat(path.c_str(), &status) == 0;
+  };
+  if (exists(source)) return {.path = source};
+  for (std::size_t colon = source.size(); colon-- > 0;) {
+    if (source[colon] == ':' && exists(source.substr(0, colon))) {
+      return {.path = source.substr(0, colon), .key = source.substr(colon + 1)};
+    }
+  }
+  return {.path = source};
+}
 
 Tensor internal::load_from(const InputFile& file, const FileSource& source, const LoadOptions& options) {
   const OpenedFile opened = open_file(file, source, options);
@@ -212,6 +222,23 @@ FileInfo internal::info_from(const InputFile& file, const FileSource& source, co
     std::ranges::for_each(opened.contents.entries, add);
   }
   return found;
+}
+
+Tensor internal::load_copy(const std::string& source, const LoadOptions& options) {
+  const FileSource parts = split_source(source);
+  return about(source, [&] {
+    const OpenFile opened(parts.path);
+    Tensor tensor;
+    try {
+      const InputFile file = opened.map_for_copying();
+      tensor = writable(load_from(file, parts, options), file.bytes);
+    } catch (const InputError&) {
+      opened.require_unchanged();
+      throw;
+    }
+    opened.require_unchanged();
+    return tensor;
+  });
 }
 
 Tensor load(const std::string& source, const LoadOptions& options) {

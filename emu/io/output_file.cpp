@@ -9,10 +9,19 @@
 #include <system_error>
 #include <utility>
 
+#include "io/file_identity.hpp"
+#include "io/file_observer.hpp"
 #include "support/fail.hpp"
+#include "support/held_signals.hpp"
 #include "tensor/codes.hpp"
 
 namespace lastbit::internal {
+namespace {
+
+// Only through this name may any user link a file that has none.
+std::string descriptor_path(int descriptor) { return fmt::format("/proc/self/fd/{}", descriptor); }
+
+}  // namespace
 
 OutputFile::OutputFile(std::string path) : path_(std::move(path)) {
   if (path_.empty()) fail("the output path is empty; name a file");
@@ -27,13 +36,15 @@ OutputFile::OutputFile(std::string path) : path_(std::move(path)) {
   if (exists && access(path_.c_str(), W_OK) != 0) fail_with(errno);
 
   std::error_code error;
-  const std::filesystem::path target = std::filesystem::weakly_canonical(path_, error);
+  target_ = link_target(path_, error).string();
   if (error) fail_with(error.value());
-  target_ = target.string();
-  for (int attempt = 0; descriptor_ < 0; ++attempt) {
-    temporary_ = (target.parent_path() / fmt::format(".lastbit-{}-{}.tmp", getpid(), attempt)).string();
-    descriptor_ = open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    if (descriptor_ < 0 && errno != EEXIST) fail_with(errno);
+  open_unnamed();
+  // NFS, for one, has no unnamed files.
+  if (descriptor_ < 0) {
+    name_temporary([&](const char* name) {
+      descriptor_ = open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+      return descriptor_ >= 0;
+    });
   }
   if (exists) fchmod(descriptor_, existing.st_mode & 0777);
 }
@@ -64,8 +75,54 @@ void OutputFile::write(const Tensor& tensor) {
 }
 
 void OutputFile::commit() {
-  // Some file systems report a full disk only now.
-  if (!temporary_.empty() && fsync(descriptor_) != 0) fail_with(errno);
+  sync();
+  if (file_observer.committing != nullptr) file_observer.committing();
+  take_place();
+}
+
+void OutputFile::commit_together(std::list<OutputFile>& files) {
+  if (files.empty()) return;
+  for (OutputFile& file : files) file.sync();
+  if (file_observer.committing != nullptr) file_observer.committing();
+  const HeldSignals held;
+  for (OutputFile& file : files) file.take_place();
+}
+
+void OutputFile::open_unnamed() {
+  descriptor_ =
+      open(std::filesystem::path(target_).parent_path().c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
+  if (descriptor_ >= 0 && access(descriptor_path(descriptor_).c_str(), F_OK) != 0)
+    close(std::exchange(descriptor_, -1));
+}
+
+void OutputFile::name_temporary(const std::function<bool(const char*)>& create) {
+  const HeldSignals held;
+  for (int attempt = 0; temporary_.empty(); ++attempt) {
+    const std::string name =
+        std::filesystem::path(target_).replace_filename(fmt::format(".lastbit-{}-{}.tmp", getpid(), attempt));
+    if (create(name.c_str())) {
+      temporary_ = name;
+    } else if (errno != EEXIST) {
+      fail_with(errno);
+    }
+  }
+  if (file_observer.named_temporary != nullptr) file_observer.named_temporary(temporary_);
+}
+
+// Some file systems report a full disk only now.
+void OutputFile::sync() {
+  if (!target_.empty() && fsync(descriptor_) != 0) fail_with(errno);
+}
+
+void OutputFile::take_place() {
+  const HeldSignals held;
+  // A link cannot replace a file, so the rename is still needed.
+  if (!target_.empty() && temporary_.empty()) {
+    const std::string unnamed = descriptor_path(descriptor_);
+    name_temporary([&](const char* name) {
+      return linkat(AT_FDCWD, unnamed.c_str(), AT_FDCWD, name, AT_SYMLINK_FOLLOW) == 0;
+    });
+  }
   if (close(std::exchange(descriptor_, -1)) != 0) fail_with(errno);
   if (!temporary_.empty() && rename(temporary_.c_str(), target_.c_str()) != 0) fail_with(errno);
   temporary_.clear();

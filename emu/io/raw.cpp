@@ -43,7 +43,8 @@ Tensor read_raw(const InputFile& file, const LoadOptions& options) {
          size < least ? "the file is truncated, or the shape or the format is wrong"
                       : "check the shape and the format, or say where the tensor starts with --offset BYTES");
   }
-  return Tensor::view(file.bytes.data() + offset, word, shape, row_major_strides(padded), file.owner);
+  const InputFile data = file.part(file.bytes.substr(offset, least));
+  return Tensor::view(data.bytes.data(), word, shape, row_major_strides(padded), data.owner);
 }
 
 }  // namespace

@@ -34,11 +34,9 @@ void refuse_losing_tensors(const Destination& destination) {
 }
 
 Destination parse_destination(const std::string& text) {
-  constexpr std::string_view keyed = ".safetensors:";
-  if (const std::size_t found = text.find(keyed); found != std::string::npos) {
-    Destination destination{.kind = Destination::Kind::safetensors,
-                            .path = text.substr(0, found + keyed.size() - 1),
-                            .key = text.substr(found + keyed.size())};
+  if (const std::string path = destination_path(text); path != text) {
+    Destination destination{
+        .kind = Destination::Kind::safetensors, .path = path, .key = text.substr(path.size() + 1)};
     refuse_losing_tensors(destination);
     return destination;
   }
@@ -57,15 +55,26 @@ void internal::require_savable(const std::string& destination) {
   OutputFile::require_writable(parse_destination(destination).path);
 }
 
-void save(const std::string& destination, const Tensor& tensor) {
-  const Destination parsed = parse_destination(destination);
-  OutputFile file(parsed.path);
-  switch (parsed.kind) {
-    case Destination::Kind::npy: write_npy(file, tensor); break;
-    case Destination::Kind::safetensors: write_safetensors(file, {{parsed.key, tensor}}); break;
-    case Destination::Kind::raw: file.write(tensor); break;
-  }
-  file.commit();
+std::string internal::destination_path(const std::string& destination) {
+  constexpr std::string_view keyed = ".safetensors:";
+  const std::size_t found = destination.find(keyed);
+  return found == std::string::npos ? destination : destination.substr(0, found + keyed.size() - 1);
 }
+
+void internal::save_together(const std::vector<std::pair<std::string, Tensor>>& tensors) {
+  std::list<OutputFile> files;
+  for (const auto& [destination, tensor] : tensors) {
+    const Destination parsed = parse_destination(destination);
+    OutputFile& file = files.emplace_back(parsed.path);
+    switch (parsed.kind) {
+      case Destination::Kind::npy: write_npy(file, tensor); break;
+      case Destination::Kind::safetensors: write_safetensors(file, {{parsed.key, tensor}}); break;
+      case Destination::Kind::raw: file.write(tensor); break;
+    }
+  }
+  OutputFile::commit_together(files);
+}
+
+void save(const std::string& destination, const Tensor& tensor) { save_together({{destination, tensor}}); }
 
 }  // namespace lastbit

@@ -41,7 +41,8 @@ bool looks_like_text(std::string_view bytes) {
 }
 
 InputFile decoded_text(const InputFile& file) {
-  InputFile text = is_utf16(file.bytes) ? from_utf16(file.bytes) : file;
+  InputFile text = file.part(file.bytes);
+  if (is_utf16(text.bytes)) text = from_utf16(text.bytes);
   while (text.bytes.starts_with(utf8_mark)) text.bytes.remove_prefix(utf8_mark.size());
   if (text.bytes.ends_with('\x1a')) text.bytes.remove_suffix(1);  // DOS marked the end of a file so.
   if (!looks_like_text(text.bytes)) {

@@ -325,8 +325,9 @@ void open_legacy_torch(TorchFile& file, const InputFile& input) {
            printable(types[key]));
     }
     const std::uint64_t count = std::min<std::uint64_t>(cursor.word<std::uint64_t>(), input.bytes.size());
-    const InputFile storage{.bytes = cursor.take(count * type->format.bytes()), .owner = input.owner};
-    file.storages[key] = [storage] { return InputFile(storage); };
+    file.storages[key] = [input, storage = cursor.take(count * type->format.bytes())] {
+      return input.part(storage);
+    };
   }
 }
 

@@ -72,10 +72,13 @@ std::string_view packed_bytes(const ZipMember& member) {
                                   : member.size / greatest_possible_inflation > member.packed_size) {
     damaged_zip("a member cannot have the size that it claims");
   }
-  ByteCursor header = zip_record(member.archive.bytes, member.header_offset, "PK\3\4");
+  constexpr std::size_t header_size = 30;
+  ByteCursor rest(member.archive.bytes, "zip records");
+  const InputFile record = member.archive.part(rest.skip(member.header_offset).take(header_size));
+  ByteCursor header = zip_record(record.bytes, 0, "PK\3\4");
   const auto name_length = header.skip(22).word<std::uint16_t>();
   const auto extra_length = header.word<std::uint16_t>();
-  return header.skip(name_length + extra_length).take(member.packed_size);
+  return rest.skip(name_length + extra_length).take(member.packed_size);
 }
 
 // Never writes more than `size` bytes, whatever the stream holds.
@@ -103,8 +106,8 @@ bool is_zip(std::string_view bytes) { return bytes.starts_with("PK\3\4") || byte
 
 InputFile ZipMember::head(std::uint64_t count) const {
   const std::string_view packed = packed_bytes(*this);
-  if (method == zip_stored) return {.bytes = packed.substr(0, count), .owner = archive.owner};
-  return inflated(packed, std::min(count, size));
+  if (method == zip_stored) return archive.part(packed.substr(0, count));
+  return inflated(archive.part(packed).bytes, std::min(count, size));
 }
 
 InputFile ZipMember::read() const {

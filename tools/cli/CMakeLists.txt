@@ -9,11 +9,13 @@ add_executable(lastbit_cli
   conv.cpp
   demo.cpp
   explain.cpp
+  file_arguments.cpp
   formats.cpp
   gemm.cpp
   generate.cpp
   golden.cpp
   info.cpp
+  input_watch.cpp
   inputs.cpp
   layout.cpp
   kernels.cpp
@@ -25,6 +27,7 @@ add_executable(lastbit_cli
   suite.cpp
   tensor_argument.cpp
   terminal.cpp
+  unfinished.cpp
   units.cpp
   verdict.cpp
 )

@@ -91,7 +91,7 @@ void add_cast(const Command& program) {
   const auto arguments = std::make_shared<CastArguments>();
   const auto output = std::make_shared<std::string>();
   const Command command = program.subcommand("cast", "Round a tensor to another format");
-  command.required("-o,--output", "PATH", ".npy, .safetensors or .bin", *output);
+  command.output(".npy, .safetensors or .bin", *output);
   arguments->declare(command);
   command.action([arguments, output] {
     const Format to = parse_format(arguments->to);

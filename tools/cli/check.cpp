@@ -36,8 +36,7 @@ struct JudgeArguments {
     command.flag("--no-search", "Do not look for a schedule that gives the output", no_search);
     command.flag("--no-diagnosis", "Do not look for the cause of a difference", no_diagnosis);
     verdict.declare(command);
-    command.option("--repro", "PATH", "Write a few of the worst elements with their inputs, as .safetensors",
-                   repro);
+    command.report("--repro", "Write a few of the worst elements with their inputs, as .safetensors", repro);
   }
 
   /// `check` takes the loaded arguments, the output under test and the options of the check. `make` takes
@@ -46,7 +45,6 @@ struct JudgeArguments {
   [[nodiscard]] Exit judge(const ProductArguments& product, const Check& check, const Make& make) const {
     if (repro && !repro->ends_with(".safetensors"))
       internal::fail("--repro writes several tensors; end its name with .safetensors");
-    require_publishable(repro);
     std::string note = "Nothing differs, so no reproducer was written.";
     const Exit status = verdict.judge([&] {
       constexpr std::int64_t any = std::numeric_limits<std::int64_t>::max();

@@ -3,6 +3,7 @@
 #include <CLI/CLI.hpp>
 #include <sstream>
 
+#include "file_arguments.hpp"
 #include "support/fail.hpp"
 #include "support/text.hpp"
 #include "terminal.hpp"
@@ -37,6 +38,15 @@ const CLI::App& deepest_chosen(const CLI::App& root, std::string& path) {
 
 }  // namespace
 
+Command::Command(CLI::App& app, Exit& status)
+    : app_(&app), status_(&status), files_(std::make_shared<FileArguments>()) {}
+
+template <typename Target>
+void Command::note_input(const std::string& type, const Target& target) const {
+  if (type != "PATH[:KEY]") return;
+  reads([&target] { return std::vector{std::optional<std::string>(target).value_or("")}; });
+}
+
 Command Command::subcommand(const std::string& name, const std::string& help) const {
   app_->require_subcommand(1);
   CLI::App* app = app_->add_subcommand(name, help);
@@ -46,6 +56,7 @@ Command Command::subcommand(const std::string& name, const std::string& help) co
 
 void Command::required(const std::string& name, const std::string& type, const std::string& help,
                        std::string& target) const {
+  note_input(type, target);
   app_->add_option(name, target, help)->type_name(type)->required();
 }
 
@@ -56,11 +67,13 @@ void Command::required(const std::string& name, const std::string& type, const s
 
 void Command::option(const std::string& name, const std::string& type, const std::string& help,
                      std::string& target) const {
+  note_input(type, target);
   app_->add_option(name, target, help)->type_name(type)->capture_default_str();
 }
 
 void Command::option(const std::string& name, const std::string& type, const std::string& help,
                      std::optional<std::string>& target) const {
+  note_input(type, target);
   app_->add_option_function<std::string>(
           name, [&target](const std::string& value) { target = value; }, help)
       ->type_name(type);
@@ -68,6 +81,21 @@ void Command::option(const std::string& name, const std::string& type, const std
 
 void Command::flag(const std::string& name, const std::string& help, bool& target) const {
   app_->add_flag(name, target, help);
+}
+
+void Command::output(const std::string& help, std::string& target) const {
+  required("-o,--output", "PATH", help, target);
+  files_->output = &target;
+}
+
+void Command::report(const std::string& name, const std::string& help,
+                     std::optional<std::string>& target) const {
+  option(name, "PATH", help, target);
+  files_->reports.push_back({.flag = name, .path = &target});
+}
+
+void Command::reads(const std::function<std::vector<std::string>()>& sources) const {
+  files_->inputs.push_back(sources);
 }
 
 std::string Command::invocation(const std::vector<std::string>& left_out) const {
@@ -84,7 +112,10 @@ std::string Command::invocation(const std::vector<std::string>& left_out) const 
 }
 
 void Command::action(const std::function<Exit()>& run) const {
-  app_->callback([run, status = status_] { *status = run(); });
+  app_->callback([run, status = status_, files = files_] {
+    files->require_no_loss();
+    *status = run();
+  });
 }
 
 Exit run_program(int argc, const char* const* argv, const std::function<void(const Command&)>& declare) {

@@ -5,9 +5,11 @@
 #include "commands.hpp"
 #include "lastbit/replay.hpp"
 #include "support/fail.hpp"
+#include "support/held_signals.hpp"
 #include "support/text.hpp"
 #include "tensor/interpret.hpp"
 #include "terminal.hpp"
+#include "unfinished.hpp"
 
 namespace lastbit::cli {
 namespace {
@@ -31,6 +33,13 @@ bool compact_into(const Replay::Recording& replayed, const std::string& target) 
   return false;
 }
 
+void make_unfinished_folder(const std::string& path) {
+  const internal::HeldSignals held;
+  if (std::error_code error; !std::filesystem::create_directory(path, error))
+    fail("{}: {}; name a new folder inside one that exists", path, error ? error.message() : "it exists");
+  add_unfinished(path);
+}
+
 std::string compact_all(const Replay& replayed, const std::filesystem::path& folder) {
   std::int64_t digests = 0;
   std::int64_t bytes = 0;
@@ -38,6 +47,7 @@ std::string compact_all(const Replay& replayed, const std::filesystem::path& fol
     const std::filesystem::path target = folder / std::filesystem::path(one.file).filename();
     if (std::filesystem::exists(target))
       fail("{}: another recording has its name; compact one folder at a time", one.file);
+    add_unfinished(target);
     digests += internal::about(one.file, [&] { return compact_into(one, target); }) ? 1 : 0;
     bytes += static_cast<std::int64_t>(std::filesystem::file_size(target));
   }
@@ -61,15 +71,11 @@ void add_compact(const Command& program) {
   command.action([arguments] {
     ProgressLine progress;
     const Replay replayed = replay(arguments->paths, {.progress = progress.callback()});
-    std::error_code error;
-    if (!std::filesystem::create_directory(arguments->output, error)) {
-      fail("{}: {}; name a new folder inside one that exists", arguments->output,
-           error ? error.message() : "it exists");
-    }
+    make_unfinished_folder(arguments->output);
     try {
       print(compact_all(replayed, arguments->output));
     } catch (...) {
-      std::filesystem::remove_all(arguments->output, error);
+      remove_unfinished();
       throw;
     }
     return Exit::success;

@@ -16,7 +16,7 @@ void add_conv(const Command& program) {
   const auto arguments = std::make_shared<Arguments>();
   const Command command =
       program.subcommand("conv", "Compute a convolution or its gradients, with the bits that a GPU gives");
-  command.required("-o,--output", "PATH", ".npy, .safetensors or .bin", arguments->output);
+  command.output(".npy, .safetensors or .bin", arguments->output);
   arguments->conv.declare(command);
   command.action([arguments] {
     const Convolution convolution = arguments->conv.convolution();

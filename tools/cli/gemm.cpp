@@ -15,7 +15,7 @@ void add_gemm(const Command& program) {
   };
   const auto arguments = std::make_shared<Arguments>();
   const Command command = program.subcommand("gemm", "Compute A times B, with the bits that a GPU gives");
-  command.required("-o,--output", "PATH", ".npy, .safetensors or .bin", arguments->output);
+  command.output(".npy, .safetensors or .bin", arguments->output);
   arguments->gemm.declare(command);
   command.action([arguments] {
     auto [a, b, options] = arguments->gemm.load();

@@ -5,6 +5,7 @@
 
 #include "commands.hpp"
 #include "inputs.hpp"
+#include "io/file_identity.hpp"
 #include "io/safetensors.hpp"
 #include "io/save.hpp"
 #include "lastbit/io.hpp"
@@ -29,7 +30,9 @@ struct GenerateArguments {
 
 Exit generate_product(const GenerateArguments& arguments, const Shape& shape,
                       const GenerateOptions& options) {
-  if (arguments.b_output == arguments.output) internal::fail("-o and --b-output name one file; give two");
+  if (arguments.b_output && internal::is_same_file(internal::destination_path(arguments.output),
+                                                   internal::destination_path(*arguments.b_output)))
+    internal::fail("-o and --b-output name one file; give two");
   if (!arguments.b_output && !arguments.output.ends_with(".safetensors")) {
     internal::fail("--gemm makes two tensors; write them to one .safetensors file, or give --b-output");
   }
@@ -38,8 +41,7 @@ Exit generate_product(const GenerateArguments& arguments, const Shape& shape,
       generate_gemm(parse_format(arguments.format),
                     parse_format(arguments.b_format.value_or(arguments.format)), shape, options);
   if (arguments.b_output) {
-    save(arguments.output, a);
-    save(*arguments.b_output, b);
+    internal::save_together({{arguments.output, a}, {*arguments.b_output, b}});
     return Exit::success;
   }
   internal::OutputFile file(arguments.output);
@@ -73,7 +75,7 @@ void add_generate(const Command& program) {
   for (const Pattern pattern : all_patterns()) patterns.emplace_back(to_string(pattern));
   const auto arguments = std::make_shared<GenerateArguments>();
   const Command command = program.subcommand("generate", "Write seeded hard inputs");
-  command.required("-o,--output", "PATH", ".npy, .safetensors or .bin", arguments->output);
+  command.output(".npy, .safetensors or .bin", arguments->output);
   command.required("--format", "FORMAT", "Of the elements", arguments->format);
   command.required("--shape", "RxC", "With --gemm, MxNxK", arguments->shape);
   command.option("--pattern", "NAME", internal::join(patterns), arguments->pattern);

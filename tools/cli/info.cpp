@@ -18,7 +18,7 @@ void add_info(const Command& program) {
   command.required("FILE", "PATH[:KEY]", "With a key, or one tensor alone, its values are summed up too",
                    arguments->input.source);
   command.option("--format", "FORMAT", "Of the elements. Default: the file's own", arguments->format);
-  command.option("--json", "PATH", "Write the same as JSON; - for standard output", arguments->json);
+  command.report("--json", "Write the same as JSON; - for standard output", arguments->json);
   arguments->input.declare_raw(command, "--shape", "--ld");
   command.action([arguments] {
     const TensorArgument& input = arguments->input;

@@ -99,7 +99,7 @@ void add_op(const Command& program) {
   };
   const auto arguments = std::make_shared<Arguments>();
   const Command command = program.subcommand("op", "Compute an elementwise operation, correctly rounded");
-  command.required("-o,--output", "PATH", ".npy, .safetensors or .bin", arguments->output);
+  command.output(".npy, .safetensors or .bin", arguments->output);
   arguments->op.declare(command);
   command.action([arguments] {
     const OpOptions options = arguments->op.options();

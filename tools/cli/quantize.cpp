@@ -38,6 +38,7 @@ struct BlockArguments {
     command.flag("--packed", "Elements and scales as bare bytes, with fp4 in pairs", packed);
     command.option("--tensor-scale", "X", "nvfp4's second scale: a number, or a file that holds one",
                    tensor_scale);
+    command.reads([this] { return std::vector{tensor_scale.value_or("")}; });
   }
 
   [[nodiscard]] BlockAxis block_axis() const {
@@ -115,8 +116,7 @@ void add_quantize(const Command& program) {
   const Command command =
       program.subcommand("quantize", "Round a tensor to a block format: elements and scales");
   command.required("X", "PATH[:KEY]", "The input", arguments->input.source);
-  command.required("-o,--output", "PATH", ".safetensors, with the keys elements and scales",
-                   arguments->output);
+  command.output(".safetensors, with the keys elements and scales", arguments->output);
   command.required("--to", "SCHEME", scheme_help, arguments->scheme);
   command.option("--format", "FORMAT", "Of the input. Default: the file's own", arguments->format);
   command.option("--scale-rule", "RULE", "For MX: floor (OCP's, the default), even, rceil (cuBLAS's) or ceil",
@@ -143,7 +143,7 @@ void add_dequantize(const Command& program) {
       program.subcommand("dequantize", "Multiply a block format's elements by their scales");
   command.required("Q", "PATH[:KEY]", "A file from lastbit quantize; with --from, the elements alone",
                    arguments->input.source);
-  command.required("-o,--output", "PATH", ".npy, .safetensors or .bin", arguments->output);
+  command.output(".npy, .safetensors or .bin", arguments->output);
   command.option("--to", "FORMAT", "Of the output", arguments->to);
   command.option("--from", "SCHEME", scheme_help, arguments->scheme);
   arguments->scales.declare_optional(command, "--scales", "The scales that go with those elements");

@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "case/recording.hpp"
 #include "commands.hpp"
 #include "inputs.hpp"
 #include "terminal.hpp"
@@ -17,11 +18,10 @@ void add_replay(const Command& program) {
   const auto arguments = std::make_shared<Arguments>();
   const Command command = program.subcommand("replay", "Hold the model against recordings of real GPUs");
   command.required("PATH", "", "Recordings, or folders to search for *.lbrec", arguments->paths);
-  command.option("--json", "PATH", "Write the result as JSON too; - prints it in place of the text",
-                 arguments->json);
+  command.reads([arguments] { return internal::find_recordings(arguments->paths); });
+  command.report("--json", "Write the result as JSON too; - prints it in place of the text", arguments->json);
   arguments->run.declare(command);
   command.action([arguments] {
-    require_publishable(arguments->json);
     ProgressLine progress;
     const Replay result = replay(arguments->paths, {.threads = arguments->run.thread_count(),
                                                     .path = arguments->run.chosen_path(),

@@ -6,12 +6,14 @@
 #include <cstdio>
 #include <system_error>
 
+#include "input_watch.hpp"
 #include "io/output_file.hpp"
 #include "support/fail.hpp"
 
 namespace lastbit::cli {
 
 void print(std::string_view text) {
+  require_steady_inputs();
   if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
     internal::fail("cannot write to standard output: {}", std::generic_category().message(errno));
   }
@@ -27,10 +29,6 @@ void publish(const std::string& text, const std::string& json, const std::option
   file.write(json);
   print(text);
   file.commit();
-}
-
-void require_publishable(const std::optional<std::string>& json_path) {
-  if (json_path && *json_path != "-") internal::OutputFile::require_writable(*json_path);
 }
 
 Progress ProgressLine::callback() {

@@ -10,14 +10,11 @@
 
 namespace lastbit::cli {
 
-/// To standard output. Throws InputError if that fails, as on a full disk.
+/// To standard output. Throws InputError if that fails, as on a full disk, and fails if an input has changed.
 void print(std::string_view text);
 
 /// Prints `text`, and writes `json` to `json_path`. A path of `-` prints the JSON in place of the text.
 void publish(const std::string& text, const std::string& json, const std::optional<std::string>& json_path);
-
-/// Throws now what `publish` would throw after the work.
-void require_publishable(const std::optional<std::string>& json_path);
 
 /// Shows on standard error, if that is a terminal, how far a long run has come, and wipes the line after it.
 class ProgressLine {

@@ -1,7 +1,6 @@
 #include "verdict.hpp"
 
 #include <list>
-#include <set>
 
 #include "io/output_file.hpp"
 #include "support/fail.hpp"
@@ -13,9 +12,9 @@ namespace lastbit::cli {
 void VerdictArguments::declare(const Command& command) {
   owner = command;
   command.option("--accept", "exact|plausible", "The weakest verdict that exits with 0", accept);
-  command.option("--json", "PATH", "Write the report as JSON too; - prints it in place of the text", json);
-  command.option("--html", "PATH", "Write it as one page, with a map of the mismatches", html);
-  command.option("--junit", "PATH", "Write it as a JUnit test case, for CI", junit);
+  command.report("--json", "Write the report as JSON too; - prints it in place of the text", json);
+  command.report("--html", "Write it as one page, with a map of the mismatches", html);
+  command.report("--junit", "Write it as a JUnit test case, for CI", junit);
 }
 
 Exit VerdictArguments::judge(const std::function<Report()>& make_report) const {
@@ -23,14 +22,6 @@ Exit VerdictArguments::judge(const std::function<Report()>& make_report) const {
     internal::fail("cannot --accept '{}'; choose exact or plausible", internal::printable(accept));
   }
   const Verdict weakest = accept == "exact" ? Verdict::exact : Verdict::plausible;
-  std::set<std::string> paths;
-  for (const Text& path : {json, html, junit}) {
-    require_publishable(path);
-    if (path && !paths.insert(*path).second) {
-      internal::fail("two forms of the report go to '{}'; give each its own file",
-                     internal::printable(*path));
-    }
-  }
   const Report report = make_report();
   const std::string title = owner->invocation({"--json", "--html", "--junit", "--repro", "--threads"});
 
@@ -48,7 +39,7 @@ Exit VerdictArguments::judge(const std::function<Report()>& make_report) const {
   if (html) emit(*html, to_html(report, title));
   if (junit) emit(*junit, to_junit(report, title, weakest));
   print(shown);
-  for (internal::OutputFile& file : files) file.commit();
+  internal::OutputFile::commit_together(files);
   return report.verdict <= weakest ? Exit::success : Exit::rejected;
 }
 

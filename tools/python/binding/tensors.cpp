@@ -3,6 +3,7 @@
 #include <nanobind/ndarray.h>
 
 #include "binding.hpp"
+#include "io/load.hpp"
 #include "keywords.hpp"
 #include "lastbit/io.hpp"
 #include "support/fail.hpp"
@@ -43,7 +44,7 @@ Tensor load_file(const std::string& source, const nb::dict& given) {
   keywords.read("read", options.read);
   keywords.finish();
   // A map of the file would be read-only, and would change or fault if the file did.
-  return unlocked([&] { return load(source, options).copy(); });
+  return unlocked([&] { return internal::load_copy(source, options); });
 }
 
 void save_file(const std::string& destination, nb::handle array, const nb::dict& given) {
