@@ -102,13 +102,16 @@ add_library(lastbit STATIC
   case/case.cpp
   case/defined.cpp
   case/cublaslt_model.cpp
+  case/fields.cpp
   case/fill.cpp
   case/generate.cpp
   case/generate_factors.cpp
   case/instruction_name.cpp
+  case/library_product.cpp
   case/model.cpp
   case/patterns.cpp
   case/ptx_form.cpp
+  case/quantizer_model.cpp
   case/recording.cpp
   case/register_model.cpp
   case/sparse_model.cpp
@@ -116,6 +119,8 @@ add_library(lastbit STATIC
   case/suite_elementwise.cpp
   case/suite_kernels.cpp
   case/suite_matrix.cpp
+  case/suite_presets.cpp
+  case/suite_products.cpp
 
   diagnose/alter.cpp
   diagnose/blind_spots.cpp

@@ -24,8 +24,8 @@ using Setting = std::variant<bool, std::int64_t, double, std::string, Shape>;
 
 struct Case {
   std::string name{};
-  std::string op{};      ///< `mma`, `gemm`, `conv`, `op` or `cast`.
-  std::string runner{};  ///< What runs it on a GPU: `ptx`, `kernel`, `cublaslt`, `cudnn` or `torch`.
+  std::string op{};      ///< `mma`, `gemm`, `conv`, `op`, `cast` or `quantize`.
+  std::string runner{};  ///< What runs it on a GPU: see docs/capture.md.
   std::string arch{};    ///< Where it ran. A case of a suite has none,
   std::int64_t min_sm =
       0;  ///< but has the compute capabilities that can run it, as 90 for 9.0; 0 for no limit.

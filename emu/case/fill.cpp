@@ -140,6 +140,47 @@ Filler choice_filler(Random& random, const RecipeWords& words, int element_bits,
   };
 }
 
+// An axis of a row-major tensor, folded so that its first position pairs with its last.
+class Fold {
+ public:
+  explicit Fold(const RecipeWords& words)
+      : stride_(recipe_number<std::int32_t>(words[1], 10)),
+        extent_(recipe_number<std::int32_t>(words[2], 10)) {
+    if (stride_ < 1 || extent_ < 1) refuse_recipe("a fill needs a positive stride and extent");
+  }
+
+  [[nodiscard]] std::int64_t partner(std::int64_t index) const {
+    return index + (extent_ - 1 - 2 * (index / stride_ % extent_)) * stride_;
+  }
+  /// Both elements of a pair draw the same numbers from it.
+  [[nodiscard]] Random pair_source(std::uint64_t key, std::int64_t index) const {
+    return Random(key + static_cast<std::uint64_t>(std::min(index, partner(index))));
+  }
+
+ private:
+  std::int64_t stride_;
+  std::int64_t extent_;
+};
+
+Filler mirrored_filler(Random& random, const Format& format, const Fold& fold) {
+  return [key = random.next(), format, fold](std::int64_t index) {
+    Random pair = fold.pair_source(key, index);
+    return normal_code(pair, format);
+  };
+}
+
+// Against a mirrored operand, the large products cancel, and leave the roundings of the order behind.
+Filler cancelling_filler(Random& random, const Format& format, const Fold& fold, int exponent) {
+  return [&random, key = random.next(), format, fold, exponent](std::int64_t index) {
+    Random pair = fold.pair_source(key, index);
+    if (fold.partner(index) == index || pair.below(2) == 0) return normal_code(random, format);
+    Number number = near_normal(pair);
+    number.exponent += exponent;
+    number.negative = number.negative != (fold.partner(index) < index);
+    return encode(number, format, Rounding::nearest_even, Overflow::saturate).code;
+  };
+}
+
 Filler float_filler(Random& random, const RecipeWords& words, const Format& format) {
   const std::string name = words.empty() || !format.is_float() ? "" : words[0];
   if (name == "normal" && words.size() == 1)
@@ -155,6 +196,9 @@ Filler float_filler(Random& random, const RecipeWords& words, const Format& form
     return binades_filler(random, format, recipe_number<std::int16_t>(words[1], 10),
                           recipe_number<std::int16_t>(words[2], 10));
   }
+  if (name == "mirrored" && words.size() == 3) return mirrored_filler(random, format, Fold(words));
+  if (name == "cancelling" && words.size() == 4)
+    return cancelling_filler(random, format, Fold(words), recipe_number<std::int16_t>(words[3], 10));
   if (name == "ties" && words.size() == 2) return ties_filler(format, fill_format(words[1]));
   refuse_recipe("a fill is unknown, has the wrong arguments, or does not suit " + std::string(format.name));
 }

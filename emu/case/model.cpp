@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "case/cublaslt_model.hpp"
+#include "case/fields.hpp"
 #include "case/ptx_form.hpp"
+#include "case/quantizer_model.hpp"
 #include "case/register_model.hpp"
 #include "case/sparse_model.hpp"
 #include "kernel/setup.hpp"
@@ -20,34 +22,6 @@
 namespace lastbit::internal {
 namespace {
 
-bool is_listed(std::string_view word, std::string_view words) {
-  return std::ranges::count(split(words, ' '), word) != 0;
-}
-
-// Ignoring a field or a tensor would replay some other computation.
-void require_understood(const Recording& recording, std::string_view settings, std::string_view inputs) {
-  for (const auto& entry : recording.description().settings) {
-    if (!is_listed(entry.first, settings)) fail("'{}' is not modelled", printable(entry.first));
-  }
-  for (const std::string& name : recording.input_names()) {
-    if (!is_listed(name, inputs)) fail("'{}' is not modelled", printable(name));
-  }
-}
-
-template <typename Value>
-Value setting_or(const Case& description, const std::string& key, const Value& otherwise) {
-  const auto found = description.settings.find(key);
-  if (found == description.settings.end()) return otherwise;
-  if (const Value* value = std::get_if<Value>(&found->second)) return *value;
-  fail("this kind of '{}' is not modelled", key);
-}
-
-Format input_format(const Case& description, const std::string& name) {
-  const auto found = description.inputs.find(name);
-  if (found == description.inputs.end()) fail("the format of '{}' is not stated", name);
-  return parse_format(found->second.format);
-}
-
 std::optional<Tensor> optional_input(const Recording& recording, const std::string& name) {
   if (std::ranges::count(recording.input_names(), name) == 0) return std::nullopt;
   if (!recording.description().inputs.contains(name)) return recording.input(name);
@@ -58,14 +32,6 @@ std::optional<Tensor> optional_input(const Recording& recording, const std::stri
 // bytes gives them as e2m3, and that unit computes them; the unit that ran is still the spelled one.
 Format spelled_format(const std::vector<Format>& spelled, const Format& given) {
   return given == formats::e2m3 && spelled == std::vector{formats::e2m1} ? formats::e2m1 : given;
-}
-
-double factor_setting(const Case& description, const std::string& key, double otherwise) {
-  const auto found = description.settings.find(key);
-  if (found != description.settings.end() && std::holds_alternative<std::int64_t>(found->second)) {
-    return static_cast<double>(std::get<std::int64_t>(found->second));
-  }
-  return setting_or(description, key, otherwise);
 }
 
 // The split that a case asks for is left aside for the one that the library says it took.
@@ -79,7 +45,7 @@ CaseModel cublaslt_model(const Recording& recording, int threads, Path path) {
                       .beta = factor_setting(description, "beta", 0),
                       .threads = threads,
                       .path = path};
-  follow_cublaslt(recording.provenance(), setting_or(description, "fast_accumulation", false), options);
+  follow_cublaslt(recording, setting_or(description, "fast_accumulation", false), options);
   const Format a = input_format(description, "a");
   const Format b = input_format(description, "b");
   if (a == formats::tf32) fail("how cuBLASLt rounds f32 to tf32 is not known");
@@ -245,6 +211,7 @@ CaseModel model_of(const Recording& recording, int threads, Path path) {
   if (kind == "conv") return conv_model(recording, threads, path);
   if (kind == "cast") return cast_model(recording, threads, path);
   if (kind == "op") return op_model(recording, threads, path);
+  if (kind == "quantize") return quantizer_model(recording);
   fail("the operation '{}' is not modelled", printable(kind));
 }
 

@@ -4,41 +4,10 @@
 #include <array>
 
 #include "case/suite.hpp"
+#include "case/suite_products.hpp"
 
 namespace lastbit::internal {
 namespace {
-
-using Settings = std::map<std::string, Setting>;
-
-struct Runs {
-  std::string runner;
-  std::string a;
-  std::string b;
-  std::string out;
-};
-
-Case kernel_case(const std::string& op, const Runs& runs, const std::string& label,
-                 const Settings& settings) {
-  const bool fp8 = runs.a.starts_with('e');
-  return {.name = fmt::format("{}.{}.{}.{}.{}.{}", runs.runner, op, runs.out, runs.a, runs.b, label),
-          .op = op,
-          .runner = runs.runner,
-          .min_sm = fp8                                  ? 89
-                    : runs.a == "f16" || runs.a == "f32" ? 75
-                                                         : 80,
-          .settings = settings};
-}
-
-// B is [N,K] unless the settings say otherwise.
-Case gemm_case(const Runs& runs, const std::string& label, std::array<std::int64_t, 3> sizes,
-               Settings settings = {}, const std::string& fill = "normal") {
-  const auto [m, n, k] = sizes;
-  const bool transposed = std::get<bool>(settings.try_emplace("transpose_b", true).first->second);
-  Case one = kernel_case("gemm", runs, fmt::format("{}x{}x{}{}", m, n, k, label), settings);
-  one.inputs = {{"a", {runs.a, {m, k}, fill}}, {"b", {runs.b, transposed ? Shape{n, k} : Shape{k, n}, fill}}};
-  one.output = {runs.out, {m, n}};
-  return one;
-}
 
 struct ConvProblem {
   std::string_view label;
@@ -66,9 +35,32 @@ constexpr std::array grouped_conv_problems{
     ConvProblem{.label = "depthwise", .x = {1, 9, 9, 32}, .filter = {32, 3, 3}, .pad = {1, 1}, .groups = 32}};
 
 // A weight's gradient sums over pixels, so it needs many of them, and few weights keep it small.
+// Each has two images, whose terms can then cancel.
 constexpr std::array gradient_problems{
     ConvProblem{.label = "3x3", .x = {2, 12, 12, 16}, .filter = {72, 3, 3}, .pad = {1, 1}}, conv_problems[2],
-    grouped_conv_problems[0]};
+    ConvProblem{.label = "grouped", .x = {2, 6, 6, 64}, .filter = {48, 3, 3}, .pad = {1, 1}, .groups = 4}};
+
+// Where an operand's terms lie, along one of the axes that are summed.
+struct SummedAxis {
+  std::string input;
+  std::int64_t stride = 1;
+};
+
+// A 16-bit output rounds away what an order does to ordinary terms. Large terms that cancel raise it to a
+// few units in the last place.
+void reveal_order(Case& one, const SummedAxis& plain, const SummedAxis& large, std::int64_t extent) {
+  if (one.output.format != "f16" && one.output.format != "bf16") return;
+  one.inputs.at(plain.input).fill = fmt::format("mirrored {} {}", plain.stride, extent);
+  one.inputs.at(large.input).fill =
+      fmt::format("cancelling {} {} {}", large.stride, extent, one.output.format == "f16" ? 14 : 18);
+}
+
+// One channel has only its taps to cancel, so most of its pixels must be alike.
+void reveal_depthwise_order(Case& one, std::int64_t taps) {
+  reveal_order(one, {"x"}, {"w"}, taps);
+  if (one.output.format == "f16") one.inputs.at("x").fill = "choose 3973 3973 3973 3973 3973 3973 3973 362d";
+  if (one.output.format == "bf16") one.inputs.at("x").fill = "choose 3f2f 3f2f 3f2f 3f2f 3f2f 3f2f 3f2f 3ec5";
+}
 
 Case conv_case(const Runs& runs, const std::string& label, const ConvProblem& problem,
                Settings settings = {}) {
@@ -87,6 +79,11 @@ Case conv_case(const Runs& runs, const std::string& label, const ConvProblem& pr
   one.inputs = {{"x", {runs.a, list(problem.x), "normal"}},
                 {"w", {runs.b, {filters, r, s, problem.x[3] / problem.groups}, "normal"}}};
   one.output = {runs.out, {problem.x[0], extent(0), extent(1), filters}};
+  if (const std::int64_t channels = problem.x[3] / problem.groups; channels > 1) {
+    reveal_order(one, {"x"}, {"w"}, channels);
+  } else {
+    reveal_depthwise_order(one, r * s);
+  }
   return one;
 }
 
@@ -98,6 +95,15 @@ Case gradient_case(const Runs& runs, const std::string& direction, const std::st
   const auto replaced = one.inputs.extract(direction == "dgrad" ? "x" : "w");
   one.inputs["dy"] = {runs.a, one.output.shape, "normal"};
   one.output.shape = replaced.mapped().shape;
+  const auto leading_axis = [&](const std::string& input) {
+    const Shape& shape = one.inputs.at(input).shape;
+    return SummedAxis{input, shape[1] * shape[2] * shape[3]};
+  };
+  if (direction == "dgrad") {
+    reveal_order(one, {"dy"}, leading_axis("w"), problem.filter[0] / problem.groups);
+  } else {
+    reveal_order(one, leading_axis("x"), leading_axis("dy"), problem.x[0]);
+  }
   return one;
 }
 
@@ -198,6 +204,9 @@ void add_torch(std::vector<Case>& suite) {
       suite.push_back(gemm_case(runs, "", {64, 64, k}, calling("matmul")));
     for (const ConvProblem& problem : conv_problems)
       suite.push_back(conv_case(runs, "", problem, calling("conv2d")));
+    if (runs.out == "f32") continue;
+    suite.push_back(gemm_case(runs, ".cancelling", {64, 64, 2048}, calling("matmul")));
+    reveal_order(suite.back(), {"a"}, {"b"}, 128);
   }
   suite.push_back(gemm_case({"torch", "f16", "f16", "f16"}, ".ones.nn", {1, 8, 11528},
                             {{"function", std::string("matmul")}, {"transpose_b", false}}, "choose 3c00"));

@@ -1,7 +1,9 @@
 #include "lastbit/replay.hpp"
 
+#include "case/library_product.hpp"
 #include "case/model.hpp"
 #include "check/difference.hpp"
+#include "lastbit/check.hpp"
 #include "support/fail.hpp"
 #include "support/text.hpp"
 #include "tensor/codes.hpp"
@@ -56,6 +58,53 @@ void judge_recording(const Recording& recording, const Tensor& golden, Replay::R
   }
 }
 
+// A library chooses its unit, so the reading that fares best counts.
+Report best_check(const LibraryProduct& product, const Tensor& output, const ReplayOptions& replay_options) {
+  std::optional<Report> best;
+  for (auto [first, second, options] : product.readings) {
+    options.threads = replay_options.threads;
+    options.path = replay_options.path;
+    const Tensor got = interpret(output, *options.out_format);
+    Report report = product.convolution ? check_conv(first, second, got, *product.convolution, options)
+                                        : check_gemm(first, second, got, options);
+    if (report.schedule && !options.instruction.empty()) {
+      std::string& flags = report.schedule->flags;
+      flags = fmt::format("--instruction {}{}{}", options.instruction, flags.empty() ? "" : " ", flags);
+    }
+    if (!best || report.verdict < best->verdict) best = std::move(report);
+    if (best->verdict == Verdict::exact) break;
+  }
+  return *best;
+}
+
+void take_verdict(const Report& report, Replay::Recording& result) {
+  result.verdict = report.verdict;
+  result.mismatches = report.mismatches;
+  if (report.verdict == Verdict::exact) {
+    result.schedule = report.schedule;
+    // A unit that is named here counts as confirmed by the recording.
+    if (report.schedule && !report.schedule->undetermined) result.unit = report.unit;
+  } else if (report.verdict == Verdict::wrong) {
+    result.first_mismatch = "wrong: " + report.reason;
+    if (!report.causes.empty()) result.first_mismatch += "; " + report.causes.front().message;
+  }
+}
+
+void check_recording(const Recording& recording, const ReplayOptions& options, Replay::Recording& result) {
+  // A damaged input is an error, and no reason to decline.
+  std::map<std::string, Tensor> inputs;
+  for (const std::string& name : recording.input_names()) inputs[name] = recording.input(name);
+  try {
+    const LibraryProduct product = library_product(recording, inputs);
+    const std::optional<Tensor> output = recording.output();
+    if (!output) fail("its order is not known, and a search needs the bits, not their digest");
+    take_verdict(best_check(product, *output, options), result);
+    result.not_judged.clear();
+  } catch (const InputError& error) {
+    result.not_judged = error.what();
+  }
+}
+
 Replay::Recording replay_file(const std::string& file, const ReplayOptions& options) {
   const Recording recording(file);
   const Recording::Provenance& provenance = recording.provenance();
@@ -75,10 +124,13 @@ Replay::Recording replay_file(const std::string& file, const ReplayOptions& opti
   if (model.compute) {
     result.unit = model.unit;
     judge_recording(recording, model.compute(), result);
-  } else if (const std::optional<Tensor> output = recording.output()) {
+    return result;
+  }
+  if (const std::optional<Tensor> output = recording.output()) {
     // With no model, only the digest can show that a bit has flipped since.
     about("its output", [&] { require_digest(*output, recording.description().output); });
   }
+  if (is_library_product(recording.description())) check_recording(recording, options, result);
   return result;
 }
 
@@ -86,7 +138,8 @@ Replay::Recording replay_file(const std::string& file, const ReplayOptions& opti
 
 bool Replay::passed() const {
   return std::ranges::any_of(recordings, [](const Recording& one) { return one.not_judged.empty(); }) &&
-         std::ranges::all_of(recordings, [](const Recording& one) { return one.mismatches == 0; });
+         std::ranges::all_of(
+             recordings, [](const Recording& one) { return one.mismatches == 0 || one.found_no_schedule(); });
 }
 
 Replay replay(const std::vector<std::string>& paths, const ReplayOptions& options) {

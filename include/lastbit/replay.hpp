@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "lastbit/gemm.hpp"
+#include "lastbit/report.hpp"
 #include "lastbit/unit.hpp"
 
 namespace lastbit {
@@ -20,7 +21,7 @@ struct ReplayOptions {
 struct Replay {
   struct Recording {
     std::string file{};
-    std::string op{};      ///< `mma`, `gemm`, `conv`, `op` or `cast`.
+    std::string op{};      ///< `mma`, `gemm`, `conv`, `op`, `cast` or `quantize`.
     std::string origin{};  ///< `gpu`, or `model` for outputs that no GPU made.
     std::string device{};
     std::string source{};  ///< Who recorded it.
@@ -30,11 +31,17 @@ struct Replay {
     std::int64_t elements = 0;
     std::int64_t mismatches = 0;  ///< 0 or 1 if the recording keeps only a digest of its output.
     std::string first_mismatch{};
+    /// Of a check, which judges a library's product whose order is not known. If it is `plausible`, no
+    /// schedule was found, and `mismatches` counts the differences from the nearest one that was tried.
+    std::optional<Verdict> verdict{};
+    std::optional<Report::Schedule> schedule{};  ///< The one that gave every bit in that check.
+
+    [[nodiscard]] bool found_no_schedule() const { return verdict == Verdict::plausible; }
   };
 
   std::vector<Recording> recordings{};
 
-  /// Something was judged, and nothing that was judged differs.
+  /// Something was judged, and nothing that was judged differs, but where no schedule was found.
   [[nodiscard]] bool passed() const;
 };
 

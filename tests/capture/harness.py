@@ -13,11 +13,19 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 sys.path[:0] = [str(ROOT / "tools/capture"), str(ROOT / "tools/import")]
 
+from cases import read_suite  # noqa: E402
+
 SUITE = ROOT / "tools/capture/suite.jsonl"
+CASES = {case.name: case for case in read_suite(SUITE)}
 LAYOUTS = Path(os.environ.get("LASTBIT_DATA", ROOT.parent / "shared")) / "layouts"
 needs_layouts = pytest.mark.skipif(
     not LAYOUTS.is_dir(), reason=f"LANE LAYOUTS NOT CHECKED: {LAYOUTS} is missing; set LASTBIT_DATA"
 )
+
+
+def spread(scales, shape):
+    """One for each element of an operand that they cover in equal blocks."""
+    return scales.repeat(shape[0] // scales.shape[0], 0).repeat(shape[1] // scales.shape[1], 1)
 
 
 @functools.cache

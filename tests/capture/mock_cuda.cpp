@@ -35,14 +35,41 @@ struct ColumnMajor {
   std::int64_t rows, columns, pitch;
 };
 
+template <typename Value>
+Value setting_of(cublasLtMatmulDesc_t operation, cublasLtMatmulDescAttributes_t attribute) {
+  return attribute_of<Value>(cublasLtMatmulDescGetAttribute, operation, attribute);
+}
+
+int type_of(cublasLtMatrixLayout_t layout) {
+  return attribute_of<int>(cublasLtMatrixLayoutGetAttribute, layout, CUBLASLT_MATRIX_LAYOUT_TYPE);
+}
+
+// The scales of an operand with `lines` rows or columns and `depth` terms, as the manual lays them out.
+struct Scales {
+  float at(std::int64_t line, std::int64_t k) const {
+    if (data == nullptr) return 1;
+    const std::int64_t padded_blocks = (depth + 511) / 512 * 4;
+    switch (mode) {
+      case CUBLASLT_MATMUL_MATRIX_SCALE_SCALAR_32F: return *data;
+      case CUBLASLT_MATMUL_MATRIX_SCALE_OUTER_VEC_32F: return data[line];
+      case CUBLASLT_MATMUL_MATRIX_SCALE_VEC128_32F: return data[k / 128 * lines + line];
+      case CUBLASLT_MATMUL_MATRIX_SCALE_BLK128x128_32F: return data[line / 128 * padded_blocks + k / 128];
+      default: std::abort();
+    }
+  }
+  const float* data;
+  int mode;
+  std::int64_t lines, depth;
+};
+
 struct Strided {
   explicit Strided(cudnnTensorDescriptor_t tensor) {
-    cudnnDataType_t type{};
     cudnnGetTensor4dDescriptor(tensor, &type, &n, &c, &h, &w, &steps[0], &steps[1], &steps[2], &steps[3]);
   }
   int at(int image, int channel, int row, int column) const {
     return image * steps[0] + channel * steps[1] + row * steps[2] + column * steps[3];
   }
+  cudnnDataType_t type{};
   int n = 0, c = 0, h = 0, w = 0;
   std::array<int, 4> steps{};
 };
@@ -147,19 +174,30 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t, cublasLtMatmulDesc_t operation, 
                               cublasLtMatrixLayout_t c_layout, void* d_data, cublasLtMatrixLayout_t d_layout,
                               const cublasLtMatmulAlgo_t*, void*, std::size_t, cudaStream_t) {
   const ColumnMajor a(a_layout), b(b_layout), c(c_layout), d(d_layout);
-  const bool transposed = attribute_of<int>(cublasLtMatmulDescGetAttribute, operation,
-                                            CUBLASLT_MATMUL_DESC_TRANSA) == CUBLAS_OP_T;
-  const bool is_f32 = attribute_of<int>(cublasLtMatrixLayoutGetAttribute, a_layout,
-                                        CUBLASLT_MATRIX_LAYOUT_TYPE) == CUDA_R_32F;
-  if (!is_f32) return CUBLAS_STATUS_NOT_SUPPORTED;
+  const bool transposed = setting_of<int>(operation, CUBLASLT_MATMUL_DESC_TRANSA) == CUBLAS_OP_T;
+  const bool fp8_result = type_of(d_layout) == CUDA_R_8F_E4M3 || type_of(d_layout) == CUDA_R_8F_E5M2;
+  if (type_of(c_layout) != (fp8_result ? CUDA_R_16BF : type_of(d_layout)) || (fp8_result && c_data == d_data))
+    return CUBLAS_STATUS_INVALID_VALUE;
+  if (type_of(a_layout) != CUDA_R_32F) return CUBLAS_STATUS_NOT_SUPPORTED;
+  const auto floats = [&](auto attribute) { return setting_of<const float*>(operation, attribute); };
+  const Scales a_scales{floats(CUBLASLT_MATMUL_DESC_A_SCALE_POINTER),
+                        setting_of<int>(operation, CUBLASLT_MATMUL_DESC_A_SCALE_MODE), d.rows, b.rows};
+  const Scales b_scales{floats(CUBLASLT_MATMUL_DESC_B_SCALE_POINTER),
+                        setting_of<int>(operation, CUBLASLT_MATMUL_DESC_B_SCALE_MODE), d.columns, b.rows};
+  const float* d_scale = floats(CUBLASLT_MATMUL_DESC_D_SCALE_POINTER);
+  const bool biased = setting_of<int>(operation, CUBLASLT_MATMUL_DESC_EPILOGUE) == CUBLASLT_EPILOGUE_BIAS;
+  const float* bias = floats(CUBLASLT_MATMUL_DESC_BIAS_POINTER);
   for (std::int64_t i = 0; i < d.rows * d.columns; ++i) {
     const std::int64_t row = i % d.rows, column = i / d.rows;
     float sum = 0;
-    for (std::int64_t k = 0; k < b.rows; ++k)
-      sum += (transposed ? a.at(a_data, k, row) : a.at(a_data, row, k)) * b.at(b_data, k, column);
-    static_cast<float*>(d_data)[column * d.pitch + row] =
-        *static_cast<const float*>(alpha) * sum +
-        *static_cast<const float*>(beta) * c.at(c_data, row, column);
+    for (std::int64_t k = 0; k < b.rows; ++k) {
+      sum += (transposed ? a.at(a_data, k, row) : a.at(a_data, row, k)) * a_scales.at(row, k) *
+             b.at(b_data, k, column) * b_scales.at(column, k);
+    }
+    const float result = *static_cast<const float*>(alpha) * sum +
+                         *static_cast<const float*>(beta) * c.at(c_data, row, column) +
+                         (biased ? bias[row] : 0);
+    static_cast<float*>(d_data)[column * d.pitch + row] = result * (d_scale != nullptr ? *d_scale : 1);
   }
   return CUBLAS_STATUS_SUCCESS;
 }
@@ -169,9 +207,17 @@ cudnnStatus_t cudnnGetConvolutionForwardAlgorithm_v7(cudnnHandle_t, cudnnTensorD
                                                      cudnnFilterDescriptor_t, cudnnConvolutionDescriptor_t,
                                                      cudnnTensorDescriptor_t, int, int* count,
                                                      cudnnConvolutionFwdAlgoPerf_t* results) {
+  const auto entry = [](cudnnConvolutionFwdAlgo_t algorithm, cudnnMathType_t math) {
+    cudnnConvolutionFwdAlgoPerf_t result{};
+    result.algo = algorithm;
+    result.mathType = math;
+    return result;
+  };
   results[0].status = CUDNN_STATUS_NOT_SUPPORTED;
-  results[1].algo = CUDNN_CONVOLUTION_FWD_ALGO_GEMM;
-  *count = 2;
+  results[1] = entry(CUDNN_CONVOLUTION_FWD_ALGO_GEMM, CUDNN_DEFAULT_MATH);
+  results[2] = entry(CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM, CUDNN_TENSOR_OP_MATH);
+  results[3] = entry(CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM, CUDNN_FMA_MATH);
+  *count = 4;
   return CUDNN_STATUS_SUCCESS;
 }
 cudnnStatus_t cudnnGetConvolutionForwardWorkspaceSize(cudnnHandle_t, cudnnTensorDescriptor_t x,
@@ -181,12 +227,20 @@ cudnnStatus_t cudnnGetConvolutionForwardWorkspaceSize(cudnnHandle_t, cudnnTensor
                                                       std::size_t*) {
   return check_shapes(x, filter, convolution, y);
 }
-// Each output is channel 1 of pixel (2, 3) of its image, less the first weight.
+// Each output is channel 1 of pixel (2, 3) of its image, less the first weight. If it has 16 bits, it is
+// the descriptor's math type instead.
 cudnnStatus_t cudnnConvolutionForward(cudnnHandle_t, const void*, cudnnTensorDescriptor_t x_layout,
                                       const void* x, cudnnFilterDescriptor_t, const void* w,
-                                      cudnnConvolutionDescriptor_t, cudnnConvolutionFwdAlgo_t, void*,
-                                      std::size_t, const void*, cudnnTensorDescriptor_t y_layout, void* y) {
+                                      cudnnConvolutionDescriptor_t convolution, cudnnConvolutionFwdAlgo_t,
+                                      void*, std::size_t, const void*, cudnnTensorDescriptor_t y_layout,
+                                      void* y) {
   const Strided input(x_layout), output(y_layout);
+  if (output.type != CUDNN_DATA_FLOAT) {
+    cudnnMathType_t math{};
+    cudnnGetConvolutionMathType(convolution, &math);
+    std::fill_n(static_cast<std::uint16_t*>(y), output.n * output.steps[0], math);
+    return CUDNN_STATUS_SUCCESS;
+  }
   for (int i = 0; i < output.n * output.steps[0]; ++i) {
     static_cast<float*>(y)[i] =
         static_cast<const float*>(x)[input.at(i / output.steps[0], 1, 2, 3)] - *static_cast<const float*>(w);

@@ -1,9 +1,9 @@
 """From cases to an archive to a replay, with a stand-in for the GPU."""
 
 import json
+import multiprocessing
 import os
 import re
-import shutil
 import signal
 import subprocess
 import sys
@@ -13,54 +13,18 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from harness import ROOT, SUITE, layout, layout_tables, needs_layouts
+from harness import CASES, ROOT, SUITE, layout, layout_tables, needs_layouts
 from safetensors import safe_open
 from stand_in import ELEMENTWISE, Emulator, StandIn
 
 # isort: split
 import capture
-import ptx
 import toolchain
-from cases import byte_size, read_suite
+from cases import byte_size
 from driver import CudaError
 from fragments import MatrixInstruction, to_registers
-from lbrec import Tensor, recording_bytes
-
-CASES = {case.name: case for case in read_suite(SUITE)}
-
-
-@pytest.fixture(scope="module")
-def generator(tmp_path_factory, release_build):
-    """Built as on a machine without nvcc."""
-    programs = tmp_path_factory.mktemp("bin")
-    for name in ("cmake", "make", "ninja", "c++", "as", "ld", "uname"):
-        if found := shutil.which(name):
-            (programs / name).symlink_to(found)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("PATH", str(programs))
-        patch.setenv("CUDA_HOME", "/nowhere")
-        return toolchain.build_parts(tmp_path_factory.mktemp("build"), ["sm_90a"], ["inputs", "kernels"])
-
-
-@pytest.fixture
-def run(lastbit, generator, monkeypatch):
-    """Captures into `out/`, and gives each case's entry in the manifest."""
-    monkeypatch.setattr(capture, "build_parts", lambda *_: generator)
-    monkeypatch.setattr(toolchain.Build, "ptxas", lambda _: None)
-    monkeypatch.setattr(
-        ptx.Assembler, "assemble", lambda _, kernels: next(iter(kernels.values())).text("run").encode()
-    )
-    monkeypatch.setattr(ptx.Assembler, "describe", lambda _: "none")
-
-    def run(cases, *words, device=StandIn, sm=90, status=0):
-        lines = [json.dumps(CASES[case].fields if isinstance(case, str) else case) for case in cases]
-        Path("suite.jsonl").write_text("\n".join(lines))
-        words = ["--suite", "suite.jsonl", "-o", "out.tar.xz", *words]
-        assert capture.main(words, lambda: device(lastbit.path, sm)) == status
-        subprocess.run(["tar", "xf", "out.tar.xz"], check=True)
-        return {case["name"]: case for case in json.loads(Path("out/manifest.json").read_text())["cases"]}
-
-    return run
+from lbrec import recording_bytes
+from runners import OPENERS
 
 
 def judged_elements(lastbit, folder="out"):
@@ -206,6 +170,34 @@ def test_an_interrupted_run_keeps_what_it_has(run, monkeypatch):
     assert [case["reason"] for case in cases.values()] == ["", *["the run was interrupted"] * 2]
 
 
+def test_a_killed_run_loses_only_the_runner_that_it_was_in(lastbit, run, monkeypatch):
+    def kill_the_run(*_):
+        os.kill(os.getppid(), signal.SIGKILL)
+        os._exit(1)
+
+    monkeypatch.setitem(OPENERS, "cudnn", kill_the_run)
+    monkeypatch.setitem(OPENERS, "kernel", OPENERS["ptx"])
+    second = CASES["sub.rn.f32"].fields | {"runner": "kernel"}
+    cases = ["cvt.f32.f16", second, "cudnn.conv.f16.f16.f16.stem"]
+    process = multiprocessing.get_context("fork").Process(target=run, args=(cases,))
+    process.start()
+    process.join()
+    assert process.exitcode == -signal.SIGKILL
+    assert sorted(path.name for path in Path().iterdir()) == ["out.tar.xz", "suite.jsonl"]
+    subprocess.run(["tar", "xf", "out.tar.xz"], check=True)
+    reasons = [case["reason"] for case in json.loads(Path("out/manifest.json").read_text())["cases"]]
+    assert reasons == ["", "", "the run was interrupted"]
+    assert judged_elements(lastbit) == elements(["cvt.f32.f16", "sub.rn.f32"])
+
+
+def test_an_archive_stays_until_the_next_is_whole(lastbit):
+    capture.write_archive(Path("out.tar.xz"), {"first": b"1"})
+    before = Path("out.tar.xz").read_bytes()
+    with pytest.raises(TypeError):
+        capture.write_archive(Path("out.tar.xz"), {"first": b"2", "second": None})
+    assert {path.name: path.read_bytes() for path in Path().iterdir()} == {"out.tar.xz": before}
+
+
 def test_the_time_limit_ends_a_hang_and_still_packs(run, monkeypatch):
     monkeypatch.setattr(Faulty, "fault", lambda *_: time.sleep(600))
     cases = run(["sub.rn.f32", "cvt.f32.f16"], "--minutes", "0.01", device=Faulty, status=1)
@@ -268,20 +260,22 @@ def test_compacting_keeps_a_digest_only_of_what_the_model_reproduces(lastbit, ru
     assert "at least one element differs" in lastbit.run(["replay", compacted], 1).stdout
 
 
-def test_the_model_computes_every_case_that_it_does_not_decline(lastbit):
-    """Over outputs of zeros, since no GPU has given any."""
+def test_replay_declines_only_what_has_no_model_and_is_no_librarys_product(lastbit):
+    """Over digests of no output, since no GPU has given any. A check would need the bits."""
     for name, case in CASES.items():
-        output = Tensor(case.output["format"], tuple(case.output["shape"]), bytes(byte_size(case.output)))
-        provenance = {"origin": "model", "device": "none", "source": "this test", "method": "zeros"}
+        provenance = {"origin": "model", "device": "none", "source": "this test", "method": "none"}
         arch = (
             "sm120" if case.fields.get("min_sm") == 120 else "sm89" if name.startswith("mma-sp") else "sm90"
         )
-        data = recording_bytes(case.fields | {"arch": arch}, provenance, {"d": output})
-        Path(f"{name}.lbrec").write_bytes(data)
-    declined = {
-        Path(one["file"]).stem for one in lastbit.json("replay .", 1)["recordings"] if one["not_judged"]
+        fields = case.fields | {"arch": arch, "output": case.output | {"crc32": "0"}}
+        Path(f"{name}.lbrec").write_bytes(recording_bytes(fields, provenance, {}))
+    reasons = {Path(one["file"]).stem: one["not_judged"] for one in lastbit.json("replay .", 1)["recordings"]}
+    to_check = {name for name, reason in reasons.items() if "a search needs the bits" in (reason or "")}
+    assert to_check == {
+        name for name in CASES if re.match(r"(cublaslt|cudnn|torch|triton)\.(conv|gemm)", name)
     }
-    unmodelled = r"\.(approx|full)\.|^cublaslt|^cudnn|^torch.(conv|gemm|m..imum|fmod|pow)|wgmma-sp|sp.*e[45]m"
+    unmodelled = r"\.(approx|full)\.|^torch.(m..imum|fmod|pow)|wgmma-sp|sp.*e[45]m"
+    declined = {name for name, reason in reasons.items() if reason} - to_check
     assert declined == {name for name in CASES if re.search(unmodelled, name)}
 
 

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from harness import SUITE
+from harness import CASES, spread
 
 # isort: split
 import ptx
-from cases import InputMaker, Unsupported, read_suite
+from cases import InputMaker, Unsupported
 from driver import CudaError, Gpu
 from runners import OPENERS, kernel_for
 from toolchain import build_parts, find_nvcc
@@ -22,7 +22,7 @@ pytestmark = pytest.mark.skipif(
 )
 
 ARCHITECTURES = (75, 80, 89, 90, 100, 120)
-CASES = {case.name: case for case in read_suite(SUITE)}
+DEFAULT_MATH, TENSOR_OP_MATH, FMA_MATH = 0, 1, 3
 
 
 @pytest.fixture(scope="module")
@@ -93,6 +93,29 @@ def test_cublaslt_is_asked_for_the_product_that_the_case_states(gpu, build, tran
     assert (provenance["algorithm"]["split_k"], provenance["algorithm"]["reduction_scheme"]) == (4, 2)
 
 
+@pytest.mark.parametrize(
+    "shapes",
+    [
+        ([1, 1], [1, 1]),
+        ([256, 1], [1, 384]),
+        ([256, 3], [3, 384]),
+        ([256, 3], [3, 3]),
+        ([2, 3], [3, 384]),
+    ],
+)
+def test_cublaslt_gets_scales_a_bias_and_a_window_as_its_manual_lays_them_out(gpu, build, shapes):
+    shapes = {"a": [256, 384], "b": [384, 384], "bias": [384], "scale_a": shapes[0], "scale_b": shapes[1]}
+    fill = {"format": "f32", "fill": "choose 3f800000 c0000000 40400000 3f000000 c0a00000"}
+    inputs = {key: fill | {"shape": shape, "seed": i} for i, (key, shape) in enumerate(shapes.items())}
+    fields = {"inputs": inputs, "output": {"format": "f32", "shape": [6, 300]}, "out_scale": 0.25}
+    case = CASES["cublaslt.gemm.f32.f32.f32.64x64x256"]
+    x, _ = run(
+        gpu, build, dataclasses.replace(case, fields=case.fields | fields | {"window": [125, 131, 7, 307]})
+    )
+    a, b = x["a"] * spread(x["scale_a"], (256, 384)), x["b"].T * spread(x["scale_b"], (384, 384))
+    assert (x["d"] == ((a @ b + x["bias"]) / 4)[125:131, 7:307]).all()
+
+
 def test_cublaslt_takes_the_descriptors_of_every_case(gpu, build):
     """The mock has no narrow types and no split by 3, and says so only after the rest has gone well."""
     runner, maker = OPENERS["cublaslt"](gpu, build), InputMaker(build.product("inputs"))
@@ -112,6 +135,24 @@ def test_cudnn_is_asked_for_the_convolution_that_the_case_states(gpu, build, nam
     x, provenance = run(gpu, build, CASES[f"cudnn.conv.f32.tf32.tf32.{name}"])
     assert (x["d"] == (x["x"][:, 2, 3, 1] - x["w"].flat[0])[:, None, None, None]).all()
     assert provenance["algorithm"]["id"] == algorithm
+
+
+@pytest.mark.parametrize(
+    ("name", "algorithm", "math_type"),
+    [
+        ("f16.f16.f16.stem", 2, DEFAULT_MATH),
+        ("f16.f16.f16.3x3.implicit_gemm", 0, TENSOR_OP_MATH),
+        ("f32.tf32.tf32.stem", 2, DEFAULT_MATH),
+        ("f32.f32.f32.stem", 0, FMA_MATH),
+    ],
+)
+def test_cudnn_runs_with_the_math_type_that_it_records(gpu, build, name, algorithm, math_type):
+    """The mock ranks default math, then the tensor cores, then FMA. Only the last keeps f32 whole."""
+    case = CASES[f"cudnn.conv.{name}"]
+    result = OPENERS["cudnn"](gpu, build)(case, InputMaker(build.product("inputs")).make(case))
+    assert [result.provenance["algorithm"][key] for key in ("id", "math_type")] == [algorithm, math_type]
+    if name.startswith("f16"):
+        assert set(np.frombuffer(result.output, "u2").tolist()) == {math_type}
 
 
 @pytest.mark.parametrize(("direction", "other"), [("dgrad", "w"), ("wgrad", "x")])

@@ -58,10 +58,31 @@ TEST(Fill, TiesAreEveryMidpointBetweenItsNeighbours) {
   EXPECT_TRUE(midpoints.contains(464));
 }
 
+TEST(Fill, LargeTermsCancelAgainstAMirroredOperand) {
+  constexpr std::int64_t stride = 3;
+  constexpr std::int64_t extent = 5;
+  const Tensor plain = fill_of(f32, "mirrored 3 5", 200 * stride * extent);
+  const Tensor large = fill_of(f32, "cancelling 3 5 40", plain.size());
+  std::int64_t cancelling = 0;
+  std::set<std::uint64_t> codes;
+  for (std::int64_t i = 0; i < plain.size(); ++i) {
+    const std::int64_t position = i / stride % extent;
+    const std::int64_t partner = i - position * stride + (extent - 1 - position) * stride;
+    EXPECT_EQ(plain.bits(i), plain.bits(partner));
+    codes.insert(plain.bits(i));
+    if (std::abs(large.value(i)) < 6) continue;
+    EXPECT_EQ(large.value(i), -large.value(partner));
+    ++cancelling;
+  }
+  EXPECT_EQ(codes.size(), 200 * stride * 3);
+  EXPECT_NEAR(cancelling, 200 * stride * 2, 100);
+}
+
 TEST(Fill, BadRecipesAreRefused) {
   for (const char* fill :
        {"", "normal 1", "normal; hard", "binades 2 1", "binades 1 99999", "binades x 1", "ties s8", "ties",
-        "only 3 1", "only -1 1", "only 1", "choose", "choose 10000", "nibbles 10"}) {
+        "only 3 1", "only -1 1", "only 1", "choose", "choose 10000", "nibbles 10", "mirrored 0 2",
+        "mirrored 1", "cancelling 1 0 3", "cancelling 1 2"}) {
     EXPECT_REFUSED(fill_of(f16, fill, 3), "docs/recordings.md") << fill;
   }
   EXPECT_REFUSED(fill_of(u8, "normal", 3), "does not suit u8");

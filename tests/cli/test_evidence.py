@@ -24,7 +24,10 @@ def replay_golden(lastbit, folder):
     found = any(folder.rglob("*.lbrec"))
     recordings = lastbit.json(["replay", folder], 1 if listed else 0)["recordings"] if found else []
     assert all(one["origin"] == "gpu" for one in recordings), "not from a GPU"
-    assert {Path(one["file"]) for one in recordings if one["mismatches"]} == listed, "open.txt is out of date"
+    differing = {
+        Path(one["file"]) for one in recordings if one["mismatches"] and one["verdict"] != "plausible"
+    }
+    assert differing == listed, "open.txt is out of date"
     return recordings
 
 

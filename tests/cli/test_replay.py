@@ -1,5 +1,6 @@
 """The recording format, on small files that are written here by the safetensors library."""
 
+import functools
 import json
 import subprocess
 import sys
@@ -56,6 +57,122 @@ def test_cublaslt_is_judged_by_the_split_that_it_took(lastbit, scheme, result, m
     assert lastbit.json("replay one.lbrec", status=mismatches)["recordings"][0]["mismatches"] == mismatches
 
 
+def write_cublaslt(a, b, d, **algorithm):
+    inputs = {key: {"format": "f16", "shape": x.shape} for key, x in (("a", a), ("b", b))}
+    tensors, algorithm = {"a": a, "b": b, "d": d}, {"split_k": 1, "reduction_scheme": 0} | algorithm
+    write_recording("one.lbrec", extra_tensors=tensors, algorithm=algorithm, runner="cublaslt", inputs=inputs)
+
+
+def normal_operands(m, n, k):
+    random = np.random.default_rng(k)
+    return random.normal(size=(m, k)).astype("f2"), random.normal(size=(k, n)).astype("f2")
+
+
+def outcome(lastbit, status=0):
+    (recording,) = lastbit.json("replay one.lbrec", status)["recordings"]
+    return recording["mismatches"], recording["verdict"]
+
+
+@pytest.mark.parametrize(("stages", "tile"), [(0, 32), (6, 16), (9, 32), (13, 64), (19, 128), (25, 32)])
+def test_cublaslt_is_judged_by_the_k_tile_of_its_stages(lastbit, stages, tile):
+    """The partial tile comes first, which one chain imitates with zeros after it."""
+    a, b = normal_operands(64, 64, 1001)
+    zeros = [1001 % tile] * (-1001 % tile)
+    np.save("a.npy", np.insert(a, zeros, 0, axis=1))
+    np.save("b.npy", np.insert(b, zeros, 0, axis=0))
+    lastbit.run(f"gemm a.npy b.npy -o d.npy --arch sm90 --instruction mma.m16n8k{16 if stages else 8}")
+    write_cublaslt(a, b, np.load("d.npy"), id=21, stages=stages)
+    assert outcome(lastbit) == (0, None)
+    write_cublaslt(a, b, np.load("d.npy"), id=21, stages=19 if tile < 128 else 9)
+    assert outcome(lastbit, 1)[0] > 100
+
+
+def in_turn(terms):
+    return functools.reduce(np.add, terms)
+
+
+def in_chains(terms, length):
+    return in_turn([in_turn(terms[first : first + length]) for first in range(0, len(terms), length)])
+
+
+def butterfly(lanes):
+    half = len(lanes) // 2
+    return butterfly([x + y for x, y in zip(lanes[:half], lanes[half:], strict=True)]) if half else lanes[0]
+
+
+def dealt(terms, lanes, run):
+    return [terms[np.arange(len(terms)) // run % lanes == lane] for lane in range(lanes)]
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "custom_option", "order"),
+    [
+        (16, 0, in_turn),
+        (11, 0, lambda terms: in_turn([in_chains(lane, 256) for lane in dealt(terms, 2, 501)])),
+        (11, 1, lambda terms: in_turn([in_chains(lane, 128) for lane in dealt(terms, 4, 251)])),
+        (13, 5, lambda terms: in_turn([in_chains(lane, 16) for lane in dealt(terms, 32, 32)])),
+        (13, 7, lambda terms: in_chains(terms, 256)),
+        (13, 11, lambda terms: in_turn([in_chains(lane, 32) for lane in dealt(terms, 16, 1)])),
+        (13, 89, lambda terms: butterfly([in_turn(lane) for lane in dealt(terms, 8, 1)])),
+        (13, 68, lambda terms: butterfly([in_turn(lane) for lane in dealt(terms, 4, 64)])),
+        (13, 74, lambda terms: butterfly([in_turn(lane) for lane in dealt(terms, 32, 32)])),
+    ],
+)
+def test_cublaslts_scalar_algorithms_are_judged_by_their_lanes(lastbit, algorithm, custom_option, order):
+    """Products of f16 are exact in f32, so NumPy's additions are the kernel's."""
+    a, b = normal_operands(1, 64, 1001)
+    d = order(a.T.astype("f4") * b.astype("f4"))[None]
+    write_cublaslt(a, b, d, id=algorithm, custom_option=custom_option)
+    assert outcome(lastbit) == (0, None)
+
+
+@pytest.mark.parametrize(
+    "algorithm", [{"id": 41}, {"id": 14, "custom_option": 0}, {"id": 21, "stages": 32}, {}], ids=str
+)
+def test_cublaslts_other_algorithms_are_judged_by_a_check(lastbit, algorithm):
+    a, b = normal_operands(16, 16, 512)
+    np.save("a.npy", a)
+    np.save("b.npy", b)
+    lastbit.run("gemm a.npy b.npy -o d.npy --arch sm90 --split-k 4")
+    write_cublaslt(a, b, np.load("d.npy"), **algorithm)
+    assert outcome(lastbit) == (0, "exact")
+    schedule = lastbit.json("replay one.lbrec")["recordings"][0]["schedule"]
+    assert (schedule["flags"], schedule["found"]) == ("--split-k 4", True)
+
+
+@pytest.mark.parametrize(("scheme", "verdict"), [(4, "exact"), (2, "wrong")])
+def test_narrow_partial_sums_are_wrong_unless_cublaslt_says_that_it_took_them(lastbit, scheme, verdict):
+    a, b = normal_operands(16, 16, 512)
+    np.save("a.npy", a)
+    np.save("b.npy", b)
+    lastbit.run("gemm a.npy b.npy -o d.npy --arch sm90 --split-k 4 --split-k-format f16 --out-format f16")
+    tensors = {"a": a, "b": b, "d": np.load("d.npy")}
+    algorithm = {"id": 41, "split_k": 4, "reduction_scheme": scheme}
+    write_recording(
+        "one.lbrec", extra_tensors=tensors, algorithm=algorithm, runner="cublaslt", out_format="f16"
+    )
+    assert outcome(lastbit, int(verdict == "wrong"))[1] == verdict
+
+
+@pytest.mark.parametrize(
+    ("recipe", "row", "output"),
+    [
+        ("deepgemm", [3, 1], np.array([[0x3BDB6DB8]], "u4")),
+        ("vllm", [3, 1], np.array([[0x3BDB6DB7]], "u4")),
+        ("torchao-primitives", [3, 1], np.array([[0x3BDB0000]], "u4")),
+        ("torchao-float8", [3, 1], (1 / np.array([[448 / 3]], "f4")).view("u4")),
+        ("vllm", [13, 9.75], np.array([[0x7E, 0x7A]], "u1")),  # 448 and 320.
+    ],
+)
+def test_a_quantiser_is_judged_by_its_recipe(lastbit, recipe, row, output):
+    case = {"op": "quantize", "runner": "torch", "recipe": recipe, "a_format": "bf16"}
+    case["out_format"] = "f32" if output.itemsize == 4 else "e4m3"
+    provenance = {"origin": "model", "device": "none", "source": "this test", "method": "arithmetic"}
+    metadata = {"lastbit_recording": "1", "case": json.dumps(case), "provenance": json.dumps(provenance)}
+    save_file({"a": np.array([row], "f4"), "d": output}, "one.lbrec", metadata)
+    assert outcome(lastbit) == (0, None)
+
+
 @pytest.mark.parametrize(
     ("settings", "code"),
     [
@@ -82,7 +199,10 @@ def test_a_case_may_state_a_whole_gemm(lastbit, settings, code):
         {"schedule": "--spiral 2"},
         {"kernel": "spiral"},
         {"runner": "cublaslt"},
-        {"runner": "cublaslt", "algorithm": {"id": 41}},
+        {"runner": "cublaslt", "algorithm": {"id": 41}, "order": "spiral"},
+        {"runner": "cublaslt", "algorithm": {"id": 41}, "arch": "sm999"},
+        {"runner": "torch", "algorithm": {"id": 0}, "function": "einsum"},
+        {"runner": "torch", "algorithm": {"id": 0}, "window": [0, 1]},
         {"extra_tensors": {"mask": np.ones(1, "f4")}},
         {"instruction": "mma.sp::ordered_metadata.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32"},
         {"op": "op", "instruction": "div.approx.f32"},

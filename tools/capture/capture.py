@@ -66,10 +66,11 @@ def choose(cases: list[Case], patterns: list[str] | None) -> list[Case]:
 
 
 def write_archive(path: Path, files: dict[str, bytes]) -> None:
-    """They unpack into one folder, named after the archive."""
+    """They unpack into one folder, named after the archive. An earlier one stays until this one is whole."""
     partial = path.with_name(path.name + ".partial")
     try:
-        with tarfile.open(partial, "w:xz") as archive:
+        # A low preset, since it is written after each runner, and the bits are close to noise.
+        with tarfile.open(partial, "w:xz", preset=1) as archive:
             for name, data in files.items():
                 entry = tarfile.TarInfo(f"{path.name.removesuffix('.tar.xz')}/{name}")
                 entry.size, entry.mtime = len(data), int(time.time())
@@ -116,7 +117,7 @@ def capture(arguments: argparse.Namespace, open_device: Callable[[], Device]) ->
     require_new_archive(arguments.output)
     sm, device = identify(open_device, arguments.timeout)
     if not find_nvcc():
-        print("nvcc was not found, so only PyTorch's cases can run; put it on PATH, or set CUDA_HOME")
+        print("nvcc was not found, so only PyTorch and Triton can run; put it on PATH, or set CUDA_HOME")
     print(f"{device['device']} (sm{sm}): building", flush=True)
     parts = sorted({PARTS[case.fields["runner"]] for case in cases if case.fields["runner"] in PARTS})
     build = build_parts(arguments.build, [target_of(sm)], ["inputs", *parts])
@@ -125,17 +126,20 @@ def capture(arguments: argparse.Namespace, open_device: Callable[[], Device]) ->
 
     provenance = {"source": arguments.credit, "method": "tools/capture", "date": time.strftime("%Y-%m-%d")}
     outcomes = {case.name: Outcome("failed", "the run was interrupted") for case in cases}
+    setup = Setup(open_device, build, provenance)
+
+    def save() -> None:
+        pack(arguments.output, outcomes, provenance | device, build.log)
+
     try:
-        for case, outcome in run_cases(
-            cases, sm, Setup(open_device, build, provenance), deadline, arguments.timeout
-        ):
+        for case, outcome in run_cases(cases, sm, setup, deadline, arguments.timeout, save):
             outcomes[case.name] = outcome
             if outcome.status == "failed":
                 print(f"failed: {case.name}: {outcome.reason[:200]}", flush=True)
     except KeyboardInterrupt:
         print("Interrupted; packing what there is", flush=True)
     finally:
-        pack(arguments.output, outcomes, provenance | device, build.log)
+        save()
     summarise(outcomes, arguments.output)
     statuses = {outcome.status for outcome in outcomes.values()}
     return 0 if "recorded" in statuses and "failed" not in statuses else 1
@@ -148,7 +152,7 @@ def main(words: list[str], open_device: Callable[[], Device] = Gpu) -> int:
     except (CaptureError, OSError) as error:
         print(f"capture.py: {error}", file=sys.stderr)
     except KeyboardInterrupt:
-        print("capture.py: interrupted; no archive was written", file=sys.stderr)
+        print("capture.py: interrupted; an archive holds only the runners that had finished", file=sys.stderr)
     return 2
 
 

@@ -12,7 +12,7 @@ from typing import Any
 from lbrec import FORMAT_BITS, Tensor, word_bytes
 
 CASE_VERSION = 1
-RUNNERS = ("ptx", "kernel", "cublaslt", "cudnn", "torch")
+RUNNERS = ("ptx", "kernel", "cublaslt", "cudnn", "torch", "triton")
 MAX_TENSOR_BYTES = 1 << 30
 STANDARD_FIELDS = {"lastbit_case", "name", "op", "runner", "min_sm", "max_sm", "inputs", "output"}
 
@@ -83,8 +83,8 @@ def check_case(fields: dict[str, Any]) -> None:
         raise ValueError("its name must be up to 200 letters, digits, dots, hyphens and underscores")
     if fields["runner"] not in RUNNERS:
         raise ValueError(f"its runner must be one of {', '.join(RUNNERS)}")
-    if fields["op"] not in ("mma", "gemm", "conv", "op", "cast"):
-        raise ValueError("its op must be mma, gemm, conv, op or cast")
+    if fields["op"] not in ("mma", "gemm", "conv", "op", "cast", "quantize"):
+        raise ValueError("its op must be mma, gemm, conv, op, cast or quantize")
     if any(type(fields.get(key, 0)) is not int for key in ("min_sm", "max_sm")):
         raise ValueError("min_sm and max_sm must be numbers such as 90")
     check_operand("output", fields["output"])

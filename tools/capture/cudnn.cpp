@@ -4,6 +4,7 @@
 
 #include <array>
 #include <span>
+#include <utility>
 
 #include "vendor.hpp"
 
@@ -61,6 +62,12 @@ cudnnMathType_t math_of(const Request& request) {
   return format == "f32" ? CUDNN_FMA_MATH : format == "tf32" ? CUDNN_DEFAULT_MATH : CUDNN_TENSOR_OP_MATH;
 }
 
+// A ranked entry has a math type of its own, which may narrow floats further than the case allows.
+bool keeps_precision(cudnnMathType_t offered, cudnnMathType_t asked) {
+  if (asked == CUDNN_FMA_MATH) return offered == CUDNN_FMA_MATH;
+  return asked != CUDNN_DEFAULT_MATH || offered != CUDNN_TENSOR_OP_MATH_ALLOW_CONVERSION;
+}
+
 template <typename Descriptor>
 struct Operand {
   Descriptor descriptor;
@@ -72,8 +79,8 @@ template <typename Choice, auto Rank, auto Measure, auto Run>
 std::string run_direction(const Request& request, const std::map<std::string, decltype(Choice::algo)>& named,
                           const auto& first, const auto& second, const auto& result) {
   const auto convolution = make_convolution(request);
-  const cudnnMathType_t math = math_of(request);
-  CALL(cudnnSetConvolutionMathType, convolution.get(), math);
+  const cudnnMathType_t asked = math_of(request);
+  CALL(cudnnSetConvolutionMathType, convolution.get(), asked);
   // Kept for the life of the process, since making one is slow.
   static cudnnHandle_t library = nullptr;
   if (library == nullptr) CALL(cudnnCreate, &library);
@@ -86,12 +93,17 @@ std::string run_direction(const Request& request, const std::map<std::string, de
                choices.size(), &count, choices.data()),
           "ranking the algorithms");
     for (const Choice& choice : std::span(choices).first(count)) {
-      if (choice.status == CUDNN_STATUS_SUCCESS && choice.memory <= limit) return choice.algo;
+      if (choice.status == CUDNN_STATUS_SUCCESS && choice.memory <= limit &&
+          keeps_precision(choice.mathType, asked)) {
+        return std::pair(choice.algo, choice.mathType);
+      }
     }
     throw Unsupported("cuDNN offers no algorithm for it");
   };
-  const auto algorithm =
-      request.text("algorithm") == "heuristic" ? first_ranked() : request.choice("algorithm", named);
+  const auto [algorithm, math] = request.text("algorithm") == "heuristic"
+                                     ? first_ranked()
+                                     : std::pair(request.choice("algorithm", named), asked);
+  CALL(cudnnSetConvolutionMathType, convolution.get(), math);
   std::size_t needed = 0;
   check(Measure(library, first.descriptor, second.descriptor, convolution.get(), result.descriptor, algorithm,
                 &needed),

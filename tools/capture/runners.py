@@ -1,10 +1,12 @@
 """The ways to run a case. Each runs it twice and judges nothing."""
 
 import ctypes
+import importlib
 import math
+import struct
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -13,6 +15,7 @@ from cases import Case, Unsupported, byte_size
 from driver import Argument, Device, DevicePointer
 from fragments import MatrixInstruction, from_registers, to_registers
 from lbrec import Tensor, word_bytes
+from products import cublas_scales, read_product
 from toolchain import Build
 
 # Two different fills tell an element that was never written from one that happens to look like a fill.
@@ -148,15 +151,6 @@ class InstructionRunner:
         return output[: byte_size(case.output)], agreed
 
 
-def gemm_sizes(case: Case, transpose_b: bool, addend: str) -> dict[str, int]:
-    """`addend` is the input of the output's shape and format that the runner can take."""
-    formats = {key: operand["format"] for key, operand in case.inputs.items()}
-    (m, k), (_, n), out = case.inputs["a"]["shape"], case.output["shape"], case.output["format"]
-    operands = {"a": (formats["a"], (m, k)), "b": (formats["b"], (n, k) if transpose_b else (k, n))}
-    case.require(operands | {key: (out, (m, n)) for key in ("d", addend) if key in {"d", *formats}})
-    return {"m": m, "n": n, "k": k}
-
-
 def conv_sizes(case: Case, settings: dict[str, Any]) -> dict[str, int]:
     """Of X [n, h, w, c], W [k, r, s, c] and Y [n, p, q, k], then the steps, as conv.cu lists them."""
     direction, groups = settings.get("direction", "fprop"), settings.get("groups", 1)
@@ -199,7 +193,7 @@ class KernelCall:
 def product_call(case: Case) -> KernelCall:
     if case.fields["op"] == "gemm":
         settings = case.settings(instruction="", transpose_b=False)
-        sizes, operands = gemm_sizes(case, True, "acc_init"), ["a", "b", "acc_init", "d"]
+        sizes, operands = read_product(case, True, ["acc_init"]).sizes, ["a", "b", "acc_init", "d"]
         rows, columns = sizes["m"], sizes["n"]
     else:
         settings = case.settings(instruction="", **CONV_SETTINGS)
@@ -249,42 +243,25 @@ class KernelRunner:
         return Result(*run_twice(self.device, plain_data(inputs), size, element_bytes, call), self.provenance)
 
 
-class LibraryRunner:
+class Library:
     """cuBLASLt or cuDNN, through the calling convention of vendor.hpp."""
 
     def __init__(self, name: str, device: Device, build: Build) -> None:
-        self.name, self.device = name, device
+        self.device = device
         self.function = ctypes.CDLL(str(build.product(name))).lastbit_run
         self.function.argtypes, self.function.restype = [ctypes.c_char_p], ctypes.c_char_p
-        self.workspace = device.allocate(WORKSPACE_BYTES)
+        self.workspace = {"workspace": device.allocate(WORKSPACE_BYTES), "workspace_bytes": WORKSPACE_BYTES}
 
-    def request(self, case: Case) -> dict[str, Any]:
-        if case.fields["op"] != {"cublaslt": "gemm", "cudnn": "conv"}[self.name]:
-            raise ValueError(f"{self.name} has no {case.fields['op']}")
-        request: dict[str, Any]
-        if self.name == "cudnn":
-            settings = case.settings(algorithm="heuristic", direction="fprop", groups=1, **CONV_SETTINGS)
-            request = conv_sizes(case, settings)
-            request |= {key: settings[key] for key in ("algorithm", "direction", "groups")}
-        else:
-            request = case.settings(
-                transpose_b=False, alpha=1, beta=0, fast_accumulation=False, split_k=0, split_k_format="f32"
-            )
-            request |= gemm_sizes(case, request["transpose_b"], "c")
-            if (request["beta"] != 0) != ("c" in case.inputs):
-                raise ValueError("beta and the input c go together")
-        return request | {"workspace": self.workspace, "workspace_bytes": WORKSPACE_BYTES}
-
-    def __call__(self, case: Case, inputs: dict[str, Tensor]) -> Result:
-        request, provenance = self.request(case), {}
-        operands = case.inputs | {"d": case.output}
-        letters = {key: key for key in operands}
-        if self.name == "cudnn":
-            letters = dict(zip(CONV_OPERANDS[request["direction"]], "xwy", strict=True))
-        request |= {f"{letters[key]}_format": operand["format"] for key, operand in operands.items()}
+    def run(
+        self, case: Case, request: dict[str, Any], data: dict[str, bytes], count: int, names: dict[str, str]
+    ) -> Result:
+        """The output has `count` elements. `names` has the operands that the library calls otherwise."""
+        operands, provenance = case.inputs | {"d": case.output}, dict[str, Any]()
+        formats = {f"{names.get(key, key)}_format": operand["format"] for key, operand in operands.items()}
 
         def call(pointers: dict[str, int]) -> None:
-            fields = request | {f"{letters[key]}_address": pointer for key, pointer in pointers.items()}
+            addresses = {f"{names.get(key, key)}_address": pointer for key, pointer in pointers.items()}
+            fields = request | self.workspace | formats | addresses
             text = " ".join(f"{key} {int(x) if isinstance(x, bool) else x}" for key, x in fields.items())
             status, _, reply = self.function(text.encode()).decode().partition("\n")
             if status != "done":
@@ -293,22 +270,61 @@ class LibraryRunner:
             words = choices.split()
             provenance["algorithm"] = dict(zip(words[::2], map(int, words[1::2]), strict=True))
 
-        size, element_bytes = byte_size(case.output), word_bytes(case.output["format"])
-        return Result(*run_twice(self.device, plain_data(inputs), size, element_bytes, call), provenance)
+        element_bytes = word_bytes(case.output["format"])
+        return Result(*run_twice(self.device, data, count * element_bytes, element_bytes, call), provenance)
 
 
-def open_torch(_device: Device, _build: Build) -> Runner:
+def run_cublaslt(library: Library, case: Case, inputs: dict[str, Tensor]) -> Result:
+    if case.fields["op"] != "gemm":
+        raise ValueError(f"cublaslt has no {case.fields['op']}")
+    request = case.settings(
+        transpose_b=False,
+        alpha=1,
+        beta=0,
+        fast_accumulation=False,
+        split_k=0,
+        split_k_format="f32",
+        out_scale=None,
+        window=None,
+    )
+    out_scale, window = request.pop("out_scale"), request.pop("window")
+    product = read_product(case, request["transpose_b"], ("c", "bias", "scale_a", "scale_b"), window)
+    if (request["beta"] != 0) != ("c" in inputs):
+        raise ValueError("beta and the input c go together")
+    data = plain_data(inputs)
+    for key, scaling in product.scalings.items():
+        data[key], request[f"{key}_mode"] = cublas_scales(key, scaling, inputs[key]), scaling
+    if out_scale is not None:
+        data["out_scale"] = struct.pack("<f", out_scale)
+    result = library.run(case, request | product.sizes, data, product.m * product.n, {})
+    return replace(result, output=product.cut_window(result.output))
+
+
+def run_cudnn(library: Library, case: Case, inputs: dict[str, Tensor]) -> Result:
+    if case.fields["op"] != "conv":
+        raise ValueError(f"cudnn has no {case.fields['op']}")
+    settings = case.settings(algorithm="heuristic", direction="fprop", groups=1, **CONV_SETTINGS)
+    request = conv_sizes(case, settings) | {
+        key: settings[key] for key in ("algorithm", "direction", "groups")
+    }
+    names = dict(zip(CONV_OPERANDS[settings["direction"]], "xwy", strict=True))
+    return library.run(case, request, plain_data(inputs), math.prod(case.output["shape"]), names)
+
+
+def open_optional(module: str, runner: str, needs: str, _device: Device, _build: Build) -> Runner:
+    """Their libraries are slow to import, and may be missing."""
     try:
-        import torch_runner  # Slow to import, and PyTorch is optional.
+        opener: Callable[[], Runner] = getattr(importlib.import_module(module), runner)
     except ImportError as error:
-        raise Unsupported(f"PyTorch cannot be imported: {error}") from None
-    return torch_runner.TorchRunner()
+        raise Unsupported(f"{needs} cannot be imported: {error}") from None
+    return opener()
 
 
 OPENERS: dict[str, Callable[[Device, Build], Runner]] = {
     "ptx": InstructionRunner,
     "kernel": KernelRunner,
-    "cublaslt": partial(LibraryRunner, "cublaslt"),
-    "cudnn": partial(LibraryRunner, "cudnn"),
-    "torch": open_torch,
+    "cublaslt": lambda device, build: partial(run_cublaslt, Library("cublaslt", device, build)),
+    "cudnn": lambda device, build: partial(run_cudnn, Library("cudnn", device, build)),
+    "torch": partial(open_optional, "torch_runner", "TorchRunner", "PyTorch"),
+    "triton": partial(open_optional, "triton_runner", "TritonRunner", "Triton or PyTorch"),
 }

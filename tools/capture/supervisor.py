@@ -16,7 +16,7 @@ from runners import OPENERS, Runner
 from toolchain import Build
 
 # Of the time limit, kept for each runner that has not had its turn.
-RESERVED_SHARE = 0.15
+RESERVED_SHARE = 0.13
 
 
 @dataclass(frozen=True)
@@ -159,8 +159,9 @@ def run_group(
 
 
 def run_cases(
-    cases: list[Case], sm: int, setup: Setup, deadline: float, timeout: float
+    cases: list[Case], sm: int, setup: Setup, deadline: float, timeout: float, save: Callable[[], None]
 ) -> Iterator[tuple[Case, Outcome]]:
+    """Calls `save` between one runner and the next."""
     for case in cases:
         if not case.runs_on(sm):
             low, high = case.fields.get("min_sm", 0), case.fields.get("max_sm")
@@ -174,3 +175,5 @@ def run_cases(
     reserve = RESERVED_SHARE * (deadline - time.monotonic())
     for done, group in enumerate(groups, 1):
         yield from run_group(group, setup, deadline - reserve * (len(groups) - done), timeout)
+        if done < len(groups):
+            save()

@@ -1,4 +1,4 @@
-"""PyTorch's matmul, _scaled_mm, conv2d and binary operators."""
+"""PyTorch's matmul, addmm, _scaled_mm, conv2d and binary operators, and quantisers made of its operators."""
 
 import importlib
 from collections.abc import Callable
@@ -6,7 +6,9 @@ from typing import Any
 
 from cases import Case, Unsupported, byte_size
 from lbrec import Tensor, word_bytes
-from runners import CONV_SETTINGS, POISONS, Result, compare_runs, conv_sizes, gemm_sizes
+from products import read_product
+from runners import CONV_SETTINGS, POISONS, Result, compare_runs, conv_sizes
+from torch_quantizers import LARGEST, RECIPES
 
 torch: Any = importlib.import_module("torch")
 
@@ -31,19 +33,53 @@ def dtype_of(format_name: str) -> Any:
 
 def matmul_call(case: Case, operands: Operands) -> Call:
     transpose_b = case.settings(function="", transpose_b=False)["transpose_b"]
-    gemm_sizes(case, transpose_b, "d")
+    read_product(case, transpose_b)
     return lambda out: torch.matmul(operands["a"], operands["b"].T if transpose_b else operands["b"], out=out)
+
+
+def addmm_call(case: Case, operands: Operands) -> Call:
+    transpose_b = case.settings(function="", transpose_b=False)["transpose_b"]
+    read_product(case, transpose_b, ["bias"])
+    if "bias" not in operands:
+        raise ValueError("addmm needs the input bias")
+    b = operands["b"].T if transpose_b else operands["b"]
+    return lambda out: torch.addmm(operands["bias"], operands["a"], b, out=out)
 
 
 def scaled_mm_call(case: Case, operands: Operands) -> Call:
     settings = case.settings(
         function="", transpose_b=False, fast_accumulation=False, tensor_scale_a=1, tensor_scale_b=1
     )
-    gemm_sizes(case, settings["transpose_b"], "d")
+    product = read_product(case, settings["transpose_b"], ("scale_a", "scale_b", "bias"))
     a, b = operands["a"], operands["b"].T if settings["transpose_b"] else operands["b"]
-    scales = [torch.tensor(settings[f"tensor_scale_{x}"], dtype=torch.float32, device=a.device) for x in "ab"]
+
+    def scales(key: str) -> Any:
+        if key not in operands:
+            return torch.tensor(settings[f"tensor_{key}"], dtype=torch.float32, device=a.device)
+        if f"tensor_{key}" in case.fields:
+            raise ValueError(f"it has both {key} and tensor_{key}")
+        # The strides must be those that cuBLASLt reads.
+        by_columns = (key, product.scalings[key]) in (("scale_a", "1x128"), ("scale_b", "128x128"))
+        return operands[key].T.contiguous().T if by_columns else operands[key]
+
+    arguments = a, b, scales("scale_a"), scales("scale_b"), operands.get("bias")
     fast = settings["fast_accumulation"]
-    return lambda out: torch._scaled_mm(a, b, *scales, out_dtype=out.dtype, use_fast_accum=fast, out=out)
+    return lambda out: torch._scaled_mm(*arguments, out_dtype=out.dtype, use_fast_accum=fast, out=out)
+
+
+def quantize_call(case: Case, operands: Operands) -> Call:
+    recipe = case.settings(recipe="")["recipe"]
+    if recipe not in RECIPES:
+        raise ValueError(f"its recipe must be one of {', '.join(RECIPES)}")
+    (rows, columns), wants_scales = case.inputs["a"]["shape"], case.output["format"] == "f32"
+    output = ("f32", (rows, 1)) if wants_scales else ("e4m3", (rows, columns))
+    case.require({"a": (case.inputs["a"]["format"], (rows, columns)), "d": output})
+
+    def call(out: Any) -> None:
+        scales, elements = RECIPES[recipe](operands["a"])
+        out.copy_(scales if wants_scales else elements.clamp(-LARGEST, LARGEST).to(out.dtype))
+
+    return call
 
 
 def conv2d_call(case: Case, operands: Operands) -> Call:
@@ -72,8 +108,10 @@ def binary_call(case: Case, operands: Operands) -> Call:
 
 CALLS = {
     ("gemm", "matmul"): matmul_call,
+    ("gemm", "addmm"): addmm_call,
     ("gemm", "_scaled_mm"): scaled_mm_call,
     ("conv", "conv2d"): conv2d_call,
+    ("quantize", ""): quantize_call,
 }
 
 
@@ -87,32 +125,47 @@ def kernel_names(run: Callable[[], object]) -> list[str]:
         return [f"unknown: {error}"]
 
 
-class TorchRunner:
-    def __init__(self, device: str = "cuda") -> None:
+class Tensors:
+    """Moves a case's operands to PyTorch, and its output back."""
+
+    def __init__(self, device: str) -> None:
         if device == "cuda" and not torch.cuda.is_available():
             raise Unsupported(f"PyTorch {torch.__version__} finds no GPU")
         self.device = device
-        cudnn = torch.backends.cudnn.version()
-        self.library = f"PyTorch {torch.__version__}, CUDA {torch.version.cuda}, cuDNN {cudnn}"
 
     def tensor(self, data: bytes, operand: dict[str, Any]) -> Any:
         raw = torch.frombuffer(bytearray(data), dtype=torch.uint8).to(self.device)
         return raw.view(dtype_of(operand["format"])).reshape(operand["shape"])
 
+    def operands(self, case: Case, inputs: dict[str, Tensor]) -> Operands:
+        return {key: self.tensor(tensor.data, case.inputs[key]) for key, tensor in inputs.items()}
+
+    def run(self, case: Case, call: Call, poison: int) -> bytes:
+        out = self.tensor(bytes([poison]) * byte_size(case.output), case.output)
+        call(out)
+        return bytes(out.flatten().view(torch.uint8).cpu().tolist())
+
+    def run_twice(self, case: Case, call: Call) -> tuple[bytes, bool]:
+        first, second = (self.run(case, call, poison) for poison in POISONS)
+        return first, compare_runs(first, second, word_bytes(case.output["format"]))
+
+
+class TorchRunner:
+    def __init__(self, device: str = "cuda") -> None:
+        self.tensors = Tensors(device)
+        cudnn = torch.backends.cudnn.version()
+        self.library = f"PyTorch {torch.__version__}, CUDA {torch.version.cuda}, cuDNN {cudnn}"
+        # PyTorch would not say that it had rounded partial sums, and unstated they are a fault.
+        torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False
+        torch.backends.cuda.matmul.allow_bf16_reduced_precision_reduction = False
+
     def __call__(self, case: Case, inputs: dict[str, Tensor]) -> Result:
         tf32 = any(tensor.format == "tf32" for tensor in inputs.values())
         torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = tf32
-        operands = {key: self.tensor(tensor.data, case.inputs[key]) for key, tensor in inputs.items()}
-        call = CALLS.get((case.fields["op"], case.fields.get("function", "")), binary_call)(case, operands)
-
-        def run(poison: int) -> bytes:
-            out = self.tensor(bytes([poison]) * byte_size(case.output), case.output)
-            call(out)
-            return bytes(out.flatten().view(torch.uint8).cpu().tolist())
-
-        first, second = map(run, POISONS)
-        agreed = compare_runs(first, second, word_bytes(case.output["format"]))
+        make_call = CALLS.get((case.fields["op"], case.fields.get("function", "")), binary_call)
+        call = make_call(case, self.tensors.operands(case, inputs))
+        output, agreed = self.tensors.run_twice(case, call)
         provenance: dict[str, Any] = {"library": self.library}
-        if case.fields["op"] != "op":
-            provenance["algorithm"] = {"kernels": kernel_names(lambda: run(0))}
-        return Result(first, agreed, provenance)
+        if case.fields["op"] in ("gemm", "conv"):
+            provenance["algorithm"] = {"kernels": kernel_names(lambda: self.tensors.run(case, call, 0))}
+        return Result(output, agreed, provenance)

@@ -19,11 +19,12 @@ using internal::fail;
 // Below this, the bits cost little more than the rest of the file, and they say where a later change differs.
 constexpr std::int64_t small_output_bytes = 2048;
 
-// The model can give back an output that it reproduces. Any other is evidence that nothing else holds.
+// The model can give back an output that it reproduces. Any other is evidence that nothing else holds,
+// and a schedule that a check found cannot be found again from a digest.
 bool compact_into(const Replay::Recording& replayed, const std::string& target) {
   const internal::Recording recording(replayed.file);
   const std::optional<Tensor> output = recording.output();
-  if (output && replayed.not_judged.empty() && replayed.mismatches == 0 &&
+  if (output && replayed.not_judged.empty() && replayed.mismatches == 0 && !replayed.verdict &&
       output->size() * output->format().bytes() > small_output_bytes) {
     const Format format = parse_format(recording.description().output.format);
     recording.write_digest_only(target, internal::interpret(*output, format));
