@@ -26,6 +26,7 @@ add_executable(lastbit_tests
   kernel/tuned_test.cpp
   case/fill_test.cpp
   check/compare_test.cpp
+  check/decide_test.cpp
   check/verdict_test.cpp
   diagnose/diagnosis_test.cpp
   hunt/hunt_test.cpp
@@ -108,7 +109,12 @@ if(LASTBIT_BUILD_PYTHON)
   add_custom_target(study_verdicts USES_TERMINAL
     COMMAND ${CMAKE_COMMAND} -E env PYTHONPATH=${PROJECT_BINARY_DIR}/python $<TARGET_FILE:Python3::Interpreter> -B
       ${CMAKE_CURRENT_SOURCE_DIR}/study/run.py --log ${PROJECT_BINARY_DIR}/study_verdicts.jsonl)
+  # All the real cuBLASLt outputs. python/test_library_output.py runs a share of them.
+  add_custom_target(study_library_output USES_TERMINAL
+    COMMAND ${CMAKE_COMMAND} -E env PYTHONPATH=${PROJECT_BINARY_DIR}/python $<TARGET_FILE:Python3::Interpreter> -B
+      ${CMAKE_CURRENT_SOURCE_DIR}/study/library_output.py)
   add_dependencies(study_verdicts lastbit_python)
+  add_dependencies(study_library_output lastbit_python)
 endif()
 
 add_subdirectory(compat)

@@ -75,7 +75,8 @@ def schedule(report):
 
 
 def ratio(report):
-    return report.to_dict()["accuracy"]["ratio"]
+    assert report.error_ratio == report.to_dict()["accuracy"]["ratio"]
+    return report.error_ratio
 
 
 def true_ratio(got, golden, truth):
@@ -294,8 +295,8 @@ class TestOpenChoices:
     def test_a_stated_order_of_scales_binds_and_blames_no_cast(self):
         a, b, got, scales = int8_scaled_by_columns_first()
         report = check(a, b, got, scale_order="together", **scales)
-        assert report.verdict == "wrong"
-        assert "output-rounding" not in confirmed(report)
+        assert report.verdict == "plausible"
+        assert [(cause.id, cause.flags) for cause in report.causes] == [("other-schedule", "--scale-order b-first")]
 
 
 class TestChance:

@@ -9,6 +9,7 @@ add_executable(lastbit_bench
   kernel.cpp
   main.cpp
   op.cpp
+  search.cpp
   units.cpp
 )
 target_include_directories(lastbit_bench SYSTEM PRIVATE ${OpenBLAS_INCLUDE_DIRS})

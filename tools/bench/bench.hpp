@@ -21,5 +21,6 @@ void add_lanes_benchmarks();
 void add_unit_benchmarks();
 void add_kernel_benchmarks();
 void add_op_benchmarks();
+void add_search_benchmarks();
 
 }  // namespace lastbit::bench

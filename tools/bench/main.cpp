@@ -56,6 +56,7 @@ int main(int argc, char** argv) {
   lastbit::bench::add_cast_benchmarks();
   lastbit::bench::add_gemm_benchmarks();
   lastbit::bench::add_diagnosis_benchmarks();
+  lastbit::bench::add_search_benchmarks();
   lastbit::bench::add_lanes_benchmarks();
   lastbit::bench::add_unit_benchmarks();
   lastbit::bench::add_kernel_benchmarks();
