@@ -16,6 +16,8 @@ using PooledElement = PooledSample::Element;
 
 // A fault in one operand of two gives half of the pattern.
 constexpr double half_strength = 0.35;
+// Any noise carries up to half of the elements near a tie across it.
+constexpr double most_strength = 0.7;
 
 Column column_of(const PooledSample& sample, const std::function<double(const PooledElement&)>& value) {
   Column column;
@@ -23,12 +25,12 @@ Column column_of(const PooledSample& sample, const std::function<double(const Po
   return column;
 }
 
-Report::Cause factor_cause(double strength) {
+Report::Cause factor_cause(std::string_view what, double strength) {
   if (std::abs(strength) > 0.5)
     return {"constant-factor",
-            fmt::format("every sum of products is multiplied by about {:.3g}", 1 + strength)};
+            fmt::format("every {} is multiplied by about {:.3g}", what, 1 + strength)};
   return {"constant-factor",
-          fmt::format("every sum of products is about {:.2g}% too {}, as from a wrong scale",
+          fmt::format("every {} is about {:.2g}% too {}, as from a wrong scale", what,
                       100 * std::abs(strength), strength > 0 ? "high" : "low")};
 }
 
@@ -68,7 +70,11 @@ std::vector<ErrorPattern> patterns_of(const PooledSample& sample) {
   std::vector<ErrorPattern> patterns{
       {"the result itself",
        column_of(sample, [](const PooledElement& one) { return one.affine.factor * one.sum; }), 0,
-       factor_cause}};
+       [](double strength) { return factor_cause("sum of products", strength); }}};
+  if (epilogue.bias || epilogue.c) {
+    patterns.push_back({"the result itself", column_of(sample, [](const PooledElement& one) { return one.truth; }), 0,
+                        [](double strength) { return factor_cause("result", strength); }});
+  }
   if (epilogue.bias) {
     patterns.push_back({"the bias",
                         column_of(sample, [](const PooledElement& one) { return one.affine.bias; }), 0,
@@ -94,6 +100,13 @@ std::vector<ErrorPattern> patterns_of(const PooledSample& sample) {
                         sample.shift_by(diagnose::with_flushed_operands()), half_strength,
                         always({"flushed-subnormals", "subnormal inputs count as zero"})});
   }
+  // A shift of under a step moves just those elements that lie near a tie, and which they are tells more.
+  for (std::size_t i = 0, count = patterns.size(); i < count && diagnose::has_narrow_output(problem); ++i) {
+    if (patterns[i].least_strength == 0) continue;
+    patterns.push_back(patterns[i]);
+    patterns.back().shift = sample.as_cast(patterns[i].shift);
+    patterns.back().least_strength = most_strength;
+  }
   return patterns;
 }
 
@@ -103,7 +116,7 @@ Regression::Regression(const PooledSample& sample, const Column& output, const C
       output_(&output),
       raw_shift_(&shift),
       apart_from_(apart_from),
-      ideal_(column_of(sample, [&](const PooledElement& one) { return sample.written(one.truth); })) {
+      ideal_(sample.ideal_output(Column(sample.size()))) {
   set_weights(1);
   // Most outputs show no trace of most patterns, and better weights would not change that.
   if (std::abs(score(0)) < thresholds::pattern_score / 2) return;

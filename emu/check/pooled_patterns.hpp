@@ -55,7 +55,7 @@ class Regression {
   const Column* output_;
   const Column* raw_shift_;
   const Column* apart_from_;
-  Column ideal_;  // The true values, cast once.
+  Column ideal_;
   Column weights_;
   Column shift_;
   Column errors_;

@@ -91,7 +91,7 @@ void PooledSample::choose_elements(const Tensor& got) {
     element.rounding = gap_at(std::abs(element.truth), dense_.out_format) / std::sqrt(12.0);
     element.leeway =
         thresholds::epilogue_roundings * work_rounding * (std::abs(product) + affine.addend_weight) +
-        factor_underflow(dense_, affine, sums.weights[i]) +
+        factor_underflow(dense_, affine, std::abs(element.sum)) / 2 +
         (underflow.empty() ? 0 : std::abs(affine.factor) * underflow[i % area]);
     if (cast_forms_ > 1)
       element.rounding = std::hypot(element.rounding, gap_at(early, dense_.out_format) / 8);
@@ -143,6 +143,18 @@ Column PooledSample::output_with(const Column& errors, double scale, int form) c
     output[i] = written(value);
   }
   return output;
+}
+
+Column PooledSample::ideal_output(const Column& errors) const {
+  using enum Schedule::Epilogue;
+  const auto form = dense_.schedule.epilogue;
+  return output_with(errors, 1, form == cast_then_add ? 2 : static_cast<int>(form == cast_then_bias));
+}
+
+Column PooledSample::as_cast(const Column& shift) const {
+  Column moved = ideal_output(shift);
+  std::ranges::transform(moved, ideal_output(Column(size())), moved.begin(), std::minus{});
+  return moved;
 }
 
 Column PooledSample::shift_by(const diagnose::Variant& fault) const {

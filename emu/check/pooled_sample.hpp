@@ -40,14 +40,17 @@ class PooledSample {
   [[nodiscard]] int cast_forms() const { return cast_forms_; }
   /// The output of a kernel that casts in that way, and whose errors are these times `scale`.
   [[nodiscard]] Column output_with(const Column& errors, double scale, int form) const;
+  /// With the casts of the problem's own epilogue.
+  [[nodiscard]] Column ideal_output(const Column& errors) const;
+  /// What is left of a shift of the true values after those casts.
+  [[nodiscard]] Column as_cast(const Column& shift) const;
 
   /// How a fault in the operands or the scales would move the true values.
   [[nodiscard]] Column shift_by(const diagnose::Variant& fault) const;
 
+ private:
   /// The output cast, from value to value.
   [[nodiscard]] double written(double value) const;
-
- private:
   [[nodiscard]] std::vector<double> wide_output(std::size_t order) const;
   void choose_elements(const Tensor& got);
 

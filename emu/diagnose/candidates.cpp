@@ -178,6 +178,8 @@ Candidates::Candidates(const CheckRequest& request, const Problem& dense, Breadt
   }
   add_orders({Schedule{}}, styles, 1);
   if (breadth == Breadth::all && !request.any_arch) {
+    // Some splits always give the bits of a promotion, which is the likelier name in fp8.
+    if (is_fp8(problem)) add_orders(common_promotions(problem), {Schedule{}}, 1);
     for (const KernelInfo& kernel : kernels()) add_library(kernel.name, {Schedule{}}, breadth);
   }
   std::vector<Schedule> common = common_orders(problem);
@@ -190,6 +192,11 @@ Candidates::Candidates(const CheckRequest& request, const Problem& dense, Breadt
 
 void Candidates::add(Order order) {
   Schedule& schedule = order.schedule;
+  // Promotions in slices of another grain would pass for a number of slices that was not stated.
+  if (request_.stated.split_k && schedule.promote_every && !request_.stated.promote_every &&
+      (schedule.k_tile || schedule.split_k_grain) && !is_fp8(request_.problem) && !request_.problem.kernel) {
+    return;
+  }
   schedule = filled_in(request_.stated, schedule);
   if (schedule.scale_at == Schedule::ScaleAt::promotion && schedule.promote_every.value_or(0) == 0) return;
   if (schedule.scale_at == Schedule::ScaleAt::slice && schedule.split_k.value_or(1) == 1 &&
@@ -219,12 +226,18 @@ void Candidates::add_library(const std::string& kernel, const Styles& styles, Br
   const Problem& problem = request_.problem;
   for (const LibraryChoice& choice :
        library_choices(kernel, problem, request_.stated, request_.instruction_stated)) {
-    const Schedule& schedule = choice.schedule;
+    Schedule schedule = choice.schedule;
     // Narrow partial sums are legal only where the caller has stated them, or named a kernel that has them.
     const bool narrow = schedule.split_k_format && !request_.stated.split_k_format &&
                         !holds(*schedule.split_k_format, problem.instruction.accumulator());
     if ((narrow && !problem.kernel) || schedule.split_k_merge == Schedule::Merge::atomic) continue;
     if (breadth == Breadth::usual && schedule.split_k > most_usual_slices) continue;
+    // With no epilogue to repeat, a serial merge is the usual one under another name.
+    if (schedule.split_k_merge == Schedule::Merge::serial && problem.epilogue.empty() && !problem.kernel &&
+        problem.work_format() == problem.instruction.accumulator()) {
+      schedule.split_k_merge = request_.stated.split_k_merge;
+      schedule.split_k_format = request_.stated.split_k_format;
+    }
     const std::size_t family = join_family(families_, choice.instruction);
     for (const Schedule& style : styles) {
       // What the library is known to do is not searched.

@@ -113,8 +113,13 @@ bool has_strays(const ElementMask& far, const ElementMask& beyond_noise) {
 std::vector<Report::Cause> likely_causes(const CheckRequest& request, const Tensor& golden,
                                          const ElementMask& mismatches, FaultSearch& search,
                                          const std::function<std::optional<Report::Cause>()>& pooled_cause) {
-  if (const auto region = region_of(request, mismatches)) return regional_causes(request, *region, true);
-  if (const std::optional<Report::Cause> pooled = pooled_cause()) return {*pooled};
+  const std::optional<Region> exact_region = region_of(request, mismatches);
+  // In a single row or column, any elements at all make a region.
+  const bool is_line = request.problem.m == 1 || request.problem.n == 1;
+  if (!exact_region || (is_line && exact_region->content.empty())) {
+    if (const std::optional<Report::Cause> pooled = pooled_cause()) return {*pooled};
+  }
+  if (exact_region) return regional_causes(request, *exact_region, true);
   if (const Fault* near = search.near_fit()) {
     // The patch was chosen for its errors, so a local fault fits it too. It would spoil one chosen blindly.
     const OutputPatch blind(request.problem, request.got, select_around(request.problem, {}),

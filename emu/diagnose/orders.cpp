@@ -15,8 +15,6 @@ using Orders = std::vector<Schedule>;
 constexpr std::int64_t usual_tile = 64;
 constexpr std::int64_t most_slices = 256;
 
-bool is_fp8(const Problem& problem) { return problem.a.format().bytes() == 1; }
-
 // Those that cut the sum, into whole instructions.
 std::vector<std::int64_t> fitting(const Problem& problem, std::vector<std::int64_t> lengths) {
   std::erase_if(lengths, [&](std::int64_t length) {
@@ -75,7 +73,7 @@ void add_merges(Orders& orders, const Problem& problem, Schedule split) {
     if (applies) orders.push_back(split);
   };
   add(slices > 3, pairwise);
-  add(slices > 2, folded);
+  add(slices > 2 && (slices - 1) * slice_length(problem, split) < problem.k, folded);
   add(slices > 2 && std::has_single_bit(static_cast<std::uint64_t>(slices)), butterfly);
   add(!problem.epilogue.empty() && problem.out_format == problem.work_format(), serial);
 }
@@ -142,13 +140,17 @@ Schedule with_tile(Schedule schedule, std::int64_t tile) {
   return schedule;
 }
 
+bool is_fp8(const Problem& problem) { return problem.a.format().bytes() == 1; }
+
+Orders common_promotions(const Problem& problem) { return promotions(problem, {128, 64, 32, 256, 16, 512, 1024}); }
+
 Orders splits_of(const Problem& problem) { return splits_by(problem, {64, 128, 32, 256, 16, 8}); }
 
 Orders common_orders(const Problem& problem) {
   Orders orders{{}};
-  const Orders promoted = promotions(problem, {128, 64, 32, 256, 16, 512, 1024});
+  const Orders promoted = common_promotions(problem);
   const Orders splits = splits_by(problem, {64, 128});
-  // Promoting every P terms and slices of P terms give the same bits. It is fp8 kernels that promote.
+  // Promoting every P terms and slices of P terms give the same bits.
   const bool fp8 = is_fp8(problem);
   append(orders, fp8 ? promoted : splits);
   append(orders, fp8 ? splits : promoted);

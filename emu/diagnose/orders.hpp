@@ -7,6 +7,10 @@
 
 namespace lastbit::internal::diagnose {
 
+/// Or another format of one byte. It is such kernels that promote.
+[[nodiscard]] bool is_fp8(const Problem& problem);
+
+[[nodiscard]] std::vector<Schedule> common_promotions(const Problem& problem);
 /// With f32 partial sums, the commonest first. The first is one chain.
 [[nodiscard]] std::vector<Schedule> common_orders(const Problem& problem);
 /// Some of the common ones come again.

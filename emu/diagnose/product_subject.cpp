@@ -7,6 +7,7 @@
 
 #include "diagnose/likely_causes.hpp"
 #include "diagnose/thresholds.hpp"
+#include "diagnose/true_sums.hpp"
 #include "unit/loss.hpp"
 
 namespace lastbit::internal::diagnose {
@@ -78,9 +79,24 @@ void ProductSubject::propose(Round round, const Offer& offer) {
   }
   if (round == Round::alone) {
     propose_alone(offer);
-  } else if (request_.search || request_.any_arch) {
+  } else if ((request_.search || request_.any_arch) && propose_on_true_sums(offer)) {
     propose_with_schedules(offer);
   }
+}
+
+// In a narrow output, every accurate order looks like the true sum, whether or not a flag can state it.
+bool ProductSubject::propose_on_true_sums(const Offer& offer) {
+  if (!has_narrow_output(request_.problem) || !request_.problem.instruction.accumulator().is_float()) return true;
+  for (Fault fault : search().faults()) {
+    const bool changes_sum = fault.id == "narrow-accumulator" || fault.variant.run || fault.variant.view;
+    if (fault.kind != Fault::Kind::subtle || changes_sum) continue;
+    fault.variant = followed_by(fault.variant, with_true_sums());
+    fault.variant.cost = 2;
+    fault.message += ", on sums that are as good as exact";
+    fault.flags.clear();
+    if (!offer(guess_of(fault, std::nullopt))) return false;
+  }
+  return true;
 }
 
 void ProductSubject::propose_alone(const Offer& offer) {

@@ -108,8 +108,41 @@ class Search {
     if (differing_.count > 0) return;
     result_.alike.assign(own.begin() + 1, own.end());
     const bool has_rival = add_alike();
-    if (is_chance()) return withhold();
-    result_.undetermined = result_.names_order && has_rival;
+    const bool by_chance = is_chance();
+    // Where nearly every order is exact, one that gives many whole sums is worth showing, if not naming.
+    const bool shows_sums =
+        !has_narrow_output(request_.problem) && request_.got.size() >= thresholds::fewest_to_show_order;
+    if (by_chance && !shows_sums) return withhold();
+    result_.undetermined = (result_.names_order && (has_rival || by_chance)) || add_rival_finish();
+  }
+
+  // A narrow output hides most of an epilogue, so flags that fit it may still miss the kernel's f32 sums.
+  bool add_rival_finish() {
+    const std::vector<Finish>& finishes = candidates_->finishes();
+    const Finish& own = finishes[chosen_->finish];
+    const bool names_scales = own.scale_order != finishes[0].scale_order;
+    if (!has_narrow_output(request_.problem) || !(result_.names_order || names_scales)) return false;
+    const Tensor sums = blind_.rerun(unrounded(candidates_->variant(*chosen_))).value();
+    for (Candidate other{chosen_->order, 0}; other.finish < finishes.size(); ++other.finish) {
+      const Finish& finish = finishes[other.finish];
+      if ((candidates_->finishes_for(other.order) >> other.finish) % 2 == 0 || finish.overflow != own.overflow ||
+          (!result_.names_order && finish.scale_order == own.scale_order)) {
+        continue;
+      }
+      const Variant variant = candidates_->variant(other);
+      if (!blind_.is_given_by(variant) || mismatches_of(sums, blind_.rerun(unrounded(variant)).value()).count == 0 ||
+          !gives_wide_sample(variant)) {
+        continue;
+      }
+      result_.alike.insert(result_.alike.begin(), candidates_->flags(other).front());
+      return result_.names_order = true;
+    }
+    return false;
+  }
+
+  [[nodiscard]] bool gives_wide_sample(const Variant& variant) const {
+    return blind_.is_whole() ||
+           retry(variant, request_.problem, request_.got, request_.execution, 0x1p26).mismatches == 0;
   }
 
   // Without what the nearest model may choose as well.
@@ -185,9 +218,7 @@ class Search {
       const std::vector<std::string> flags = candidates_->flags(*other);
       if (flags.front() == result_.flags || std::ranges::count(result_.alike, flags.front()) > 0) continue;
       const Variant variant = candidates_->variant(*other);
-      if (!blind_.is_whole() &&
-          retry(variant, request_.problem, request_.got, request_.execution, 0x1p26).mismatches > 0)
-        continue;
+      if (!gives_wide_sample(variant)) continue;
       if (sums && !has_rival)
         has_rival = mismatches_of(*sums, blind_.rerun(unrounded(variant)).value()).count > 0;
       if (full) continue;

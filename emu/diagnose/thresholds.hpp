@@ -54,6 +54,8 @@ inline constexpr double telling_bits = 6;
 inline constexpr double foreign_deciding_bits = 96;
 /// With fewer differing elements than this, a match may be chance, and is not worth a whole product yet.
 inline constexpr std::int64_t telling_mismatches = 16;
+/// A handful of f32 elements is met by some one of thousands of orders, whatever the kernel did.
+inline constexpr std::int64_t fewest_to_show_order = 100;
 
 // Near fits, in the logarithmic ULP of a Distance.
 
@@ -77,6 +79,8 @@ inline constexpr double stray_share = 0.05;
 
 /// An fp8 sum is taken to lack promotion if its error is this many times a promoted one's.
 inline constexpr double unpromoted_ratio = 1.25;
+/// Where the bits show that it does, a smaller cost than this is not worth a warning.
+inline constexpr double notable_cost = 1.02;
 
 inline constexpr std::size_t most_causes = 3;
 inline constexpr std::size_t most_alike = 8;

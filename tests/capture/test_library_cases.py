@@ -170,7 +170,7 @@ def test_a_flipped_high_bit_is_wrong_and_fails(lastbit, replay_of, name):
     ("name", "flags"),
     [
         ("e4m3.e4m3.64x64x1024.add", "--promote-every 64"),
-        ("e4m3.e4m3.64x64x1024.warps2", "--widen f16"),
+        ("e4m3.e4m3.64x64x1024.warps2", "--instruction mma --widen f16"),
         ("f32.f32.64x64x1024.tf32", "--tf32 truncate"),
         ("f32.f32.64x64x1024.tf32x3", "--tf32 split-triton --k-tile 32"),
         ("f32.f32.64x64x1024.ieee", "--instruction fma"),

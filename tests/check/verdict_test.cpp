@@ -81,7 +81,7 @@ TEST(Verdict, AnElementFarOffIsWrongOnEveryUnit) {
 }
 
 RC_GTEST_PROP(Verdict, NoLegalKernelIsWrong, ()) {
-  HardCase one = draw_hard_case(6, 6, 300);
+  HardCase one = draw_hard_case(40, 40, 200);
   if (draw(0, 1) == 1) {
     one.options.out_format = draw_from(std::vector{bf16, f16, e4m3, e5m2});
     one.options.out_round = static_cast<Rounding>(draw(0, 6));

@@ -209,7 +209,7 @@ TEST(Diagnosis, ADifferenceThatAllElementsShareConvictsNobody) {
                                    {.arch = "sm80", .transpose_b = true}, {.search = false});
   EXPECT_EQ(report.mismatches, side * side);
   EXPECT_EQ(report.verdict, Verdict::plausible);
-  EXPECT_THAT(first_cause(report), HasSubstr("by chance"));
+  EXPECT_THAT(report.causes, IsEmpty());
 }
 
 TEST(Diagnosis, TheCorrectlyRoundedProductIsNotWrongForBeingAnotherArchitectures) {

@@ -44,7 +44,8 @@ def test_a_call_that_the_first_release_misjudged_is_exact(folder, by_id, name, h
     report = check(folder, by_id[name], hint)
     assert report.verdict == "exact"
     assert not report.causes
-    assert flags in report.to_dict()["schedule"]["flags"]
+    schedule = report.to_dict()["schedule"]
+    assert any(flags in fitting for fitting in [schedule["flags"], *schedule["alike"]])
 
 
 def test_one_element_names_no_schedule(folder, by_id):

@@ -91,7 +91,7 @@ def test_an_f32_output_refutes_only_a_false_schedule():
 
 
 CORRECT = {"kind": "correct", "verdict": "exact", "confirmed": [], "named": True, "refuted": False}
-FAULTY = {"kind": "faulty", "verdict": "wrong", "fault": "noise", "subtle": False, "changed": 5, "ratio": 3}
+FAULTY = {"kind": "faulty", "verdict": "wrong", "fault": "noise", "subtle": False, "changed": 256, "ratio": 3}
 COMMON = {"index": 0, "seconds": 0, "elements": 9, "ratio_to_fault_free": 3}
 COMMON |= dict.fromkeys(["description", "flags", "unit", "data", "promotion", "out"], "")
 
@@ -106,6 +106,7 @@ COMMON |= dict.fromkeys(["description", "flags", "unit", "data", "promotion", "o
         (FAULTY | {"verdict": "plausible"}, 1),
         (FAULTY | {"verdict": "plausible", "ratio": 2}, 0),
         (FAULTY | {"verdict": "plausible", "ratio": 2, "subtle": True}, 1),
+        (FAULTY | {"verdict": "plausible", "ratio": 2, "subtle": True, "changed": 255}, 0),
         (FAULTY | {"verdict": "exact", "changed": 0, "subtle": True}, 0),
     ],
 )

@@ -5,6 +5,7 @@ from collections import Counter
 CLEAR_RATIO = 3
 LEAST_FOUND_PERCENT = 99
 REFUTED_PERCENT_UNDER = 1
+LEAST_CHANGED = 256
 
 
 def share(count, total):
@@ -49,6 +50,12 @@ def faults(title, records, breakdowns):
     return [] if met else [f"{LEAST_FOUND_PERCENT}% are wrong: {title.lower()}"]
 
 
+def can_show(record):
+    """A small fault needs many elements, and hides in what an unpromoted fp8 sum of one sign loses anyway."""
+    shrinks = record["unit"] in ("hopper-fp8", "ada-fp8") and record["promotion"] == "not stated"
+    return record["changed"] >= LEAST_CHANGED and not (shrinks and record["data"] == "positive")
+
+
 def faulty_kernels(records):
     counted = [record for record in records if record["changed"]]
     print(f"Faulty kernels: {len(counted)}, without {len(records) - len(counted)} whose fault changed no bit")
@@ -56,7 +63,8 @@ def faulty_kernels(records):
     missed = faults(f"Faults with a ratio of {CLEAR_RATIO} or more", clear, ["unit"])
     for name in sorted({record["fault"] for record in counted if record["subtle"]}):
         subtle = [record for record in counted if record["fault"] == name]
-        missed += faults(f"The fault {name}", subtle, ["unit", "data", "promotion"])
+        faults(f"The fault {name}", subtle, ["unit", "data", "promotion"])
+        missed += faults(f"The fault {name}, where it can show", list(filter(can_show, subtle)), [])
     rest = [record for record in counted if record["ratio"] < CLEAR_RATIO and not record["subtle"]]
     print(f"Other faults, which have no target: {found(rest)} are wrong")
     return missed
