@@ -56,21 +56,14 @@ class Doubts {
   /// `errors` are a legal order's.
   void answer(const Column& errors) {
     for (int form = 0; form < sample_.cast_forms() && remain(); ++form) {
-      legal_rms_ = std::max(legal_rms_, rms_error(sample_, sample_.output_with(errors, 1, form)));
+      // Its own output comes first: a narrow accumulator makes ties for the cast, which any scaling undoes.
+      const Column own = sample_.output_with(errors, 1, form);
+      legal_rms_ = std::max(legal_rms_, rms_error(sample_, own));
+      excuse_trends(own);
       // Shorter chains lose less in the same way, so each order stands for all that are quieter.
       for (int step = 0; step < scale_steps && !trends_.empty(); ++step) {
-        const Column output =
-            sample_.output_with(errors, thresholds::order_margin * std::exp2(-0.5 * step), form);
-        bool any_too_noisy = false;
-        std::erase_if(trends_, [&](const Trend& trend) {
-          const Regression::Fit legal = trend.regression.fit(output);
-          const double most_noise =
-              (thresholds::noise_margin + sampling_margin_) * trend.regression.own().rest;
-          any_too_noisy = any_too_noisy || legal.rest > most_noise;
-          return legal.rest <= most_noise &&
-                 !trend.regression.exceeds(thresholds::pattern_margin * legal.strength);
-        });
-        if (!any_too_noisy) break;
+        const double scale = thresholds::order_margin * std::exp2(-0.5 * step);
+        if (!excuse_trends(sample_.output_with(errors, scale, form))) break;
       }
     }
   }
@@ -106,6 +99,18 @@ class Doubts {
     const ErrorPattern* pattern;
     Regression regression;
   };
+
+  // Returns whether this legal output is too noisy to excuse one of them.
+  bool excuse_trends(const Column& output) {
+    bool any_too_noisy = false;
+    std::erase_if(trends_, [&](const Trend& trend) {
+      const Regression::Fit legal = trend.regression.fit(output);
+      const double most_noise = (thresholds::noise_margin + sampling_margin_) * trend.regression.own().rest;
+      any_too_noisy = any_too_noisy || legal.rest > most_noise;
+      return legal.rest <= most_noise && !trend.regression.exceeds(thresholds::pattern_margin * legal.strength);
+    });
+    return any_too_noisy;
+  }
 
   void consider(const ErrorPattern& pattern, const Column* apart_from) {
     Regression regression(sample_, got_, pattern.shift, apart_from);
