@@ -27,11 +27,9 @@ Column column_of(const PooledSample& sample, const std::function<double(const Po
 
 Report::Cause factor_cause(std::string_view what, double strength) {
   if (std::abs(strength) > 0.5)
-    return {"constant-factor",
-            fmt::format("every {} is multiplied by about {:.3g}", what, 1 + strength)};
-  return {"constant-factor",
-          fmt::format("every {} is about {:.2g}% too {}, as from a wrong scale", what,
-                      100 * std::abs(strength), strength > 0 ? "high" : "low")};
+    return {"constant-factor", fmt::format("every {} is multiplied by about {:.3g}", what, 1 + strength)};
+  return {"constant-factor", fmt::format("every {} is about {:.2g}% too {}, as from a wrong scale", what,
+                                         100 * std::abs(strength), strength > 0 ? "high" : "low")};
 }
 
 Report::Cause addend_cause(const std::string& id, std::string_view name, double strength) {
@@ -72,7 +70,8 @@ std::vector<ErrorPattern> patterns_of(const PooledSample& sample) {
        column_of(sample, [](const PooledElement& one) { return one.affine.factor * one.sum; }), 0,
        [](double strength) { return factor_cause("sum of products", strength); }}};
   if (epilogue.bias || epilogue.c) {
-    patterns.push_back({"the result itself", column_of(sample, [](const PooledElement& one) { return one.truth; }), 0,
+    patterns.push_back({"the result itself",
+                        column_of(sample, [](const PooledElement& one) { return one.truth; }), 0,
                         [](double strength) { return factor_cause("result", strength); }});
   }
   if (epilogue.bias) {

@@ -54,7 +54,8 @@ std::optional<std::string> unpromoted_sum_warning(const CheckRequest& request, b
     promoted_error = std::hypot(promoted_error, values[2] - values[0]);
   }
   const bool shows = is_exact && patch.mismatches().count >= thresholds::telling_mismatches;
-  if (size == 0 || own_error <= (shows ? thresholds::notable_cost : thresholds::unpromoted_ratio) * promoted_error)
+  if (size == 0 ||
+      own_error <= (shows ? thresholds::notable_cost : thresholds::unpromoted_ratio) * promoted_error)
     return std::nullopt;
   return fmt::format(
       "the kernel {} its fp8 sum to f32{}: its error is {:.2g}% of the result, and would be {:.2g}% with a "

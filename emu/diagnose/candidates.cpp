@@ -198,6 +198,8 @@ void Candidates::add(Order order) {
     return;
   }
   schedule = filled_in(request_.stated, schedule);
+  // As a flag, a promotion would take the scales away from the unit. Slices of its length give the same bits.
+  if (schedule.promote_every > 0 && request_.problem.instruction.is_scaled()) return;
   if (schedule.scale_at == Schedule::ScaleAt::promotion && schedule.promote_every.value_or(0) == 0) return;
   if (schedule.scale_at == Schedule::ScaleAt::slice && schedule.split_k.value_or(1) == 1 &&
       !request_.stated.scale_at)

@@ -142,7 +142,9 @@ Schedule with_tile(Schedule schedule, std::int64_t tile) {
 
 bool is_fp8(const Problem& problem) { return problem.a.format().bytes() == 1; }
 
-Orders common_promotions(const Problem& problem) { return promotions(problem, {128, 64, 32, 256, 16, 512, 1024}); }
+Orders common_promotions(const Problem& problem) {
+  return promotions(problem, {128, 64, 32, 256, 16, 512, 1024});
+}
 
 Orders splits_of(const Problem& problem) { return splits_by(problem, {64, 128, 32, 256, 16, 8}); }
 

@@ -86,7 +86,8 @@ void ProductSubject::propose(Round round, const Offer& offer) {
 
 // In a narrow output, every accurate order looks like the true sum, whether or not a flag can state it.
 bool ProductSubject::propose_on_true_sums(const Offer& offer) {
-  if (!has_narrow_output(request_.problem) || !request_.problem.instruction.accumulator().is_float()) return true;
+  if (!has_narrow_output(request_.problem) || !request_.problem.instruction.accumulator().is_float())
+    return true;
   for (Fault fault : search().faults()) {
     const bool changes_sum = fault.id == "narrow-accumulator" || fault.variant.run || fault.variant.view;
     if (fault.kind != Fault::Kind::subtle || changes_sum) continue;

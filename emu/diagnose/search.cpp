@@ -122,22 +122,26 @@ class Search {
     const Finish& own = finishes[chosen_->finish];
     const bool names_scales = own.scale_order != finishes[0].scale_order;
     if (!has_narrow_output(request_.problem) || !(result_.names_order || names_scales)) return false;
-    const Tensor sums = blind_.rerun(unrounded(candidates_->variant(*chosen_))).value();
     for (Candidate other{chosen_->order, 0}; other.finish < finishes.size(); ++other.finish) {
       const Finish& finish = finishes[other.finish];
-      if ((candidates_->finishes_for(other.order) >> other.finish) % 2 == 0 || finish.overflow != own.overflow ||
+      if ((candidates_->finishes_for(other.order) >> other.finish) % 2 == 0 ||
+          finish.overflow != own.overflow ||
           (!result_.names_order && finish.scale_order == own.scale_order)) {
         continue;
       }
       const Variant variant = candidates_->variant(other);
-      if (!blind_.is_given_by(variant) || mismatches_of(sums, blind_.rerun(unrounded(variant)).value()).count == 0 ||
-          !gives_wide_sample(variant)) {
-        continue;
-      }
+      if (!blind_.is_given_by(variant) || !has_other_sums(variant) || !gives_wide_sample(variant)) continue;
       result_.alike.insert(result_.alike.begin(), candidates_->flags(other).front());
       return result_.names_order = true;
     }
     return false;
+  }
+
+  // Whether an f32 output would tell this variant from the chosen one.
+  bool has_other_sums(const Variant& variant) {
+    if (!chosen_sums_) chosen_sums_ = blind_.rerun(unrounded(candidates_->variant(*chosen_)));
+    const std::optional<Tensor> sums = blind_.rerun(unrounded(variant));
+    return !sums || !chosen_sums_ || mismatches_of(*chosen_sums_, *sums).count > 0;
   }
 
   [[nodiscard]] bool gives_wide_sample(const Variant& variant) const {
@@ -202,8 +206,6 @@ class Search {
   // Lists what else gives the output. Returns whether an f32 output would have told any from the chosen one.
   bool add_alike() {
     const bool narrow = has_narrow_output(request_.problem);
-    const std::optional<Tensor> sums =
-        narrow ? blind_.rerun(unrounded(candidates_->variant(*chosen_))) : std::nullopt;
     bool has_rival = false;
     std::size_t listed = 0;
     std::size_t seen = 0;
@@ -219,8 +221,7 @@ class Search {
       if (flags.front() == result_.flags || std::ranges::count(result_.alike, flags.front()) > 0) continue;
       const Variant variant = candidates_->variant(*other);
       if (!gives_wide_sample(variant)) continue;
-      if (sums && !has_rival)
-        has_rival = mismatches_of(*sums, blind_.rerun(unrounded(variant)).value()).count > 0;
+      has_rival = has_rival || (narrow && has_other_sums(variant));
       if (full) continue;
       result_.alike.insert(result_.alike.end(), flags.begin(), new_unit ? flags.end() : flags.begin() + 1);
       family_listed[family] = true;
@@ -235,6 +236,7 @@ class Search {
   std::optional<Candidates> candidates_;
   std::optional<Sieve> sieve_;
   std::optional<Candidate> chosen_;
+  std::optional<Tensor> chosen_sums_;
   double order_bits_ = 0;
   Recovery result_;
   ElementMask differing_;  // From the golden output so far.

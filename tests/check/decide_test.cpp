@@ -52,9 +52,10 @@ TEST(Decide, Products) {
 }
 
 TEST(Decide, AWrongProductIsGivenNoExcuse) {
-  const Findings findings = differing(
-      {.causes_sought = false, .error_ratio = 1.0, .bounds = Report::Bounds{.beyond_proven = 1}});
-  EXPECT_EQ(internal::decide(findings).reason, "no order of summation on this unit can give 1 of the elements");
+  const Findings findings =
+      differing({.causes_sought = false, .error_ratio = 1.0, .bounds = Report::Bounds{.beyond_proven = 1}});
+  EXPECT_EQ(internal::decide(findings).reason,
+            "no order of summation on this unit can give 1 of the elements");
 }
 
 TEST(Decide, CastsAndOperations) {
@@ -71,10 +72,11 @@ TEST(Decide, CastsAndOperations) {
       {differing({.basis = operation, .has_cause = true}), wrong, "the stated operation"},
       {differing({.basis = operation, .nan_payload_mismatches = 4}), wrong, "only one right result"},
       {differing({.basis = operation, .nan_payload_mismatches = 5}), plausible, "leaves those open"},
-      {differing({.basis = operation, .nan_bits_fixed = true, .nan_payload_mismatches = 5}), wrong, "fixes those"},
+      {differing({.basis = operation, .nan_bits_fixed = true, .nan_payload_mismatches = 5}), wrong,
+       "fixes those"},
       {differing({.basis = function}), wrong, "--bound"},
-      {differing({.basis = function, .tolerance = Tolerance{.name = "cuda", .largest_share = 0.5}}), plausible,
-       "50% of the cuda bound"},
+      {differing({.basis = function, .tolerance = Tolerance{.name = "cuda", .largest_share = 0.5}}),
+       plausible, "50% of the cuda bound"},
       {differing({.basis = function, .tolerance = Tolerance{.name = "cuda", .beyond = 2, .unpromised = 1}}),
        wrong, "broken in 2 of 100 elements; 1 that differ"},
   });

@@ -93,6 +93,23 @@ RC_GTEST_PROP(Verdict, NoLegalKernelIsWrong, ()) {
   RC_ASSERT(report.verdict != Verdict::wrong);
 }
 
+// All elements then round alike, so that one order's luck looks like a bias.
+TEST(Verdict, AnErrorThatNearlyEqualInputsShareIsNoFault) {
+  internal::Random random(1);
+  for (const UnitInfo& unit : dense_nvidia_units()) {
+    if (unit.a != unit.b || (unit.accumulator != f16 && unit.a != e4m3)) continue;
+    for (std::int64_t k = 20; k <= 200; k += 9) {
+      const HardCase one = hard_case(unit, unit.shapes.back(), Style::largest_sums, 24, 24, k, k);
+      std::vector<std::int64_t> order(k);
+      std::iota(order.begin(), order.end(), 0);
+      random.shuffle(std::span(order));
+      const Report report = check_gemm(one.a, one.b, legal_kernel(one, order, 1 + k % 5), one.options,
+                                       {.search = false, .diagnose = false});
+      EXPECT_NE(report.verdict, Verdict::wrong) << unit.name << " at K = " << k << ": " << report.reason;
+    }
+  }
+}
+
 RC_GTEST_PROP(Verdict, TheProvenBoundCoversOrdersChosenToLoseTheMost, ()) {
   const HardCase one = draw_hard_case(1, 1, 1500);
   std::vector<std::int64_t> order(one.a.size());

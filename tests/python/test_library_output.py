@@ -1,4 +1,4 @@
-"""Verdicts on real cuBLASLt outputs, all of which are correct. The target study_library_output takes them all."""
+"""Verdicts on real cuBLASLt outputs, all of them correct. The target study_library_output takes all."""
 
 import sys
 from pathlib import Path

@@ -296,7 +296,9 @@ class TestOpenChoices:
         a, b, got, scales = int8_scaled_by_columns_first()
         report = check(a, b, got, scale_order="together", **scales)
         assert report.verdict == "plausible"
-        assert [(cause.id, cause.flags) for cause in report.causes] == [("other-schedule", "--scale-order b-first")]
+        assert [(cause.id, cause.flags) for cause in report.causes] == [
+            ("other-schedule", "--scale-order b-first")
+        ]
 
 
 class TestChance:
@@ -355,6 +357,19 @@ class TestChance:
             report = check(a, b, got)
             assert_passes(report)
             assert not schedule(report)["found"], report
+
+
+def test_the_flags_found_for_a_block_scaled_unit_give_the_output():
+    a, b = normal("e4m3", 48, 32, 576)
+    exponents = np.random.default_rng(1).integers(120, 134, (80, 18), "u1")
+    options = {
+        "arch": "sm120",
+        "scale_a": exponents[:48],
+        "scale_b": exponents[48:].T,
+        "scale_format": "e8m0",
+    }
+    got = lastbit.gemm(a, b, split_k=5, **options)
+    assert schedule(lastbit.check_gemm(a, b, got, **options))["flags"] == "--split-k 5"
 
 
 class TestWording:

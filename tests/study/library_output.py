@@ -78,7 +78,11 @@ def main():
     if not folder.is_dir():
         parser.error(f"{folder} is missing; set LASTBIT_DATA to the folder that holds recordings/")
     with ProcessPoolExecutor(options.jobs) as pool:
-        return 1 if missed_targets(folder, calls(folder)[:: options.every], partial(pool.map, chunksize=8)) else 0
+        return (
+            1
+            if missed_targets(folder, calls(folder)[:: options.every], partial(pool.map, chunksize=8))
+            else 0
+        )
 
 
 if __name__ == "__main__":

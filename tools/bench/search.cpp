@@ -26,7 +26,8 @@ Tensor with_shuffled_columns(const Tensor& matrix) {
   std::iota(order.begin(), order.end(), 0);
   internal::Random(1).shuffle(std::span(order));
   Tensor shuffled(matrix.format(), matrix.shape());
-  for (std::int64_t i = 0; i < matrix.size(); ++i) shuffled.set_bits(i, matrix.bits(i - i % 128 + order[i % 128]));
+  for (std::int64_t i = 0; i < matrix.size(); ++i)
+    shuffled.set_bits(i, matrix.bits(i - i % 128 + order[i % 128]));
   return shuffled;
 }
 
@@ -38,7 +39,8 @@ void add_search(SearchCase one) {
   const Setup check = [=]() -> Work {
     return [=, got = gemm(with_shuffled_columns(a), with_shuffled_columns(b), one.options)] {
       const Report report = check_gemm(a, b, got, one.options, {.diagnose = false});
-      if (report.verdict == Verdict::wrong) throw std::logic_error(one.name + " was misjudged:\n" + to_text(report));
+      if (report.verdict == Verdict::wrong)
+        throw std::logic_error(one.name + " was misjudged:\n" + to_text(report));
     };
   };
   const Setup product = [=]() -> Work { return [=] { (void)gemm(a, b, one.options); }; };

@@ -33,7 +33,7 @@ class Report:
         self.mismatches: int = fields["mismatches"]
         #: None if a NaN or an infinity faces something else.
         self.max_ulp: int | None = fields["max_ulp"]
-        #: The output's RMS error over the golden output's. None where there is no true value, or no golden error.
+        #: The output's RMS error over the golden output's. None without a true value or a golden error.
         self.error_ratio: float | None = (fields.get("accuracy") or {}).get("ratio")
         #: Likeliest first.
         self.causes = [Cause(c["id"], c["message"], c["confirmed"], c["flags"]) for c in fields["causes"]]
