@@ -175,7 +175,7 @@ Report judge(diagnose::CheckRequest request, const CheckOptions& check) {
   conclude(report, findings);
   // An order that gives most of a correct output is a neighbour of the kernel's, and not the kernel's own.
   report.schedule->undetermined |= model.names_order && report.verdict == Verdict::plausible;
-  if (report.schedule->undetermined && model.names_order) report.schedule->found = false;
+  if (report.schedule->undetermined) report.schedule->found = false;
   if (check.diagnose && report.verdict != Verdict::wrong) add_warnings(report, request, golden);
   describe_elements(report, problem);
   return report;

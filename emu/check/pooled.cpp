@@ -33,19 +33,6 @@ double rms_error(const PooledSample& sample, Column output) {
   return rms_deviation(sample, output);
 }
 
-// From 0 to 1: how nearly these errors are one and the same, as on inputs that are much alike.
-double coherence_of(const PooledSample& sample, const Column& errors) {
-  double sum = 0;
-  double squares = 0;
-  for (std::size_t i = 0; i < sample.size(); ++i) {
-    const PooledSample::Element& element = sample.elements()[i];
-    const double term = errors[i] / std::copysign(element.noise, element.affine.factor * element.sum);
-    sum += term;
-    squares += term * term;
-  }
-  return squares == 0 ? 0 : std::abs(sum) / std::sqrt(squares * static_cast<double>(sample.size()));
-}
-
 // The output's error, and the patterns in it, that no legal order has yet been seen to match.
 class Doubts {
  public:
@@ -66,19 +53,17 @@ class Doubts {
   }
   [[nodiscard]] bool remain() const { return is_too_large() || !trends_.empty(); }
 
-  /// `errors` are a legal order's. If it rounds to nearest, an error that all elements share is one draw of
-  /// chance, and another order's may be larger or have the other sign.
-  void answer(const Column& errors, bool to_nearest) {
-    const double luck = to_nearest ? 1 + coherence_of(sample_, errors) : 1;
+  /// `errors` are a legal order's.
+  void answer(const Column& errors) {
     for (int form = 0; form < sample_.cast_forms() && remain(); ++form) {
       // Its own output comes first: a narrow accumulator makes ties for the cast, which any scaling undoes.
       const Column own = sample_.output_with(errors, 1, form);
-      legal_rms_ = std::max(legal_rms_, luck * rms_error(sample_, own));
-      excuse_trends(own, to_nearest);
+      legal_rms_ = std::max(legal_rms_, rms_error(sample_, own));
+      excuse_trends(own);
       // Shorter chains lose less in the same way, so each order stands for all that are quieter.
       for (int step = 0; step < scale_steps && !trends_.empty(); ++step) {
         const double scale = thresholds::order_margin * std::exp2(-0.5 * step);
-        if (!excuse_trends(sample_.output_with(errors, scale, form), to_nearest)) break;
+        if (!excuse_trends(sample_.output_with(errors, scale, form))) break;
       }
     }
   }
@@ -116,18 +101,14 @@ class Doubts {
   };
 
   // Returns whether this legal output is too noisy to excuse one of them.
-  bool excuse_trends(const Column& output, bool to_nearest) {
+  bool excuse_trends(const Column& output) {
     bool any_too_noisy = false;
     std::erase_if(trends_, [&](const Trend& trend) {
       const Regression::Fit legal = trend.regression.fit(output);
       const double most_noise = (thresholds::noise_margin + sampling_margin_) * trend.regression.own().rest;
       any_too_noisy = any_too_noisy || legal.rest > most_noise;
-      // A fault with a strength of its own, such as a truncating cast, is no such draw.
-      const double strength = to_nearest && trend.pattern->least_strength == 0
-                                  ? std::copysign(thresholds::shared_error_margin * legal.strength,
-                                                  trend.regression.own().strength)
-                                  : thresholds::pattern_margin * legal.strength;
-      return legal.rest <= most_noise && !trend.regression.exceeds(strength);
+      return legal.rest <= most_noise &&
+             !trend.regression.exceeds(thresholds::pattern_margin * legal.strength);
     });
     return any_too_noisy;
   }
@@ -158,11 +139,10 @@ PooledFinding test_pooled(const diagnose::CheckRequest& request) {
   if (std::cmp_less(sample.size(), thresholds::fewest_to_fit)) return {};
   Doubts doubts(sample);
   for (std::size_t order = 0; order < sample.order_count() && doubts.remain(); ++order) {
-    if (const Column& errors = sample.errors_of(order); !errors.empty())
-      doubts.answer(errors, sample.rounds_to_nearest(order));
+    if (const Column& errors = sample.errors_of(order); !errors.empty()) doubts.answer(errors);
   }
   // An exact sum too, whose only errors are those of the casts.
-  doubts.answer(Column(sample.size()), false);
+  doubts.answer(Column(sample.size()));
   return doubts.finding();
 }
 

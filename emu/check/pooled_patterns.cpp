@@ -92,8 +92,9 @@ std::vector<ErrorPattern> patterns_of(const PooledSample& sample) {
          sample.shift_by(diagnose::with_scales_in(format)), half_strength,
          always({"rounded-scales", fmt::format("the scales are rounded to {}", format.name)})});
   }
-  if (diagnose::has_narrow_output(problem) && problem.out_round <= Rounding::nearest_zero)
-    add_cast_patterns(patterns, sample);
+  const bool casts = diagnose::has_narrow_output(problem) &&
+                     (!holds(problem.out_format, problem.instruction.accumulator()) || !epilogue.empty());
+  if (casts && problem.out_round <= Rounding::nearest_zero) add_cast_patterns(patterns, sample);
   if (diagnose::count_subnormals(problem.a.tensor) > 0 || diagnose::count_subnormals(problem.b.tensor) > 0) {
     patterns.push_back({"the products of subnormal inputs",
                         sample.shift_by(diagnose::with_flushed_operands()), half_strength,

@@ -1,6 +1,7 @@
 #include "check/pooled_sample.hpp"
 
 #include <cmath>
+#include <numbers>
 #include <set>
 
 #include "check/bound.hpp"
@@ -63,7 +64,6 @@ void PooledSample::choose_elements(const Tensor& got) {
   const std::vector<Affine> affines = affines_of(dense_);
   const std::vector<double> values = diagnose::numbers_of(got);
   const double work_rounding = gap_at(1, dense_.work_format()) / 2;
-  const double step_rounding = losses_of(dense_.instruction).result;
   const double range = 0.98 * largest_value(dense_.out_format);
   const std::int64_t area = dense_.m * dense_.n;
   std::vector<double> underflow;
@@ -94,7 +94,7 @@ void PooledSample::choose_elements(const Tensor& got) {
     element.rounding = gap_at(std::abs(element.truth), dense_.out_format) / std::sqrt(12.0);
     element.leeway =
         thresholds::epilogue_roundings * work_rounding * (std::abs(product) + affine.addend_weight) +
-        step_rounding * std::abs(product) + factor_underflow(dense_, affine, std::abs(element.sum)) / 2 +
+        factor_underflow(dense_, affine, std::abs(element.sum)) / 2 +
         (underflow.empty() ? 0 : std::abs(affine.factor) * underflow[i % area]);
     if (cast_forms_ > 1)
       element.rounding = std::hypot(element.rounding, gap_at(early, dense_.out_format) / 8);
@@ -114,23 +114,30 @@ void PooledSample::choose_elements(const Tensor& got) {
   for (std::size_t i = 0; i < size(); ++i) shares.push_back(elements_[i].noise / weights[i]);
   std::ranges::nth_element(shares, shares.begin() + std::ssize(shares) / 2);
   const double usual = std::max(shares[shares.size() / 2], work_rounding / 64);
-  // On inputs that are much alike, all three may be lucky in every element at once.
-  const double steps = static_cast<double>(ceil_div(dense_.k, dense_.instruction.k));
-  const double least_share =
-      has_narrow_accumulator() ? step_rounding * std::min(std::sqrt(steps), 3.0) / 2 : 0;
-  for (std::size_t i = 0; i < size(); ++i) {
-    Element& element = elements_[i];
-    element.noise = std::max(std::hypot(element.noise, usual * weights[i]) / std::sqrt(2.0),
-                             least_share * std::abs(element.affine.factor * element.sum));
-  }
+  for (std::size_t i = 0; i < size(); ++i)
+    elements_[i].noise = std::hypot(elements_[i].noise, usual * weights[i]) / std::sqrt(2.0);
+  allow_for_shared_rounding();
 }
 
-bool PooledSample::has_narrow_accumulator() const { return dense_.instruction.accumulator().bytes() == 2; }
-
-bool PooledSample::rounds_to_nearest(std::size_t order) const {
-  const double half_place = gap_at(1, dense_.instruction.accumulator()) / 2;
-  const bool is_scalar = static_cast<bool>(orders_[order].run);
-  return is_scalar || has_narrow_accumulator() || losses_of(dense_.instruction).result < 1.5 * half_place;
+// On inputs that are much alike, every step of every element rounds the same way. Pooling averages nothing
+// out then, and one order's luck says nothing of another's.
+void PooledSample::allow_for_shared_rounding() {
+  Column sizes;
+  for (const Element& element : elements_) sizes.push_back(std::abs(element.sum));
+  std::ranges::sort(sizes);
+  const double middle = sizes[size() / 2];
+  const double rounding = losses_of(dense_.instruction).result;
+  if (middle == 0 || rounding == 0) return;
+  const auto steps = static_cast<double>(ceil_div(dense_.k, dense_.instruction.step_products()));
+  const double deviation = (sizes[3 * size() / 4] - sizes[size() / 4]) / thresholds::quartile_range;
+  // Addends that vary by s places of the sum keep exp(-2 pi^2 s^2) of a rounding's bias.
+  const double places = deviation / std::sqrt(steps) / (2 * rounding * middle);
+  const double shared = std::exp(-2 * std::pow(std::numbers::pi * places, 2)) * steps / 2;
+  for (Element& element : elements_) {
+    const double one_rounding = rounding * std::abs(element.affine.factor * element.sum);
+    element.leeway += (1 + shared) * one_rounding;
+    element.noise = std::max(element.noise, shared * one_rounding / 2);
+  }
 }
 
 const Column& PooledSample::errors_of(std::size_t order) {

@@ -23,7 +23,7 @@ class PooledSample {
     double got = 0;
     double noise = 0;     ///< The usual error of the longest legal chains, before the output cast.
     double rounding = 0;  ///< The deviation of that cast, and of those that may come earlier.
-    double leeway = 0;    ///< What the last step or another epilogue may add, with either sign.
+    double leeway = 0;    ///< What a legal kernel may add to all elements alike, with either sign.
   };
 
   explicit PooledSample(const diagnose::CheckRequest& request);
@@ -35,8 +35,6 @@ class PooledSample {
   [[nodiscard]] std::size_t order_count() const { return orders_.size(); }
   /// What one of the lossy orders leaves before the output cast. Empty if it does not fit the problem.
   [[nodiscard]] const Column& errors_of(std::size_t order);
-  /// Then it is chance in which direction that order errs.
-  [[nodiscard]] bool rounds_to_nearest(std::size_t order) const;
 
   /// How many ways there are to cast: at the end alone, before the bias too, and before C too.
   [[nodiscard]] int cast_forms() const { return cast_forms_; }
@@ -51,11 +49,11 @@ class PooledSample {
   [[nodiscard]] Column shift_by(const diagnose::Variant& fault) const;
 
  private:
-  [[nodiscard]] bool has_narrow_accumulator() const;
   /// The output cast, from value to value.
   [[nodiscard]] double written(double value) const;
   [[nodiscard]] std::vector<double> wide_output(std::size_t order) const;
   void choose_elements(const Tensor& got);
+  void allow_for_shared_rounding();
 
   Problem dense_;
   Execution execution_;

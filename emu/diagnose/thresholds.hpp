@@ -35,12 +35,12 @@ inline constexpr double pattern_score = 5.5;
 inline constexpr double clustered_pattern_score = 4;
 /// An order may follow a pattern this much more closely than one with as much noise that was tried.
 inline constexpr double pattern_margin = 1.25;
-/// The same where the sums round to nearest, so that the largest of a few draws says little about the next.
-inline constexpr double shared_error_margin = 3;
 /// An order that leaves over this many times the output's noise cannot excuse the output's bias.
 inline constexpr double noise_margin = 2;
 /// In roundings of the work format: what another arrangement of the same epilogue may lose in every element.
 inline constexpr double epilogue_roundings = 6;
+/// In deviations: the distance between the quartiles of a normal distribution.
+inline constexpr double quartile_range = 1.35;
 /// In deviations: a pattern is named as the cause only if it leaves no more than this.
 inline constexpr double explained_rms = 2;
 

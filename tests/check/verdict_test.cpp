@@ -99,7 +99,8 @@ TEST(Verdict, AnErrorThatNearlyEqualInputsShareIsNoFault) {
   for (const UnitInfo& unit : dense_nvidia_units()) {
     if (unit.a != unit.b || (unit.accumulator != f16 && unit.a != e4m3)) continue;
     for (std::int64_t k = 20; k <= 200; k += 9) {
-      const HardCase one = hard_case(unit, unit.shapes.back(), Style::largest_sums, 24, 24, k, k);
+      HardCase one = hard_case(unit, unit.shapes.back(), Style::largest_sums, 24, 24, k, random.below(1000));
+      if (random.below(3) == 0) one.options.out_format = bf16;
       std::vector<std::int64_t> order(k);
       std::iota(order.begin(), order.end(), 0);
       random.shuffle(std::span(order));
