@@ -42,7 +42,7 @@ find_package(nlohmann_json 3.10 REQUIRED)
 
 add_subdirectory(emu)
 if(NOT SKBUILD)  # The Python package runs no kernels.
-  add_subdirectory(emu/lanes)
+  add_subdirectory(emu/cuda)
 endif()
 
 # For our own programs and tests, which also use headers that are not installed.

@@ -37,16 +37,16 @@ add_library(lastbit STATIC
   exact/function.cpp
   exact/reference.cpp
 
+  isa/amd_forms.cpp
+  isa/form.cpp
+  isa/gpus.cpp
+  isa/ptx_forms.cpp
+  isa/spelling.cpp
+
   ops/cast.cpp
   ops/cast_kernels.cpp
   ops/cast_profiles.cpp
   ops/cast_rule.cpp
-  ops/profile.cpp
-  ops/quantize.cpp
-  ops/quantized_file.cpp
-  ops/scheme.cpp
-  ops/stochastic.cpp
-  ops/tuned_cast.cpp
   ops/float_element.cpp
   ops/integer_element.cpp
   ops/op.cpp
@@ -54,73 +54,76 @@ add_library(lastbit STATIC
   ops/op_plan.cpp
   ops/op_profiles.cpp
   ops/operation.cpp
+  ops/profile.cpp
   ops/promote.cpp
+  ops/ptx_scalar.cpp
+  ops/quantize.cpp
+  ops/quantized_file.cpp
+  ops/scheme.cpp
+  ops/stochastic.cpp
+  ops/tuned_cast.cpp
 
-  unit/arch.cpp
   unit/dot.cpp
+  unit/instruction_name.cpp
   unit/loss.cpp
   unit/recorded.cpp
   unit/rules_cdna.cpp
   unit/rules_nvidia.cpp
   unit/rules_rdna.cpp
   unit/select.cpp
-  unit/spelling.cpp
   unit/table.cpp
 
-  warp/amd_forms.cpp
-  warp/form.cpp
   warp/fragment.cpp
   warp/mma.cpp
   warp/move.cpp
-  warp/ptx_forms.cpp
   warp/shared_tile.cpp
+
+  options/schedule.cpp
 
   kernel/chain_cache.cpp
   kernel/conv.cpp
   kernel/conv_geometry.cpp
   kernel/epilogue.cpp
-  kernel/feed.cpp
   kernel/gemm.cpp
   kernel/library_choices.cpp
   kernel/merge_order.cpp
   kernel/operand.cpp
+  kernel/operand_loader.cpp
   kernel/part.cpp
   kernel/plain.cpp
   kernel/plan.cpp
   kernel/presets.cpp
   kernel/scales.cpp
-  kernel/schedule.cpp
   kernel/setup.cpp
   kernel/solve.cpp
-  kernel/sum.cpp
   kernel/sparsity.cpp
+  kernel/sum.cpp
   kernel/tuned/double_reducer.cpp
   kernel/tuned/kernels.cpp
   kernel/tuned/reducer.cpp
   kernel/tuned/tile_runner.cpp
 
-  case/case.cpp
-  case/defined.cpp
-  case/cublaslt_model.cpp
-  case/fields.cpp
-  case/fill.cpp
-  case/generate.cpp
-  case/generate_factors.cpp
-  case/instruction_name.cpp
-  case/library_product.cpp
-  case/model.cpp
-  case/patterns.cpp
-  case/ptx_form.cpp
-  case/quantizer_model.cpp
-  case/recording.cpp
-  case/register_model.cpp
-  case/sparse_model.cpp
-  case/suite.cpp
-  case/suite_elementwise.cpp
-  case/suite_kernels.cpp
-  case/suite_matrix.cpp
-  case/suite_presets.cpp
-  case/suite_products.cpp
+  inputs/defined.cpp
+  inputs/fill.cpp
+  inputs/generate.cpp
+  inputs/generate_factors.cpp
+  inputs/patterns.cpp
+
+  recording/case.cpp
+  recording/cublaslt_model.cpp
+  recording/fields.cpp
+  recording/library_product.cpp
+  recording/model.cpp
+  recording/quantizer_model.cpp
+  recording/recording.cpp
+  recording/register_model.cpp
+  recording/sparse_model.cpp
+  recording/suite.cpp
+  recording/suite_elementwise.cpp
+  recording/suite_kernels.cpp
+  recording/suite_matrix.cpp
+  recording/suite_presets.cpp
+  recording/suite_products.cpp
 
   diagnose/alter.cpp
   diagnose/blind_spots.cpp
@@ -154,7 +157,6 @@ add_library(lastbit STATIC
   check/check_gemm.cpp
   check/check_op.cpp
   check/compare_archs.cpp
-  check/conclusion.cpp
   check/decide.cpp
   check/difference.cpp
   check/judge.cpp
@@ -167,20 +169,22 @@ add_library(lastbit STATIC
   check/reproducer.cpp
   check/sample.cpp
   check/screen.cpp
+  check/sides.cpp
   check/terms.cpp
   check/tolerance.cpp
   check/trials.cpp
+  check/worst.cpp
 
-  report/file_info.cpp
   report/chart_errors.cpp
   report/chart_maps.cpp
-  report/html.cpp
   report/explain.cpp
+  report/file_info.cpp
+  report/html.cpp
   report/json.cpp
   report/junit.cpp
-  report/markup.cpp
   report/layout.cpp
   report/layout_svg.cpp
+  report/markup.cpp
   report/replay.cpp
   report/store.cpp
   report/store_v1.cpp

@@ -24,7 +24,7 @@ add_executable(lastbit_tests
   kernel/presets_test.cpp
   kernel/schedule_test.cpp
   kernel/tuned_test.cpp
-  case/fill_test.cpp
+  inputs/fill_test.cpp
   check/compare_test.cpp
   check/decide_test.cpp
   check/verdict_test.cpp
@@ -37,8 +37,6 @@ target_include_directories(lastbit_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(lastbit_tests PRIVATE lastbit_internal GTest::gmock rapidcheck Boost::headers hwy::hwy)
 # Tests spend their time in the library, and optimising them further doubles the time that they take to build.
 target_compile_options(lastbit_tests PRIVATE -O1)
-# Joined, the sources share one parse of GoogleTest and rapidcheck. File-local names must differ between them.
-set_target_properties(lastbit_tests PROPERTIES UNITY_BUILD ON)
 gtest_discover_tests(lastbit_tests DISCOVERY_MODE PRE_TEST)
 
 add_executable(lastbit_op_tests
@@ -62,7 +60,6 @@ target_compile_options(lastbit_op_tests PRIVATE -O1 $<$<CXX_COMPILER_ID:GNU>:-Wn
 target_compile_options(lastbit_value_tests PRIVATE -O0)
 foreach(target lastbit_op_tests lastbit_value_tests)
   target_include_directories(${target} PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
-  set_target_properties(${target} PROPERTIES UNITY_BUILD ON)
   gtest_discover_tests(${target} DISCOVERY_MODE PRE_TEST)
 endforeach()
 # Every pair of operands of 8 bits or fewer, where the tests take a sample. Too slow for CI.
@@ -73,10 +70,10 @@ add_custom_target(sweep_ops USES_TERMINAL
 add_library(lastbit_cast_judges STATIC support/cast_judge.cpp support/cuda_casts.cpp)
 target_include_directories(lastbit_cast_judges PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(lastbit_cast_judges PUBLIC lastbit_internal PRIVATE Boost::headers)
-find_path(LASTBIT_CUDA_HEADERS cuda_fp4.h HINTS ENV CUDA_PATH /usr/local/cuda PATH_SUFFIXES include)
-if(LASTBIT_CUDA_HEADERS)
-  target_include_directories(lastbit_cast_judges SYSTEM PRIVATE ${LASTBIT_CUDA_HEADERS})
-  target_include_directories(lastbit_value_tests SYSTEM PRIVATE ${LASTBIT_CUDA_HEADERS})
+find_package(CUDAToolkit 12.8 QUIET)
+if(CUDAToolkit_FOUND)
+  target_include_directories(lastbit_cast_judges SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+  target_include_directories(lastbit_value_tests SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
 endif()
 target_link_libraries(lastbit_tests PRIVATE lastbit_cast_judges)
 
@@ -87,7 +84,6 @@ target_link_libraries(lastbit_sweep PRIVATE lastbit_cast_judges)
 add_executable(lastbit_lanes_tests lanes/errors_test.cpp lanes/examples_test.cpp lanes/kernels_test.cpp)
 target_link_libraries(lastbit_lanes_tests PRIVATE lastbit::lanes GTest::gmock_main)
 target_compile_options(lastbit_lanes_tests PRIVATE -O0)
-set_target_properties(lastbit_lanes_tests PROPERTIES UNITY_BUILD ON)
 gtest_discover_tests(lastbit_lanes_tests DISCOVERY_MODE PRE_TEST)
 if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
   add_library(lastbit_emulated_kernels MODULE capture/emulated_kernels.cpp)
@@ -98,7 +94,6 @@ add_library(lastbit_study_cases STATIC diagnose/cases.cpp diagnose/kernels.cpp)
 target_include_directories(lastbit_study_cases PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(lastbit_study_cases PUBLIC lastbit_internal)
 target_compile_options(lastbit_study_cases PRIVATE -O1)
-set_target_properties(lastbit_study_cases PROPERTIES UNITY_BUILD ON)
 target_link_libraries(lastbit_tests PRIVATE lastbit_study_cases)
 add_executable(lastbit_study diagnose/study.cpp)
 target_link_libraries(lastbit_study PRIVATE lastbit_study_cases)

@@ -3,10 +3,10 @@
 #include <numeric>
 
 #include "check/accuracy_summary.hpp"
-#include "check/conclusion.hpp"
 #include "check/terms.hpp"
-#include "kernel/schedule.hpp"
+#include "check/worst.hpp"
 #include "kernel/setup.hpp"
+#include "options/schedule.hpp"
 #include "support/parallel.hpp"
 #include "support/random.hpp"
 #include "unit/dot.hpp"

@@ -36,8 +36,8 @@ double factor_underflow(const Problem& problem, const Affine& affine, double wei
 std::vector<double> block_scale_underflow(const Problem& problem, const Block& block) {
   if (!problem.scales || problem.scales->in_unit || problem.k == 0) return {};
   const std::int64_t blocks = ceil_div(problem.k, problem.scales->block);
-  Feed feed(problem);
-  const auto [of_a, of_b] = feed.read_scales(block, std::array{Span{0, blocks}});
+  OperandLoader loader(problem);
+  const auto [of_a, of_b] = loader.read_scales(block, std::array{Span{0, blocks}});
   const auto range_of = [](const Matrix& scales) {
     std::pair range(1.0, 1.0);
     for (std::int64_t i = 0; i < scales.rows * scales.columns; ++i) {

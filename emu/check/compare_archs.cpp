@@ -1,10 +1,10 @@
 #include "lastbit/compare_archs.hpp"
 
-#include "check/conclusion.hpp"
 #include "check/decide.hpp"
+#include "check/sides.hpp"
+#include "check/worst.hpp"
 #include "kernel/problem.hpp"
 #include "lastbit/check.hpp"
-#include "report/wording.hpp"
 #include "support/fail.hpp"
 
 namespace lastbit {

@@ -2,9 +2,9 @@
 #include <algorithm>
 
 #include "check/accuracy_summary.hpp"
-#include "check/conclusion.hpp"
 #include "check/decide.hpp"
 #include "check/difference.hpp"
+#include "check/worst.hpp"
 #include "support/fail.hpp"
 #include "support/text.hpp"
 #include "tensor/codes.hpp"

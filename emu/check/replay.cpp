@@ -1,9 +1,9 @@
 #include "lastbit/replay.hpp"
 
-#include "case/library_product.hpp"
-#include "case/model.hpp"
 #include "check/difference.hpp"
 #include "lastbit/check.hpp"
+#include "recording/library_product.hpp"
+#include "recording/model.hpp"
 #include "support/fail.hpp"
 #include "support/text.hpp"
 #include "tensor/codes.hpp"

@@ -2,11 +2,11 @@
 
 #include <cctype>
 
-#include "case/instruction_name.hpp"
 #include "io/safetensors.hpp"
 #include "support/fail.hpp"
 #include "support/text.hpp"
 #include "tensor/interpret.hpp"
+#include "unit/instruction_name.hpp"
 
 namespace lastbit::internal {
 namespace {

@@ -1,6 +1,6 @@
 #include "check/terms.hpp"
 
-#include "kernel/feed.hpp"
+#include "kernel/operand_loader.hpp"
 #include "lastbit/detail/arithmetic.hpp"
 #include "unit/sparse.hpp"
 
@@ -37,14 +37,14 @@ Terms terms_of(const Problem& problem, std::int64_t index) {
   const BlockAffine affine(problem, element);
   Terms terms{.c = affine.init(0, 0), .affine = affine.at(0, 0)};
   if (problem.k == 0) return terms;
-  Feed feed(problem);
-  const Chain chain = feed.read(element, std::array{Span{0, problem.k}});
+  OperandLoader loader(problem);
+  const Chain chain = loader.read(element, std::array{Span{0, problem.k}});
   terms.a = decoded_line(chain.a);
   terms.b = decoded_line(chain.b.transposed());
   if (problem.instruction.is_sparse()) drop_unstored(terms, problem.instruction.unit->info.sparse_group);
   if (problem.scales) {
     const auto [of_a, of_b] =
-        feed.read_scales(element, std::array{Span{0, ceil_div(problem.k, problem.scales->block)}});
+        loader.read_scales(element, std::array{Span{0, ceil_div(problem.k, problem.scales->block)}});
     terms.scale_a = decoded_line(of_a);
     terms.scale_b = decoded_line(of_b.transposed());
     terms.block = problem.scales->block * terms_for_each_k(problem);

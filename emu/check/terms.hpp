@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "check/affine.hpp"
-#include "kernel/feed.hpp"
+#include "kernel/operand_loader.hpp"
 
 namespace lastbit::internal {
 

@@ -3,8 +3,8 @@
 #include <memory>
 #include <numeric>
 
+#include "isa/spelling.hpp"
 #include "support/integer.hpp"
-#include "unit/spelling.hpp"
 
 namespace lastbit::internal::diagnose {
 

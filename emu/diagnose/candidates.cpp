@@ -5,7 +5,7 @@
 #include "diagnose/alter.hpp"
 #include "diagnose/orders.hpp"
 #include "kernel/presets.hpp"
-#include "kernel/schedule.hpp"
+#include "options/schedule.hpp"
 
 namespace lastbit::internal::diagnose {
 namespace {

@@ -1,8 +1,8 @@
 #include "diagnose/families.hpp"
 
 #include "diagnose/alter.hpp"
+#include "isa/spelling.hpp"
 #include "support/text.hpp"
-#include "unit/spelling.hpp"
 
 namespace lastbit::internal::diagnose {
 namespace {

@@ -124,7 +124,7 @@ std::vector<std::int64_t> signature_of(const Problem& problem) {
     signature.push_back(std::ssize(slice));
     for (const Plan::Stripe& stripe : slice) {
       signature.push_back(std::ssize(stripe));
-      for (const Stream& chain : stripe) {
+      for (const TermList& chain : stripe) {
         signature.push_back(std::ssize(chain));
         for (const Span& span : chain) signature.insert(signature.end(), {span.first, span.count});
       }
@@ -214,7 +214,7 @@ std::int64_t longest_chain(const Problem& problem) {
   std::int64_t longest = 0;
   for (const Plan::Slice& slice : make_plan(problem).slices) {
     for (const Plan::Stripe& stripe : slice) {
-      for (const Stream& chain : stripe) {
+      for (const TermList& chain : stripe) {
         std::int64_t length = 0;
         for (const Span& span : chain) length += span.first < 0 ? 0 : span.count;
         longest = std::max(longest, length);

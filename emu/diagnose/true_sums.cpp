@@ -1,7 +1,7 @@
 #include "diagnose/true_sums.hpp"
 
 #include "diagnose/alter.hpp"
-#include "kernel/feed.hpp"
+#include "kernel/operand_loader.hpp"
 #include "support/integer.hpp"
 
 namespace lastbit::internal::diagnose {
@@ -42,16 +42,16 @@ std::vector<double> first_values(const Problem& dense) {
 Reference reference_of(const Problem& problem, const Block& block, double subnormal_weight) {
   Reference reference(block.rows, block.columns);
   Reference::Scaling scaling{.subnormal_weight = subnormal_weight};
-  Feed feed(problem);
-  std::int64_t depth = feed.depth(std::array{Span{0, problem.k}});
+  OperandLoader loader(problem);
+  std::int64_t depth = loader.depth(std::array{Span{0, problem.k}});
   if (problem.scales) depth = round_up(depth, problem.scales->block);
   for (std::int64_t k = 0; k < problem.k; k += depth) {
     const Span terms{k, std::min(depth, problem.k - k)};
-    const Chain chain = feed.read(block, {&terms, 1});
+    const Chain chain = loader.read(block, {&terms, 1});
     if (problem.scales) {
       const std::int64_t size = problem.scales->block;
       std::tie(scaling.a, scaling.b) =
-          feed.read_scales(block, std::array{Span{k / size, ceil_div(terms.count, size)}});
+          loader.read_scales(block, std::array{Span{k / size, ceil_div(terms.count, size)}});
       scaling.block = size * terms_for_each_k(problem);
     }
     reference.add_product(chain.a, chain.b, scaling);

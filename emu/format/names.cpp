@@ -76,7 +76,7 @@ Format parse_format(std::string_view name) {
     if (format.name == key) return format;
   }
   for (const auto& [format, names] : other_format_names) {
-    if (std::ranges::count(internal::split(names, ' '), key) != 0) return format;
+    if (internal::is_listed(key, names)) return format;
   }
   if (key == "fp8" || key == "f8" || key == "float8" || key == "bf8") {
     fail("format '{}' is ambiguous; choose e4m3 or e5m2 (NVIDIA, OCP), or e4m3fnuz or e5m2fnuz (AMD MI300)",

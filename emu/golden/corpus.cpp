@@ -7,7 +7,7 @@
 #include <cerrno>
 #include <system_error>
 
-#include "case/patterns.hpp"
+#include "inputs/patterns.hpp"
 #include "io/input_file.hpp"
 #include "io/output_file.hpp"
 #include "lastbit/io.hpp"

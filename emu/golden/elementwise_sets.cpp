@@ -1,9 +1,9 @@
 // The sets for casts, operations and quantisers.
 #include <fmt/core.h>
 
-#include "case/defined.hpp"
-#include "case/patterns.hpp"
 #include "golden/corpus.hpp"
+#include "inputs/defined.hpp"
+#include "inputs/patterns.hpp"
 #include "lastbit/cast.hpp"
 #include "lastbit/op.hpp"
 #include "lastbit/quantize.hpp"
@@ -170,7 +170,7 @@ void add_op(std::vector<VectorSet>& sets, const std::string& name, const Format&
 
 // Every operation in the common formats, and the arithmetic ones in every format and mode.
 void add_ops(std::vector<VectorSet>& sets, const std::string& name) {
-  const bool arithmetic = std::ranges::count(split("add mul div fma sqrt", ' '), name) != 0;
+  const bool arithmetic = is_listed(name, "add mul div fma sqrt");
   for (const Format& format : all_formats()) {
     const bool main_float = format == f32 || format == f16 || format == bf16;
     if (!arithmetic && !main_float && format != s32 && format != u8) continue;

@@ -3,16 +3,16 @@
 
 #include <set>
 
-#include "case/instruction_name.hpp"
-#include "case/patterns.hpp"
 #include "format/names.hpp"
 #include "golden/corpus.hpp"
+#include "inputs/patterns.hpp"
+#include "isa/spelling.hpp"
 #include "lastbit/conv.hpp"
 #include "support/integer.hpp"
 #include "support/text.hpp"
 #include "tensor/codes.hpp"
+#include "unit/instruction_name.hpp"
 #include "unit/select.hpp"
-#include "unit/spelling.hpp"
 
 namespace lastbit::internal::product_sets {
 namespace {

@@ -1,6 +1,6 @@
 // The hunts for casts and elementwise operations.
-#include "case/patterns.hpp"
-#include "hunt/quarry.hpp"
+#include "hunt/target.hpp"
+#include "inputs/patterns.hpp"
 #include "lastbit/check.hpp"
 #include "ops/operation.hpp"
 #include "support/fail.hpp"
@@ -10,8 +10,8 @@ namespace {
 
 using namespace internal;
 
-Quarry elementwise_quarry(const ElementwiseModel& model, const Format& format, int arity,
-                          const Format& target) {
+HuntTarget elementwise_target(const ElementwiseModel& model, const Format& format, int arity,
+                              const Format& target) {
   return {.extent_names = "the number of elements alone",
           .largest = {1024},
           .shapes = [arity](const Shape& extents) { return std::vector<Shape>(arity, extents); },
@@ -37,22 +37,22 @@ HuntResult hunt_op(const TensorFunction& function, std::string_view name, const 
   if (!check.bound.empty() && hunt.accept == Verdict::exact) {
     fail("a result within a bound is plausible, not exact; set the hunt's accept to plausible");
   }
-  Quarry quarry = elementwise_quarry([&](const Tensors& operands) { return op(name, operands, options); },
-                                     format, find_operation(name).arity, format);
-  quarry.function = function;
-  quarry.check = [&](const Tensors& in, const Tensor& got) {
+  HuntTarget target = elementwise_target([&](const Tensors& operands) { return op(name, operands, options); },
+                                         format, find_operation(name).arity, format);
+  target.function = function;
+  target.check = [&](const Tensors& in, const Tensor& got) {
     return check_op(name, in, got, options, check);
   };
-  return run_hunt(quarry, hunt);
+  return run_hunt(target, hunt);
 }
 
 HuntResult hunt_cast(const UnaryFunction& function, const Format& from, const Format& to,
                      const CastOptions& options, const HuntOptions& hunt) {
-  Quarry quarry =
-      elementwise_quarry([&](const Tensors& in) { return cast(in[0], to, options); }, from, 1, to);
-  quarry.function = [&](const Tensors& in) { return function(in[0]); };
-  quarry.check = [&](const Tensors& in, const Tensor& got) { return check_cast(in[0], got, to, options); };
-  return run_hunt(quarry, hunt);
+  HuntTarget target =
+      elementwise_target([&](const Tensors& in) { return cast(in[0], to, options); }, from, 1, to);
+  target.function = [&](const Tensors& in) { return function(in[0]); };
+  target.check = [&](const Tensors& in, const Tensor& got) { return check_cast(in[0], got, to, options); };
+  return run_hunt(target, hunt);
 }
 
 }  // namespace lastbit

@@ -1,12 +1,12 @@
 // The hunts for GEMMs and convolutions.
-#include "case/patterns.hpp"
-#include "hunt/quarry.hpp"
+#include "hunt/target.hpp"
+#include "inputs/patterns.hpp"
+#include "isa/spelling.hpp"
 #include "lastbit/check.hpp"
 #include "support/fail.hpp"
 #include "support/integer.hpp"
 #include "support/text.hpp"
 #include "unit/select.hpp"
-#include "unit/spelling.hpp"
 
 namespace lastbit {
 namespace internal::hunted {
@@ -32,19 +32,19 @@ std::vector<Shape> stored_shapes(std::int64_t m, std::int64_t n, std::int64_t k,
   return {options.transpose_a ? Shape{k, m} : Shape{m, k}, options.transpose_b ? Shape{n, k} : Shape{k, n}};
 }
 
-Quarry gemm_quarry(const Format& a, const Format& b, const GemmOptions& options) {
-  Quarry quarry{.extent_names = "M, N and K", .largest = {40, 40, 520}};
+HuntTarget gemm_target(const Format& a, const Format& b, const GemmOptions& options) {
+  HuntTarget target{.extent_names = "M, N and K", .largest = {40, 40, 520}};
   int sparse_group = 0;
   if (parse_spelling(options.instruction).sparse) {
     sparse_group = select_instruction(options.arch, options.instruction, a, b, options.acc_format)
                        .unit->info.sparse_group;
     // Cutting terms off the front can put too many into one group.
-    quarry.admits = [&options](const Tensors& inputs) {
+    target.admits = [&options](const Tensors& inputs) {
       return has_result([&](const Tensors& in) { return gemm(in[0], in[1], options); }, inputs);
     };
   }
-  quarry.shapes = [&options](const Shape& mnk) { return stored_shapes(mnk[0], mnk[1], mnk[2], options); };
-  quarry.generate = [=, &options](const std::vector<Shape>& shapes, const GenerateOptions& generation) {
+  target.shapes = [&options](const Shape& mnk) { return stored_shapes(mnk[0], mnk[1], mnk[2], options); };
+  target.generate = [=, &options](const std::vector<Shape>& shapes, const GenerateOptions& generation) {
     const std::size_t k_of_a = options.transpose_a ? 0 : 1;
     const std::size_t k_of_b = options.transpose_b ? 1 : 0;
     auto [left, right] =
@@ -52,13 +52,13 @@ Quarry gemm_quarry(const Format& a, const Format& b, const GemmOptions& options)
     make_sparse(left, k_of_a, sparse_group, generation.seed);
     return Tensors{left, right};
   };
-  quarry.model = [&options](const Tensors& in, const Tensor& got) {
+  target.model = [&options](const Tensors& in, const Tensor& got) {
     return gemm(in[0], in[1], options_for(options, in, got));
   };
-  quarry.check = [&options](const Tensors& in, const Tensor& got) {
+  target.check = [&options](const Tensors& in, const Tensor& got) {
     return check_gemm(in[0], in[1], got, options_for(options, in, got));
   };
-  return quarry;
+  return target;
 }
 
 // A list that has the wrong length is left for the model to refuse.
@@ -96,9 +96,9 @@ std::vector<Shape> conv_shapes(const Shape& extents, const Convolution& convolut
 
 HuntResult hunt_gemm(const BinaryFunction& function, const Format& a, const Format& b,
                      const GemmOptions& options, const HuntOptions& hunt) {
-  internal::Quarry quarry = internal::hunted::gemm_quarry(a, b, options);
-  quarry.function = [&](const std::vector<Tensor>& in) { return function(in[0], in[1]); };
-  return run_hunt(quarry, hunt);
+  internal::HuntTarget target = internal::hunted::gemm_target(a, b, options);
+  target.function = [&](const std::vector<Tensor>& in) { return function(in[0], in[1]); };
+  return run_hunt(target, hunt);
 }
 
 HuntResult hunt_scaled_gemm(const TensorFunction& function, const Format& a, const Format& b,
@@ -106,16 +106,16 @@ HuntResult hunt_scaled_gemm(const TensorFunction& function, const Format& a, con
                             const HuntOptions& hunt) {
   using namespace internal;
   if (block < 1 || block > 1 << 20) fail("a scale cannot serve {} terms; give 1 to 2^20", block);
-  Quarry quarry = hunted::gemm_quarry(a, b, options);
-  quarry.function = function;
-  quarry.scale_inputs = 2;
-  quarry.shapes = [&](const Shape& mnk) {
+  HuntTarget target = hunted::gemm_target(a, b, options);
+  target.function = function;
+  target.scale_inputs = 2;
+  target.shapes = [&](const Shape& mnk) {
     const std::int64_t blocks = ceil_div(mnk[2], block);
     std::vector<Shape> shapes = hunted::stored_shapes(mnk[0], mnk[1], blocks * block, options);
     std::ranges::copy(hunted::stored_shapes(mnk[0], mnk[1], blocks, options), std::back_inserter(shapes));
     return shapes;
   };
-  quarry.generate = [&, factors = quarry.generate](const std::vector<Shape>& shapes,
+  target.generate = [&, factors = target.generate](const std::vector<Shape>& shapes,
                                                    GenerateOptions generation) {
     Tensors inputs = factors(shapes, generation);
     for (const Shape& shape : {shapes[2], shapes[3]}) {
@@ -124,7 +124,7 @@ HuntResult hunt_scaled_gemm(const TensorFunction& function, const Format& a, con
     }
     return inputs;
   };
-  return run_hunt(quarry, hunt);
+  return run_hunt(target, hunt);
 }
 
 HuntResult hunt_conv(const BinaryFunction& function, const Format& x, const Format& w,
@@ -133,10 +133,10 @@ HuntResult hunt_conv(const BinaryFunction& function, const Format& x, const Form
   if (convolution.groups < 1 || convolution.groups > 1 << 20) {
     fail("cannot hunt with {} groups; give 1 to 2^20", convolution.groups);
   }
-  Quarry quarry{.extent_names = "N, C, K, H, W, R and S", .largest = {2, 40, 10, 9, 9, 3, 3}};
-  if (hunt.largest.size() == 5 || hunt.largest.size() == 9) quarry.largest = hunt.largest;
-  quarry.shapes = [&](const Shape& extents) { return hunted::conv_shapes(extents, convolution); };
-  quarry.generate = [&](const std::vector<Shape>& shapes, const GenerateOptions& generation) {
+  HuntTarget target{.extent_names = "N, C, K, H, W, R and S", .largest = {2, 40, 10, 9, 9, 3, 3}};
+  if (hunt.largest.size() == 5 || hunt.largest.size() == 9) target.largest = hunt.largest;
+  target.shapes = [&](const Shape& extents) { return hunted::conv_shapes(extents, convolution); };
+  target.generate = [&](const std::vector<Shape>& shapes, const GenerateOptions& generation) {
     // The patterns run along one axis of the sum: the channels, or for wgrad the pixels of a row.
     const bool channels_first = convolution.layout == Convolution::Layout::nchw;
     const std::size_t last = shapes[0].size() - 1;
@@ -147,14 +147,14 @@ HuntResult hunt_conv(const BinaryFunction& function, const Format& x, const Form
                                                   hunted::aimed(generation, options));
     return Tensors{first, second};
   };
-  quarry.function = [&](const Tensors& in) { return function(in[0], in[1]); };
-  quarry.model = [&](const Tensors& in, const Tensor& got) {
+  target.function = [&](const Tensors& in) { return function(in[0], in[1]); };
+  target.model = [&](const Tensors& in, const Tensor& got) {
     return conv(in[0], in[1], convolution, hunted::options_for(options, in, got));
   };
-  quarry.check = [&](const Tensors& in, const Tensor& got) {
+  target.check = [&](const Tensors& in, const Tensor& got) {
     return check_conv(in[0], in[1], got, convolution, hunted::options_for(options, in, got));
   };
-  return run_hunt(quarry, hunt);
+  return run_hunt(target, hunt);
 }
 
 }  // namespace lastbit

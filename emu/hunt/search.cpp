@@ -1,6 +1,6 @@
-#include "case/patterns.hpp"
 #include "check/difference.hpp"
-#include "hunt/quarry.hpp"
+#include "hunt/target.hpp"
+#include "inputs/patterns.hpp"
 #include "support/fail.hpp"
 #include "support/integer.hpp"
 #include "support/text.hpp"
@@ -16,17 +16,17 @@ constexpr int most_finds = 8;
 
 class Hunter {
  public:
-  Hunter(const Quarry& quarry, const HuntOptions& options)
-      : quarry_(quarry),
+  Hunter(const HuntTarget& target, const HuntOptions& options)
+      : target_(target),
         options_(options),
-        multiple_(options.multiple.empty() ? Shape(quarry.largest.size(), 1) : options.multiple),
+        multiple_(options.multiple.empty() ? Shape(target.largest.size(), 1) : options.multiple),
         patterns_(options.patterns.empty() ? all_patterns() : std::span(options.patterns)) {
     if (options.trials < 1) fail("a hunt needs at least one trial, not {}", options.trials);
     if (options.accept == Verdict::wrong) fail("a hunt cannot accept wrong; choose exact or plausible");
-    const Shape& largest = options.largest.empty() ? quarry.largest : options.largest;
+    const Shape& largest = options.largest.empty() ? target.largest : options.largest;
     for (const Shape& extents : {largest, multiple_}) {
-      if (extents.size() != quarry.largest.size() || std::ranges::min(extents) < 1) {
-        fail("this hunt's extents are {}, each at least 1, not {}", quarry.extent_names, bracketed(extents));
+      if (extents.size() != target.largest.size() || std::ranges::min(extents) < 1) {
+        fail("this hunt's extents are {}, each at least 1, not {}", target.extent_names, bracketed(extents));
       }
     }
     for (std::size_t i = 0; i < largest.size(); ++i) {
@@ -43,25 +43,25 @@ class Hunter {
     while (result_.trials < options_.trials && finds < most_finds) {
       const int trial = result_.trials++;
       const Pattern pattern = patterns_[trial % patterns_.size()];
-      const Specimen specimen = draw(pattern, part_seed(options_.seed, trial));
-      if (!disagrees(specimen.inputs)) continue;
+      const FailingInput failing = draw(pattern, part_seed(options_.seed, trial));
+      if (!disagrees(failing.inputs)) continue;
       ++finds;
-      shrink_and_keep(specimen, pattern, shrink_calls_left_ / 4);
+      shrink_and_keep(failing, pattern, shrink_calls_left_ / 4);
       if (result_.counterexample->terms <= few_terms) break;
     }
     if (auto& found = result_.counterexample) {
       last_disagreement_ = found->got;
       shrink_and_keep({kept_extents_, found->inputs}, found->pattern, shrink_calls_left_);
-      found->report = quarry_.check(found->inputs, found->got);
+      found->report = target_.check(found->inputs, found->got);
     }
     return result_;
   }
 
  private:
-  [[nodiscard]] Specimen draw(Pattern pattern, std::uint64_t seed) const {
+  [[nodiscard]] FailingInput draw(Pattern pattern, std::uint64_t seed) const {
     Shape extents = ragged_shape(tiles_, seed);
     for (std::size_t i = 0; i < extents.size(); ++i) extents[i] *= multiple_[i];
-    Tensors inputs = quarry_.generate(quarry_.shapes(extents), {.pattern = pattern, .seed = seed});
+    Tensors inputs = target_.generate(target_.shapes(extents), {.pattern = pattern, .seed = seed});
     // A fault that takes a coincidence does not shrink, since every term is part of it. Look again among
     // inputs that have few terms from the start.
     if (result_.counterexample) {
@@ -75,34 +75,34 @@ class Hunter {
   }
 
   bool disagrees(const Tensors& inputs) {
-    if (quarry_.admits && !quarry_.admits(inputs)) return false;
+    if (target_.admits && !target_.admits(inputs)) return false;
     // The function may write to its arguments, or return one buffer every time.
     Tensors arguments;
     for (const Tensor& input : inputs) arguments.push_back(input.copy());
     ++result_.calls;
-    const Tensor got = quarry_.function(arguments).copy();
-    const Tensor golden = quarry_.model(inputs, got);
+    const Tensor got = target_.function(arguments).copy();
+    const Tensor golden = target_.model(inputs, got);
     require_comparable(got, golden.shape());
     const Tensor bits =
         about("the function's result", [&] { return interpret(got, golden.format()).copy(); });
     if (std::memcmp(bits.data(), golden.data(), golden.size() * golden.format().bytes()) == 0) return false;
-    if (options_.accept == Verdict::plausible && quarry_.check(inputs, got).verdict != Verdict::wrong) {
+    if (options_.accept == Verdict::plausible && target_.check(inputs, got).verdict != Verdict::wrong) {
       return false;
     }
     last_disagreement_ = got;
     return true;
   }
 
-  void shrink_and_keep(Specimen specimen, Pattern pattern, std::int64_t calls) {
+  void shrink_and_keep(FailingInput failing, Pattern pattern, std::int64_t calls) {
     const std::int64_t calls_before = result_.calls;
-    shrink(specimen, quarry_, multiple_,
+    shrink(failing, target_, multiple_,
            {.disagrees = [&](const Tensors& inputs) { return disagrees(inputs); },
             .may_go_on = [&] { return result_.calls - calls_before < calls; }});
     shrink_calls_left_ -= result_.calls - calls_before;
 
-    const Tensors& inputs = specimen.inputs;
+    const Tensors& inputs = failing.inputs;
     std::int64_t terms = 0;
-    for (const Tensor& input : std::span(inputs).first(inputs.size() - quarry_.scale_inputs)) {
+    for (const Tensor& input : std::span(inputs).first(inputs.size() - target_.scale_inputs)) {
       std::int64_t count = 0;
       for (std::int64_t i = 0; i < input.size(); ++i) count += input.bits(i) != 0 ? 1 : 0;
       terms = std::max(terms, count);
@@ -110,10 +110,10 @@ class Hunter {
     if (result_.counterexample && result_.counterexample->terms < terms) return;
     result_.counterexample = {
         .inputs = inputs, .got = last_disagreement_, .terms = terms, .pattern = pattern};
-    kept_extents_ = specimen.extents;
+    kept_extents_ = failing.extents;
   }
 
-  const Quarry& quarry_;
+  const HuntTarget& target_;
   const HuntOptions& options_;
   Shape multiple_;
   std::span<const Pattern> patterns_;
@@ -126,8 +126,8 @@ class Hunter {
 
 }  // namespace
 
-HuntResult run_hunt(const Quarry& quarry, const HuntOptions& options) {
-  return Hunter(quarry, options).run();
+HuntResult run_hunt(const HuntTarget& target, const HuntOptions& options) {
+  return Hunter(target, options).run();
 }
 
 }  // namespace lastbit::internal

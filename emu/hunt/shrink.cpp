@@ -1,5 +1,5 @@
-#include "case/patterns.hpp"
-#include "hunt/quarry.hpp"
+#include "hunt/target.hpp"
+#include "inputs/patterns.hpp"
 #include "lastbit/detail/shrinking.hpp"
 
 namespace lastbit::internal {
@@ -7,13 +7,13 @@ namespace {
 
 class Shrinker {
  public:
-  Shrinker(Specimen& specimen, const Quarry& quarry, const ShrinkTest& test)
-      : specimen_(specimen), quarry_(quarry), test_(test) {}
+  Shrinker(FailingInput& failing, const HuntTarget& target, const ShrinkTest& test)
+      : failing_(failing), target_(target), test_(test) {}
 
   bool crop(std::size_t extent, std::int64_t multiple) {
     bool progress = false;
-    for (std::int64_t cut = std::bit_floor(std::uint64_t(specimen_.extents[extent] / multiple)); cut > 0;) {
-      Shape extents = specimen_.extents;
+    for (std::int64_t cut = std::bit_floor(std::uint64_t(failing_.extents[extent] / multiple)); cut > 0;) {
+      Shape extents = failing_.extents;
       extents[extent] -= cut * multiple;
       if (extents[extent] > 0 && (try_extents(extents, false) || try_extents(extents, true))) {
         progress = true;
@@ -26,7 +26,7 @@ class Shrinker {
 
   // Delta debugging: clears runs of elements, halving the run until single elements have been tried.
   bool clear(std::size_t which) {
-    const std::uint64_t neutral = quarry_.neutral_code(specimen_.inputs, which);
+    const std::uint64_t neutral = target_.neutral_code(failing_.inputs, which);
     bool progress = false;
     std::vector<std::int64_t> left = significant(which);
     for (std::size_t run = std::bit_ceil(left.size()); run > 0; run /= 2) {
@@ -47,9 +47,9 @@ class Shrinker {
     bool progress = false;
     for (const std::int64_t index : significant(which)) {
       const auto is_kept = [&](std::uint64_t code) { return try_code(which, {&index, 1}, code); };
-      const Format format = specimen_.inputs[which].format();
+      const Format format = failing_.inputs[which].format();
       while (
-          std::ranges::any_of(detail::simpler_codes(specimen_.inputs[which].bits(index), format), is_kept)) {
+          std::ranges::any_of(detail::simpler_codes(failing_.inputs[which].bits(index), format), is_kept)) {
         progress = true;
       }
     }
@@ -58,8 +58,8 @@ class Shrinker {
 
  private:
   [[nodiscard]] std::vector<std::int64_t> significant(std::size_t which) const {
-    const Tensor& input = specimen_.inputs[which];
-    const std::uint64_t neutral = quarry_.neutral_code(specimen_.inputs, which);
+    const Tensor& input = failing_.inputs[which];
+    const std::uint64_t neutral = target_.neutral_code(failing_.inputs, which);
     std::vector<std::int64_t> indices;
     for (std::int64_t i = 0; i < input.size(); ++i) {
       if (input.bits(i) != neutral) indices.push_back(i);
@@ -69,13 +69,13 @@ class Shrinker {
 
   bool try_inputs(const Tensors& inputs) {
     if (!test_.disagrees(inputs)) return false;
-    specimen_.inputs = inputs;
+    failing_.inputs = inputs;
     return true;
   }
 
   bool try_code(std::size_t which, std::span<const std::int64_t> indices, std::uint64_t code) {
     if (!test_.may_go_on()) return false;
-    Tensors inputs = specimen_.inputs;
+    Tensors inputs = failing_.inputs;
     inputs[which] = inputs[which].copy();
     for (const std::int64_t index : indices) inputs[which].set_bits(index, code);
     return try_inputs(inputs);
@@ -83,8 +83,8 @@ class Shrinker {
 
   bool try_extents(const Shape& extents, bool keep_end) {
     if (!test_.may_go_on()) return false;
-    const std::vector<Shape> shapes = quarry_.shapes(extents);
-    Tensors inputs = specimen_.inputs;
+    const std::vector<Shape> shapes = target_.shapes(extents);
+    Tensors inputs = failing_.inputs;
     for (std::size_t which = 0; which < inputs.size(); ++which) {
       Tensor& input = inputs[which];
       for (std::size_t axis = 0; axis < input.rank(); ++axis) {
@@ -95,30 +95,30 @@ class Shrinker {
       input = input.copy();
     }
     if (!try_inputs(inputs)) return false;
-    specimen_.extents = extents;
+    failing_.extents = extents;
     return true;
   }
 
-  Specimen& specimen_;
-  const Quarry& quarry_;
+  FailingInput& failing_;
+  const HuntTarget& target_;
   const ShrinkTest& test_;
 };
 
 }  // namespace
 
-std::uint64_t Quarry::neutral_code(const Tensors& inputs, std::size_t which) const {
+std::uint64_t HuntTarget::neutral_code(const Tensors& inputs, std::size_t which) const {
   return which + scale_inputs >= inputs.size() ? one_code(inputs[which].format()) : 0;
 }
 
-void shrink(Specimen& specimen, const Quarry& quarry, const Shape& multiple, const ShrinkTest& test) {
-  Shrinker shrinker(specimen, quarry, test);
+void shrink(FailingInput& failing, const HuntTarget& target, const Shape& multiple, const ShrinkTest& test) {
+  Shrinker shrinker(failing, target, test);
   for (bool progress = true; progress;) {
     progress = false;
     for (std::size_t i = 0; i < multiple.size(); ++i) progress |= shrinker.crop(i, multiple[i]);
-    for (std::size_t i = 0; i < specimen.inputs.size(); ++i) progress |= shrinker.clear(i);
+    for (std::size_t i = 0; i < failing.inputs.size(); ++i) progress |= shrinker.clear(i);
     // Values come last, since they take many calls each.
     if (progress) continue;
-    for (std::size_t i = 0; i < specimen.inputs.size(); ++i) progress |= shrinker.simplify(i);
+    for (std::size_t i = 0; i < failing.inputs.size(); ++i) progress |= shrinker.simplify(i);
   }
 }
 

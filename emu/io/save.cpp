@@ -43,7 +43,7 @@ Destination parse_destination(const std::string& text) {
   const std::string extension = lowercase(std::filesystem::path(text).extension().string());
   if (extension == ".safetensors") return {.kind = Destination::Kind::safetensors, .path = text};
   if (extension == ".bin" || extension == ".raw") return {.kind = Destination::Kind::raw, .path = text};
-  if (std::ranges::count(split(".npz .pt .pth .csv .tsv .txt .hex .mat .json .h5", ' '), extension) != 0) {
+  if (is_listed(extension, ".npz .pt .pth .csv .tsv .txt .hex .mat .json .h5")) {
     fail("{}: cannot write {} files; name it .npy, .safetensors or .bin", text, extension);
   }
   return {.path = text};

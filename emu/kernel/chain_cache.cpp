@@ -2,7 +2,7 @@
 
 #include <boost/container_hash/hash.hpp>
 
-#include "kernel/feed.hpp"
+#include "kernel/operand_loader.hpp"
 
 namespace lastbit::internal {
 namespace {
@@ -38,7 +38,7 @@ bool ChainCache::serves(const Problem& problem) const {
          is_same_operand(problem.b, element_.b) && same_scales;
 }
 
-std::uint64_t ChainCache::sum(const Problem& problem, const Stream& chain, std::uint64_t start) {
+std::uint64_t ChainCache::sum(const Problem& problem, const TermList& chain, std::uint64_t start) {
   key_.assign({reinterpret_cast<std::uintptr_t>(problem.instruction.unit),
                static_cast<std::uint64_t>(problem.instruction.k), conversion_of(problem.schedule), start});
   for (const Span& span : chain)
@@ -48,16 +48,16 @@ std::uint64_t ChainCache::sum(const Problem& problem, const Stream& chain, std::
   return sums_[key_] = compute(problem, chain, start);
 }
 
-std::uint64_t ChainCache::compute(const Problem& problem, const Stream& chain, std::uint64_t start) {
+std::uint64_t ChainCache::compute(const Problem& problem, const TermList& chain, std::uint64_t start) {
   // 3xTF32 and block scales give the unit more than one number for each k.
   if (problem.instruction.is_scaled() || is_3xtf32(problem.schedule)) {
-    Feed(problem).run(cached_element, chain, plain_reducer(problem.instruction), {&start, 1});
+    OperandLoader(problem).run(cached_element, chain, plain_reducer(problem.instruction), {&start, 1});
     return start;
   }
   Line& line = decoded_[conversion_of(problem.schedule)];
   if (line.a.empty()) {
-    Feed feed(problem);
-    const Chain all = feed.read(cached_element, std::array{Span{0, problem.k}});
+    OperandLoader loader(problem);
+    const Chain all = loader.read(cached_element, std::array{Span{0, problem.k}});
     line = {numbers_in(all.a), numbers_in(all.b.transposed())};
   }
   if (chain.size() == 1 && chain[0].first >= 0) {

@@ -19,7 +19,7 @@ class ChainCache {
   [[nodiscard]] bool serves(const Problem& problem) const;
 
   /// The accumulator after the chain, on the plain path.
-  [[nodiscard]] std::uint64_t sum(const Problem& problem, const Stream& chain, std::uint64_t start);
+  [[nodiscard]] std::uint64_t sum(const Problem& problem, const TermList& chain, std::uint64_t start);
 
  private:
   using Key = std::vector<std::uint64_t>;
@@ -31,7 +31,7 @@ class ChainCache {
     std::vector<Number> b{};
   };
 
-  [[nodiscard]] std::uint64_t compute(const Problem& problem, const Stream& chain, std::uint64_t start);
+  [[nodiscard]] std::uint64_t compute(const Problem& problem, const TermList& chain, std::uint64_t start);
 
   Problem element_;
   Key key_;

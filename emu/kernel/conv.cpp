@@ -3,8 +3,8 @@
 
 #include "kernel/conv_geometry.hpp"
 #include "kernel/plan.hpp"
-#include "kernel/schedule.hpp"
 #include "kernel/setup.hpp"
+#include "options/schedule.hpp"
 #include "support/fail.hpp"
 #include "support/integer.hpp"
 #include "support/text.hpp"

@@ -5,8 +5,8 @@
 
 #include "kernel/plan.hpp"
 #include "kernel/presets.hpp"
-#include "kernel/schedule.hpp"
 #include "lastbit/error.hpp"
+#include "options/schedule.hpp"
 #include "support/integer.hpp"
 #include "unit/select.hpp"
 

@@ -14,20 +14,20 @@ constexpr std::int64_t max_slices = 1 << 16;
 constexpr std::int64_t max_pieces = 1 << 22;
 constexpr std::int64_t max_length = std::int64_t{1} << 40;
 
-void append_terms(Stream& stream, std::span<const Span> more) {
+void append_terms(TermList& terms, std::span<const Span> more) {
   for (const Span& span : more) {
     if (span.count == 0) continue;
-    if (!stream.empty() && stream.back().first >= 0 && stream.back().end() == span.first) {
-      stream.back().count += span.count;
+    if (!terms.empty() && terms.back().first >= 0 && terms.back().end() == span.first) {
+      terms.back().count += span.count;
     } else {
-      stream.push_back(span);
+      terms.push_back(span);
     }
   }
 }
 
-std::int64_t length_of(const Stream& stream) {
+std::int64_t length_of(const TermList& terms) {
   std::int64_t length = 0;
-  for (const Span& span : stream) length += span.count;
+  for (const Span& span : terms) length += span.count;
   return length;
 }
 
@@ -47,9 +47,9 @@ class Planner {
     require_conversion();
     require_epilogue_fits(problem_, every_ > 0);
     Plan plan{.promotes = every_ > 0, .merge = schedule_.split_k_merge.value_or(Schedule::Merge::parallel)};
-    for (const Stream& terms : deal()) {
+    for (const TermList& terms : deal()) {
       plan.slices.emplace_back();
-      for (const Stream& stripe : stripe_over_warps(place_partial_tile(terms))) {
+      for (const TermList& stripe : stripe_over_warps(place_partial_tile(terms))) {
         plan.slices.back().push_back(cut_into_chains(stripe));
       }
     }
@@ -125,8 +125,8 @@ class Planner {
   }
 
   // A butterfly and a fold pair slices by their numbers, so they keep the empty ones.
-  [[nodiscard]] std::vector<Stream> deal() const {
-    std::vector<Stream> dealt(slices_);
+  [[nodiscard]] std::vector<TermList> deal() const {
+    std::vector<TermList> dealt(slices_);
     const std::vector<std::int64_t> lengths = slice_lengths(
         problem_.k, slices_, grain_, schedule_.split_k_deal.value_or(Schedule::Deal::contiguous));
     for (std::int64_t k = 0, turn = 0; k < problem_.k; ++turn) {
@@ -136,33 +136,33 @@ class Planner {
     }
     if (schedule_.split_k_merge != Schedule::Merge::butterfly &&
         schedule_.split_k_merge != Schedule::Merge::folded)
-      std::erase_if(dealt, [](const Stream& s) { return s.empty(); });
+      std::erase_if(dealt, [](const TermList& s) { return s.empty(); });
     return dealt;
   }
 
-  [[nodiscard]] Stream place_partial_tile(const Stream& terms) const {
+  [[nodiscard]] TermList place_partial_tile(const TermList& terms) const {
     const std::int64_t partial = length_of(terms) % tile_;
     if (schedule_.partial_tile != Schedule::PartialTile::first || partial == 0) return terms;
-    StreamCursor cursor(terms);
-    Stream placed = cursor.take(partial);
+    TermCursor cursor(terms);
+    TermList placed = cursor.take(partial);
     if (cursor.done()) return placed;
     placed.push_back({-1, tile_ - partial});
     append_terms(placed, cursor.take(problem_.k));
     return placed;
   }
 
-  [[nodiscard]] std::vector<Stream> stripe_over_warps(const Stream& terms) const {
+  [[nodiscard]] std::vector<TermList> stripe_over_warps(const TermList& terms) const {
     if (warps_ == 1) return {terms};
-    std::vector<Stream> stripes(warps_);
-    StreamCursor cursor(terms);
+    std::vector<TermList> stripes(warps_);
+    TermCursor cursor(terms);
     for (std::int64_t turn = 0; !cursor.done(); ++turn)
       append_terms(stripes[turn % warps_], cursor.take(tile_ / warps_));
     return stripes;
   }
 
-  [[nodiscard]] Plan::Stripe cut_into_chains(const Stream& terms) const {
+  [[nodiscard]] Plan::Stripe cut_into_chains(const TermList& terms) const {
     Plan::Stripe chains;
-    StreamCursor cursor(terms);
+    TermCursor cursor(terms);
     std::int64_t length = every_ == 0 ? length_of(terms) : schedule_.promote_first.value_or(every_);
     for (; !cursor.done(); length = every_) {
       chains.push_back(cursor.take(length));
@@ -171,7 +171,7 @@ class Planner {
     return chains;
   }
 
-  void require_whole_blocks(const Stream& chain) const {
+  void require_whole_blocks(const TermList& chain) const {
     const int granule = problem_.instruction.granule();
     for (const Span& span : chain) {
       if (span.first < 0) continue;
@@ -219,8 +219,8 @@ class Planner {
 
 }  // namespace
 
-Stream StreamCursor::take(std::int64_t count) {
-  Stream taken;
+TermList TermCursor::take(std::int64_t count) {
+  TermList taken;
   while (count > 0 && !done()) {
     const Span& span = rest_.front();
     const std::int64_t length = std::min(count, span.count - used_);

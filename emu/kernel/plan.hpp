@@ -9,16 +9,16 @@
 namespace lastbit::internal {
 
 /// Terms in the order in which they are summed. A span from a negative term stands for zeros.
-using Stream = std::vector<Span>;
+using TermList = std::vector<Span>;
 
-/// Deals out a stream from its start.
-class StreamCursor {
+/// Deals out a list from its start.
+class TermCursor {
  public:
-  explicit StreamCursor(std::span<const Span> stream) : rest_(stream) {}
+  explicit TermCursor(std::span<const Span> terms) : rest_(terms) {}
 
   [[nodiscard]] bool done() const { return rest_.empty(); }
   /// The next `count` terms, or as many as are left.
-  [[nodiscard]] Stream take(std::int64_t count);
+  [[nodiscard]] TermList take(std::int64_t count);
 
  private:
   std::span<const Span> rest_;
@@ -27,7 +27,7 @@ class StreamCursor {
 
 struct Plan {
   /// What one warp sums: one chain, or those that it promotes in turn.
-  using Stripe = std::vector<Stream>;
+  using Stripe = std::vector<TermList>;
   /// The stripes are added first to last.
   using Slice = std::vector<Stripe>;
 

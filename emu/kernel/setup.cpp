@@ -2,13 +2,13 @@
 
 #include <cmath>
 
+#include "isa/spelling.hpp"
 #include "kernel/plan.hpp"
-#include "kernel/schedule.hpp"
 #include "kernel/sparsity.hpp"
+#include "options/schedule.hpp"
 #include "support/fail.hpp"
 #include "support/text.hpp"
 #include "tensor/interpret.hpp"
-#include "unit/spelling.hpp"
 
 namespace lastbit::internal {
 namespace {

@@ -33,7 +33,7 @@ SliceSummer::SliceSummer(const Problem& problem, const Plan& plan, Path path, Ch
       plan_(plan),
       path_(path),
       chains_(chains != nullptr && chains->serves(problem) ? chains : nullptr),
-      feed_(problem),
+      loader_(problem),
       reduce_((path == Path::tuned ? tuned_reducer : plain_reducer)(problem.instruction)) {
   const bool scales_each = place_of_scales(problem) == Schedule::ScaleAt::promotion;
   if (path == Path::tuned && plan.promotes && !scales_each && !is_3xtf32(problem.schedule)) {
@@ -60,7 +60,7 @@ void SliceSummer::sum_stripe(const Block& block, const Plan::Stripe& stripe, boo
     read_starting_addends(problem_, block, path_, sums);
     if (!plan_.promotes) convert_codes(sums, problem_.work_format(), problem_.instruction.accumulator());
   }
-  if (!plan_.promotes && !stripe.empty()) run_stream(block, stripe[0], sums);
+  if (!plan_.promotes && !stripe.empty()) run_terms(block, stripe[0], sums);
   if (!plan_.promotes || has_init) convert_codes(sums, problem_.instruction.accumulator(), plan_.sum_format);
   for (std::size_t done = 0; plan_.promotes && done < stripe.size();) {
     const std::size_t many = promote_many(block, std::span(stripe).subspan(done), sums);
@@ -69,22 +69,22 @@ void SliceSummer::sum_stripe(const Block& block, const Plan::Stripe& stripe, boo
   }
 }
 
-void SliceSummer::run_stream(const Block& block, const Stream& chain, Codes& accumulators) {
+void SliceSummer::run_terms(const Block& block, const TermList& chain, Codes& accumulators) {
   if (chains_ != nullptr) {
     Interruptible::poll();
     accumulators[0] = chains_->sum(problem_, chain, accumulators[0]);
     return;
   }
-  feed_.run(block, chain, reduce_, accumulators);
+  loader_.run(block, chain, reduce_, accumulators);
 }
 
-Span SliceSummer::scale_block_of(const Stream& chain) const {
+Span SliceSummer::scale_block_of(const TermList& chain) const {
   return {chain[0].first < 0 ? -1 : chain[0].first / problem_.scales->block, 1};
 }
 
-void SliceSummer::promote(const Block& block, const Stream& chain, Codes& totals) {
+void SliceSummer::promote(const Block& block, const TermList& chain, Codes& totals) {
   chain_sums_.assign(totals.size(), 0);
-  run_stream(block, chain, chain_sums_);
+  run_terms(block, chain, chain_sums_);
   convert_codes(chain_sums_, problem_.instruction.accumulator(), plan_.sum_format);
   if (place_of_scales(problem_) == Schedule::ScaleAt::promotion) {
     apply_scales_onto(problem_, block, path_, totals, chain_sums_);
@@ -95,7 +95,7 @@ void SliceSummer::promote(const Block& block, const Stream& chain, Codes& totals
     add_codes(totals, chain_sums_, plan_.sum_format, path_);
     return;
   }
-  const auto [of_a, of_b] = feed_.read_scales(block, std::array{scale_block_of(chain)});
+  const auto [of_a, of_b] = loader_.read_scales(block, std::array{scale_block_of(chain)});
   const Codes a = scale_codes(of_a, plan_.sum_format);
   const Codes b = scale_codes(of_b, plan_.sum_format);
   const auto order = problem_.schedule.scale_order.value_or(Schedule::ScaleOrder::together);
@@ -110,16 +110,16 @@ void SliceSummer::promote(const Block& block, const Stream& chain, Codes& totals
   });
 }
 
-std::size_t SliceSummer::promote_many(const Block& block, std::span<const Stream> chains, Codes& totals) {
+std::size_t SliceSummer::promote_many(const Block& block, std::span<const TermList> chains, Codes& totals) {
   if (!promoter_ || chains[0].size() != 1 || chains[0][0].first < 0) return 0;
   // Chains of one length that follow each other in k; the last may be shorter.
   Span terms = chains[0][0];
   const std::int64_t every = terms.count;
-  const std::int64_t depth = feed_.depth(chains[0]);
+  const std::int64_t depth = loader_.depth(chains[0]);
   if (every > depth) return 0;
   std::size_t count = 1;
   for (; count < chains.size() && terms.count % every == 0 && terms.count + every <= depth; ++count) {
-    const Stream& next = chains[count];
+    const TermList& next = chains[count];
     if (next.size() != 1 || next[0].first != terms.end() || next[0].count > every) break;
     terms.count += next[0].count;
   }
@@ -128,12 +128,12 @@ std::size_t SliceSummer::promote_many(const Block& block, std::span<const Stream
   std::vector<float> scale_b;
   if (problem_.scales && !problem_.scales->in_unit) {
     std::vector<Span> blocks;
-    for (const Stream& chain : chains.first(count)) blocks.push_back(scale_block_of(chain));
-    const auto [of_a, of_b] = feed_.read_scales(block, blocks);
+    for (const TermList& chain : chains.first(count)) blocks.push_back(scale_block_of(chain));
+    const auto [of_a, of_b] = loader_.read_scales(block, blocks);
     scale_a = scale_values(of_a.transposed());
     scale_b = scale_values(of_b);
   }
-  promoter_(feed_.read(block, std::array{terms}),
+  promoter_(loader_.read(block, std::array{terms}),
             {.every = every,
              .scale_a = scale_a,
              .scale_b = scale_b,

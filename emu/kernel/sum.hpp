@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "kernel/feed.hpp"
+#include "kernel/operand_loader.hpp"
 #include "kernel/plan.hpp"
 
 namespace lastbit::internal {
@@ -21,17 +21,17 @@ class SliceSummer {
 
  private:
   void sum_stripe(const Block& block, const Plan::Stripe& stripe, bool first, Codes& sums);
-  void run_stream(const Block& block, const Stream& chain, Codes& accumulators);
-  void promote(const Block& block, const Stream& chain, Codes& totals);
+  void run_terms(const Block& block, const TermList& chain, Codes& accumulators);
+  void promote(const Block& block, const TermList& chain, Codes& totals);
   /// Returns how many chains from the start it summed and promoted at once: perhaps none.
-  std::size_t promote_many(const Block& block, std::span<const Stream> chains, Codes& totals);
-  [[nodiscard]] Span scale_block_of(const Stream& chain) const;
+  std::size_t promote_many(const Block& block, std::span<const TermList> chains, Codes& totals);
+  [[nodiscard]] Span scale_block_of(const TermList& chain) const;
 
   const Problem& problem_;
   const Plan& plan_;
   Path path_;
   ChainCache* chains_;
-  Feed feed_;
+  OperandLoader loader_;
   Reducer reduce_;
   Promoter promoter_;
   Codes chain_sums_;

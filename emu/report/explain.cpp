@@ -40,7 +40,7 @@ struct Step {
   std::size_t stripe = 0;
   std::size_t chain = 0;
   int pass = 0;
-  Stream terms{};
+  TermList terms{};
   std::uint64_t before = 0;
   std::uint64_t after = 0;
   double error = 0;
@@ -54,7 +54,7 @@ struct StepOperands {
   std::vector<Number> scale_b;
 };
 
-std::string terms_text(const Stream& terms) {
+std::string terms_text(const TermList& terms) {
   std::vector<std::string> parts;
   for (const Span& span : terms) {
     parts.push_back(span.first < 0 ? "padding" : fmt::format("{} to {}", span.first, span.end() - 1));
@@ -85,7 +85,7 @@ class Explainer {
       : problem_(problem),
         plan_(make_plan(problem)),
         accumulator_(problem.instruction.accumulator()),
-        feed_(problem) {
+        loader_(problem) {
     for (std::size_t slice = 0; slice < plan_.slices.size(); ++slice) {
       for (std::size_t stripe = 0; stripe < plan_.slices[slice].size(); ++stripe) {
         for (std::size_t chain = 0; chain < plan_.slices[slice][stripe].size(); ++chain) {
@@ -164,7 +164,7 @@ class Explainer {
 
  private:
   StepOperands operands_of(const Step& step) {
-    const Chain chain = feed_.read_pass(only_element, step.terms, step.pass);
+    const Chain chain = loader_.read_pass(only_element, step.terms, step.pass);
     StepOperands operands{decoded_row(chain.a), decoded_row(chain.b.transposed()), {}, {}};
     if (problem_.instruction.is_scaled()) {
       operands.scale_a = decoded_row(chain.scale_a);
@@ -194,21 +194,21 @@ class Explainer {
   void run_steps(Step step) {
     const bool takes_init = problem_.acc_init && !plan_.promotes && step.slice == 0 && step.stripe == 0;
     step.after = takes_init ? problem_.acc_init->bits(0) : 0;
-    for (; step.pass < feed_.passes(); ++step.pass) {
-      feed_.start_pass(step.pass, {&step.after, 1});
+    for (; step.pass < loader_.passes(); ++step.pass) {
+      loader_.start_pass(step.pass, {&step.after, 1});
       run_pass(step);
     }
   }
 
   void run_pass(Step& step) {
-    for (StreamCursor cursor(plan_.slices[step.slice][step.stripe][step.chain]); !cursor.done();) {
+    for (TermCursor cursor(plan_.slices[step.slice][step.stripe][step.chain]); !cursor.done();) {
       step.terms = cursor.take(problem_.instruction.k);
       step.before = step.after;
       const StepOperands operands = operands_of(step);
       step.after = run_chain(problem_.instruction, operands.a, operands.b, step.before,
                              {operands.scale_a, operands.scale_b});
       step.error = error_of(step, operands);
-      step.ends_chain = cursor.done() && step.pass + 1 == feed_.passes();
+      step.ends_chain = cursor.done() && step.pass + 1 == loader_.passes();
       steps_.push_back(step);
     }
   }
@@ -292,7 +292,7 @@ class Explainer {
   const Problem& problem_;
   Plan plan_;
   Format accumulator_;
-  Feed feed_;
+  OperandLoader loader_;
   std::vector<Step> steps_;
 };
 

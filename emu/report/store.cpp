@@ -7,10 +7,10 @@
 #include <set>
 #include <utility>
 
-#include "case/case.hpp"
 #include "format/spelled.hpp"
 #include "io/cbor.hpp"
 #include "lastbit/report.hpp"
+#include "recording/case.hpp"
 #include "report/store_tree.hpp"
 #include "support/fail.hpp"
 #include "support/float_environment.hpp"

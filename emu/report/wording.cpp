@@ -66,13 +66,6 @@ void add_schedule_rows(std::vector<Row>& rows, const Report::Schedule& schedule)
 
 }  // namespace
 
-Sides::Sides(const Report& report) {
-  if (!report.got_unit || !report.unit || report.got_unit->name == report.unit->name) return;
-  const bool one_arch = report.got_unit->arch == report.unit->arch;
-  got = one_arch ? report.got_unit->name : report.got_unit->arch;
-  golden = one_arch ? report.unit->name : report.unit->arch;
-}
-
 std::string code_text(std::uint64_t code, const Format& format) {
   const std::string bits = hex_code(code, format);
   if (format.is_float()) {

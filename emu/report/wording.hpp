@@ -5,18 +5,11 @@
 #include <string>
 #include <vector>
 
+#include "check/sides.hpp"
 #include "lastbit/report.hpp"
 #include "report/table.hpp"
 
 namespace lastbit::internal {
-
-/// What the two outputs are called: `got` and `golden`, or two architectures.
-struct Sides {
-  explicit Sides(const Report& report);
-
-  std::string got = "got";
-  std::string golden = "golden";
-};
 
 /// `3c00 = 1`.
 [[nodiscard]] std::string code_text(std::uint64_t code, const Format& format);

@@ -1,36 +1,30 @@
 #include "support/text.hpp"
 
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
 #include <algorithm>
+#include <boost/algorithm/string/case_conv.hpp>
+#include <boost/algorithm/string/split.hpp>
 
 namespace lastbit::internal {
 
 std::string lowercase(std::string_view text) {
-  std::string result(text);
-  for (char& c : result) {
-    if (c >= 'A' && c <= 'Z') c = static_cast<char>(c - 'A' + 'a');
-  }
-  return result;
+  return boost::algorithm::to_lower_copy(std::string(text), std::locale::classic());
 }
 
 std::vector<std::string> split(std::string_view text, char separator) {
-  std::vector<std::string> parts(1);
-  for (const char c : text) {
-    if (c == separator) {
-      parts.emplace_back();
-    } else {
-      parts.back() += c;
-    }
-  }
+  std::vector<std::string> parts;
+  boost::algorithm::split(parts, text, [separator](char c) { return c == separator; });
   return parts;
 }
 
+bool is_listed(std::string_view word, std::string_view words) {
+  return std::ranges::count(split(words, ' '), word) != 0;
+}
+
 std::string join(const std::vector<std::string>& parts, std::string_view separator) {
-  std::string result;
-  for (const std::string& part : parts) {
-    if (&part != parts.data()) result += separator;
-    result += part;
-  }
-  return result;
+  return fmt::to_string(fmt::join(parts, separator));
 }
 
 void add_once(std::vector<std::string>& list, std::string_view entry) {
@@ -44,19 +38,11 @@ std::string printable(std::string_view text, std::size_t limit) {
 }
 
 std::string bracketed(const std::vector<std::int64_t>& numbers) {
-  std::string result = "[";
-  for (const std::int64_t number : numbers) {
-    if (result.size() > 1) result += ',';
-    result += std::to_string(number);
-  }
-  return result + ']';
+  return fmt::format("[{}]", fmt::join(numbers, ","));
 }
 
 std::string grouped(std::int64_t count) {
-  std::string digits = std::to_string(count);
-  const std::size_t sign = count < 0 ? 1 : 0;
-  for (std::size_t end = digits.size(); end > 3 + sign; end -= 3) digits.insert(end - 3, 1, ',');
-  return digits;
+  return fmt::format("{}{}", count < 0 ? "-" : "", fmt::group_digits(std::abs(count)));
 }
 
 }  // namespace lastbit::internal

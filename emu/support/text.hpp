@@ -9,6 +9,8 @@ namespace lastbit::internal {
 
 [[nodiscard]] std::string lowercase(std::string_view text);
 [[nodiscard]] std::vector<std::string> split(std::string_view text, char separator);
+/// Spaces separate the `words`.
+[[nodiscard]] bool is_listed(std::string_view word, std::string_view words);
 [[nodiscard]] std::string join(const std::vector<std::string>& parts, std::string_view separator = ", ");
 void add_once(std::vector<std::string>& list, std::string_view entry);
 

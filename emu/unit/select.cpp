@@ -1,9 +1,9 @@
 #include "unit/select.hpp"
 
+#include "isa/spelling.hpp"
 #include "support/fail.hpp"
 #include "support/integer.hpp"
 #include "support/text.hpp"
-#include "unit/spelling.hpp"
 
 namespace lastbit::internal {
 namespace {

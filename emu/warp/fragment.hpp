@@ -5,8 +5,8 @@
 #include <string_view>
 #include <vector>
 
+#include "isa/form.hpp"
 #include "lastbit/warp.hpp"
-#include "warp/form.hpp"
 
 namespace lastbit::internal {
 

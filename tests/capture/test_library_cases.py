@@ -16,7 +16,8 @@ from safetensors import safe_open
 # isort: split
 from cases import InputMaker
 from products import read_product
-from runners import OPENERS, Result
+from results import Result
+from runners import OPENERS
 
 NARROW_CONVOLUTIONS = [
     name for name, case in CASES.items() if case.fields["op"] == "conv" and "16" in case.output["format"]

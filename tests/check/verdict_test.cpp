@@ -1,6 +1,6 @@
 #include <numeric>
 
-#include "case/generate.hpp"
+#include "inputs/generate.hpp"
 #include "support/hard_inputs.hpp"
 #include "support/random.hpp"
 #include "support/testing.hpp"

@@ -1,7 +1,7 @@
 #include <cmath>
 
-#include "case/generate.hpp"
 #include "diagnose/cases.hpp"
+#include "inputs/generate.hpp"
 #include "support/testing.hpp"
 
 namespace lastbit::test::diagnosis {

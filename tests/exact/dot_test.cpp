@@ -1,7 +1,7 @@
 #include "exact/dot.hpp"
 
-#include "case/generate.hpp"
 #include "exact/reference.hpp"
+#include "inputs/generate.hpp"
 #include "support/testing.hpp"
 
 namespace lastbit::test {

@@ -1,6 +1,6 @@
 #include <stdexcept>
 
-#include "case/generate.hpp"
+#include "inputs/generate.hpp"
 #include "support/testing.hpp"
 
 namespace lastbit::test {

@@ -3,9 +3,9 @@
 
 #include <cmath>
 
-#include "case/generate.hpp"
+#include "inputs/generate.hpp"
 #include "kernel/plan.hpp"
-#include "kernel/schedule.hpp"
+#include "options/schedule.hpp"
 #include "support/slow_kernel.hpp"
 #include "support/testing.hpp"
 

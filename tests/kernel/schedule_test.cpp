@@ -1,4 +1,4 @@
-#include "case/generate.hpp"
+#include "inputs/generate.hpp"
 #include "support/slow_kernel.hpp"
 #include "support/testing.hpp"
 

@@ -4,7 +4,7 @@
 #include <map>
 #include <set>
 
-#include "case/generate.hpp"
+#include "inputs/generate.hpp"
 #include "support/random.hpp"
 #include "support/testing.hpp"
 

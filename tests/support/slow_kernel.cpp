@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "case/generate.hpp"
+#include "inputs/generate.hpp"
 #include "support/random.hpp"
 #include "support/testing.hpp"
 #include "unit/dot.hpp"

@@ -3,8 +3,8 @@
 #include <cstring>
 #include <random>
 
+#include "isa/form.hpp"
 #include "support/testing.hpp"
-#include "warp/form.hpp"
 
 namespace lastbit::test::warp {
 namespace {

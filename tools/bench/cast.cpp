@@ -5,7 +5,7 @@
 #include <cstring>
 
 #include "bench.hpp"
-#include "case/generate.hpp"
+#include "inputs/generate.hpp"
 
 namespace lastbit::bench {
 namespace {

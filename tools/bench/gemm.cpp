@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "bench.hpp"
-#include "case/generate.hpp"
+#include "inputs/generate.hpp"
 #include "lastbit/lastbit.hpp"
 #include "support/random.hpp"
 

@@ -2,7 +2,7 @@
 #include <fmt/core.h>
 
 #include "bench.hpp"
-#include "case/generate.hpp"
+#include "inputs/generate.hpp"
 #include "lastbit/lastbit.hpp"
 
 namespace lastbit::bench {

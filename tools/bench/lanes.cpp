@@ -1,6 +1,6 @@
 #include "../../examples/kernels/gemm.cu"
 #include "bench.hpp"
-#include "case/generate.hpp"
+#include "inputs/generate.hpp"
 #include "lastbit/gemm.hpp"
 
 namespace lastbit::bench {

@@ -4,7 +4,7 @@
 #include <cstring>
 
 #include "bench.hpp"
-#include "case/generate.hpp"
+#include "inputs/generate.hpp"
 #include "lastbit/op.hpp"
 
 namespace lastbit::bench {

@@ -3,7 +3,7 @@
 #include <stdexcept>
 
 #include "bench.hpp"
-#include "case/generate.hpp"
+#include "inputs/generate.hpp"
 #include "lastbit/lastbit.hpp"
 #include "support/random.hpp"
 

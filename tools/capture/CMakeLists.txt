@@ -11,19 +11,16 @@ set(CMAKE_CXX_STANDARD_REQUIRED ON)
 add_compile_options(-O1 -Wall -Wextra $<$<BOOL:${LASTBIT_WERROR}>:-Werror>)
 
 set(root ${CMAKE_CURRENT_SOURCE_DIR}/../..)
-add_library(capture_inputs SHARED fill.cpp ${root}/emu/case/fill.cpp)
+add_library(capture_inputs SHARED fill.cpp ${root}/emu/inputs/fill.cpp)
 target_include_directories(capture_inputs PRIVATE ${root}/include ${root}/emu)
 
-set(cuda_home /usr/local/cuda)
-if(DEFINED ENV{CUDA_HOME})
-  set(cuda_home $ENV{CUDA_HOME})
-endif()
-find_program(nvcc nvcc PATHS ENV PATH ${cuda_home}/bin NO_DEFAULT_PATH)
-if(NOT nvcc)
+# Only nvcc is asked for, since a toolkit from PyPI has no libcudart.so.
+find_package(CUDAToolkit QUIET)
+if(NOT CUDAToolkit_NVCC_EXECUTABLE)
   message(STATUS "nvcc was not found: building the input generator only")
   return()
 endif()
-get_filename_component(nvcc ${nvcc} REALPATH)
+get_filename_component(nvcc ${CUDAToolkit_NVCC_EXECUTABLE} REALPATH)
 get_filename_component(toolkit ${nvcc}/../.. ABSOLUTE)
 
 # Machine code only, so that the driver cannot compile other code than the provenance names.

@@ -1,5 +1,5 @@
 // The replay's input generator, for ctypes.
-#include "case/fill.hpp"
+#include "inputs/fill.hpp"
 
 #include <exception>
 #include <string>

@@ -12,19 +12,16 @@ from typing import Any
 
 import ptx
 from cases import Case, Unsupported, byte_size
+from convolutions import CONV_OPERANDS, CONV_SETTINGS, conv_sizes
 from driver import Argument, Device, DevicePointer
 from fragments import MatrixInstruction, from_registers, to_registers
 from lbrec import Tensor, word_bytes
 from products import cublas_scales, read_product
+from results import POISONS, Result, Runner, compare_runs
 from toolchain import Build
 
-# Two different fills tell an element that was never written from one that happens to look like a fill.
-POISONS = (0xA5, 0x5A)
 GUARD_BYTES = 256
 WORKSPACE_BYTES = 32 << 20
-CONV_SETTINGS = {"layout": "nhwc", "stride": [1, 1], "pad": [0, 0], "dilation": [1, 1]}
-# For each direction, the operands that stand for X, W and Y.
-CONV_OPERANDS = {"fprop": ("x", "w", "d"), "dgrad": ("d", "w", "dy"), "wgrad": ("x", "d", "dy")}
 # As in examples/kernels.
 KERNEL_TILE, KERNEL_THREADS = 32, 128
 KERNEL_OPERATIONS = ("add", "sub", "mul", "div")
@@ -34,30 +31,6 @@ KERNEL_INSTRUCTIONS = {
     "tf32": "mma.m16n8k8",
     "e4m3": "mma.m16n8k32",
 }
-
-
-@dataclass(frozen=True)
-class Result:
-    output: bytes
-    runs_agreed: bool
-    provenance: dict[str, Any]
-
-
-Runner = Callable[[Case, dict[str, Tensor]], Result]
-
-
-def compare_runs(first: bytes, second: bytes, element_bytes: int) -> bool:
-    """Whether they agree. Raises if an element holds each run's poison."""
-    if first == second:
-        return True
-    poisoned = tuple(bytes([poison]) * element_bytes for poison in POISONS)
-    unwritten = sum(
-        (first[i : i + element_bytes], second[i : i + element_bytes]) == poisoned
-        for i in range(0, len(first), element_bytes)
-    )
-    if unwritten:
-        raise RuntimeError(f"{unwritten} of {len(first) // element_bytes} elements were never written")
-    return False
 
 
 @contextmanager
@@ -149,33 +122,6 @@ class InstructionRunner:
             case, padded, blocks, ptx.ELEMENTWISE_THREADS, count * word_bytes(result)
         )
         return output[: byte_size(case.output)], agreed
-
-
-def conv_sizes(case: Case, settings: dict[str, Any]) -> dict[str, int]:
-    """Of X [n, h, w, c], W [k, r, s, c] and Y [n, p, q, k], then the steps, as conv.cu lists them."""
-    direction, groups = settings.get("direction", "fprop"), settings.get("groups", 1)
-    if direction not in CONV_OPERANDS:
-        raise ValueError(f"its direction must be one of {', '.join(CONV_OPERANDS)}")
-    names, operands = CONV_OPERANDS[direction], case.inputs | {"d": case.output}
-    if set(operands) != set(names):
-        raise ValueError(f"{direction} takes the inputs {' and '.join(sorted(set(names) - {'d'}))}")
-    (n, h, w, c), (k, r, s, _) = (operands[name]["shape"] for name in names[:2])
-    if type(groups) is not int or groups < 1 or c % groups or k % groups:
-        raise ValueError(f"its groups must divide both its {c} channels and its {k} filters")
-    stride, pad, dilation = settings["stride"], settings["pad"], settings["dilation"]
-    if settings["layout"] != "nhwc" or min(*stride, *dilation) < 1 or min(pad) < 0:
-        raise ValueError("it needs the layout nhwc, a positive stride and dilation, and no negative pad")
-    p = (h + 2 * pad[0] - dilation[0] * (r - 1) - 1) // stride[0] + 1
-    q = (w + 2 * pad[1] - dilation[1] * (s - 1) - 1) // stride[1] + 1
-    formats = dict.fromkeys(names, next(iter(case.inputs.values()))["format"]) | {"d": case.output["format"]}
-    shapes = (n, h, w, c), (k, r, s, c // groups), (n, p, q, k)
-    case.require({name: (formats[name], shape) for name, shape in zip(names, shapes, strict=True)})
-    steps = {
-        f"{key}_{axis}": settings[key][i]
-        for key in ("stride", "pad", "dilation")
-        for i, axis in enumerate("hw")
-    }
-    return {"n": n, "h": h, "w": w, "c": c, "k": k, "r": r, "s": s, "p": p, "q": q} | steps
 
 
 def plain_data(inputs: dict[str, Tensor]) -> dict[str, bytes]:

@@ -12,7 +12,8 @@ from typing import Any
 from cases import RUNNERS, CaptureError, Case, InputMaker, Unsupported, digest
 from driver import CudaError, Device
 from lbrec import Tensor, recording_bytes
-from runners import OPENERS, Runner
+from results import Runner
+from runners import OPENERS
 from toolchain import Build
 
 # Of the time limit, kept for each runner that has not had its turn.

@@ -18,7 +18,6 @@ PRODUCTS = {
 
 
 def find_nvcc() -> Path | None:
-    """As CMakeLists.txt does."""
     folders = [os.environ.get("PATH", ""), f"{os.environ.get('CUDA_HOME', '/usr/local/cuda')}/bin"]
     found = shutil.which("nvcc", path=os.pathsep.join(folders))
     return Path(found).resolve() if found else None
@@ -61,7 +60,9 @@ def build_parts(folder: Path, targets: list[str], parts: list[str]) -> Build:
         raise CaptureError("CMake was not found; install it, for example with `pip install cmake`")
     # A fresh configuration, since the folder may have come from another machine.
     (folder / "CMakeCache.txt").unlink(missing_ok=True)
+    nvcc = find_nvcc()
     options = [
+        f"-DCUDAToolkit_ROOT={nvcc.parents[1]}" if nvcc else "-DCMAKE_DISABLE_FIND_PACKAGE_CUDAToolkit=ON",
         f"-DLASTBIT_CUDA_TARGETS={';'.join(targets)}",
         f"-DLASTBIT_CUDA_WHEELS={';'.join(map(str, wheel_folders()))}",
     ]

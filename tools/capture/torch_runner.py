@@ -5,9 +5,10 @@ from collections.abc import Callable
 from typing import Any
 
 from cases import Case, Unsupported, byte_size
+from convolutions import CONV_SETTINGS, conv_sizes
 from lbrec import Tensor, word_bytes
 from products import read_product
-from runners import CONV_SETTINGS, POISONS, Result, compare_runs, conv_sizes
+from results import POISONS, Result, compare_runs
 from torch_quantizers import LARGEST, RECIPES
 
 torch: Any = importlib.import_module("torch")

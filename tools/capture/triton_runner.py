@@ -3,7 +3,7 @@
 import triton
 from cases import Case
 from lbrec import Tensor
-from runners import Result
+from results import Result
 from torch_runner import Tensors
 from triton_kernel import arithmetic_of, launch_for, matmul
 

@@ -1,9 +1,9 @@
 #include <filesystem>
 #include <memory>
 
-#include "case/recording.hpp"
 #include "commands.hpp"
 #include "lastbit/replay.hpp"
+#include "recording/recording.hpp"
 #include "support/fail.hpp"
 #include "support/held_signals.hpp"
 #include "support/text.hpp"

@@ -3,9 +3,9 @@
 
 #include <cmath>
 
-#include "case/generate.hpp"
 #include "commands.hpp"
 #include "exact/reference.hpp"
+#include "inputs/generate.hpp"
 #include "lastbit/check.hpp"
 #include "support/text.hpp"
 #include "terminal.hpp"

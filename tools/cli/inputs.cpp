@@ -4,7 +4,7 @@
 #include <limits>
 
 #include "format/names.hpp"
-#include "kernel/schedule.hpp"
+#include "options/schedule.hpp"
 #include "product_inputs.hpp"
 #include "support/fail.hpp"
 #include "support/parallel.hpp"

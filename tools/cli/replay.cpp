@@ -2,9 +2,9 @@
 
 #include <memory>
 
-#include "case/recording.hpp"
 #include "commands.hpp"
 #include "inputs.hpp"
+#include "recording/recording.hpp"
 #include "terminal.hpp"
 
 namespace lastbit::cli {

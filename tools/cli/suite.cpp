@@ -1,4 +1,4 @@
-#include "case/suite.hpp"
+#include "recording/suite.hpp"
 
 #include <memory>
 

@@ -31,7 +31,7 @@ if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
   target_link_options(lastbit_python PRIVATE LINKER:--exclude-libs,ALL)
 endif()
 set(package ${PROJECT_BINARY_DIR}/python/lastbit)
-set_target_properties(lastbit_python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package} UNITY_BUILD ON)
+set_target_properties(lastbit_python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package})
 
 if(SKBUILD)
   install(TARGETS lastbit_python DESTINATION lastbit COMPONENT python)

@@ -2,10 +2,10 @@
 #include <algorithm>
 
 #include "binding.hpp"
-#include "kernel/schedule.hpp"
 #include "keywords.hpp"
 #include "lastbit/check.hpp"
 #include "lastbit/gemm.hpp"
+#include "options/schedule.hpp"
 #include "tensor/interpret.hpp"
 
 namespace lastbit::python {
