@@ -38,10 +38,13 @@ add_library(lastbit STATIC
   exact/reference.cpp
 
   isa/amd_forms.cpp
-  isa/form.cpp
   isa/gpus.cpp
+  isa/move_form.cpp
   isa/ptx_forms.cpp
+  isa/scalar_form.cpp
   isa/spelling.cpp
+  isa/warp_form.cpp
+  isa/words.cpp
 
   ops/cast.cpp
   ops/cast_kernels.cpp

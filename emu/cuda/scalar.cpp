@@ -11,13 +11,6 @@
 namespace lastbit::detail {
 namespace {
 
-// The first architecture whose instructions have the format.
-int first_sm_with(const Format& format) {
-  if (format == formats::bf16 || format == formats::tf32) return 80;
-  if (format == formats::e4m3 || format == formats::e5m2) return 89;
-  return format.is_float() && format.bits() <= 8 ? 100 : 0;
-}
-
 // In a pair, fp4 takes a nibble and fp6 a byte.
 int slot_bits(const Format& format) { return format.bits() <= 4 ? 4 : 8 * format.bytes(); }
 
@@ -35,17 +28,18 @@ struct ScalarInstruction::Rule {
   internal::ElementRule op{};
 
   void parse() {
-    reads_pairs = spelling.ends_with("x2");
-    writes_pair = spelling.find("x2") != std::string::npos;
-    if (spelling.starts_with("cvt.")) {
-      const internal::PtxCast form = internal::parse_ptx_cast(spelling);
+    const internal::ScalarForm spelled = internal::parse_scalar_form(spelling);
+    reads_pairs = spelled.reads_pairs;
+    writes_pair = spelled.writes_pair;
+    if (spelled.is_conversion()) {
+      const internal::PtxCast form = internal::cast_of(spelled);
       cast = internal::make_cast_rule(from = form.from, to = form.to, form.options);
       arity = writes_pair && !reads_pairs ? 2 : 1;
       if (to.is_float() && to.bits() <= 8 && !writes_pair)
         internal::fail("PTX converts to it in pairs; add x2");
       return;
     }
-    const internal::PtxOp form = internal::parse_ptx_op(spelling);
+    const internal::PtxOp form = internal::op_of(spelled);
     from = to = form.format;
     if (!to.is_float() || to.bits() < 16 || to == formats::tf32) {
       internal::fail("arithmetic is offered in f16, bf16, f32 and f64");

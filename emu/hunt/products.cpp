@@ -35,7 +35,7 @@ std::vector<Shape> stored_shapes(std::int64_t m, std::int64_t n, std::int64_t k,
 HuntTarget gemm_target(const Format& a, const Format& b, const GemmOptions& options) {
   HuntTarget target{.extent_names = "M, N and K", .largest = {40, 40, 520}};
   int sparse_group = 0;
-  if (parse_spelling(options.instruction).sparse) {
+  if (parse_lenient_spelling(options.instruction).sparse) {
     sparse_group = select_instruction(options.arch, options.instruction, a, b, options.acc_format)
                        .unit->info.sparse_group;
     // Cutting terms off the front can put too many into one group.

@@ -1,10 +1,10 @@
 // The forms of MFMA, SMFMAC, WMMA and SWMMAC. tests/warp/test_assemblers.py holds them to what LLVM accepts.
 #include <algorithm>
 #include <array>
-#include <span>
 #include <tuple>
 
-#include "isa/form.hpp"
+#include "isa/spelling.hpp"
+#include "isa/warp_form.hpp"
 #include "support/fail.hpp"
 #include "support/text.hpp"
 
@@ -53,49 +53,41 @@ constexpr std::array amd_rules{
 };
 
 // `iu8` and `iu4` are unsigned until `neg_lo` says otherwise.
-Format amd_type(const std::string& word, const std::string& arch) {
-  using namespace formats;
-  if (word == "fp8") return arch == "gfx942" ? e4m3fnuz : e4m3;
-  if (word == "bf8") return arch == "gfx942" ? e5m2fnuz : e5m2;
-  if (word == "xf32") return tf32;
-  if (word.starts_with("iu")) return parse_format(word.substr(1));
-  return parse_format(word.starts_with('i') ? "s" + word.substr(1) : word);
+void set_types(WarpForm& form, const Spelling& spelling) {
+  form.a = spelling.a.back();
+  form.b = spelling.b.back();
+  form.c = form.d = spelling.accumulator.value();
+  form.input_bits = form.a.bits();
 }
 
-WarpForm amd_form(const std::string& arch, std::string_view opcode, const std::string& input,
+WarpForm amd_form(const Gpu& gpu, std::string_view opcode, const std::string& input,
                   const std::string& shape) {
   using enum WarpForm::Family;
   const std::vector<std::string> sizes = split(shape, 'x');
-  const std::vector<std::string> types = split(input, '_');
-  const Format d = amd_type(split(opcode, '_').back(), arch);
-  WarpForm form{.family = arch == "gfx1100"   ? rdna3
-                          : arch == "gfx1201" ? rdna4
-                                              : cdna,
-                .arch = arch,
+  WarpForm form{.family = gpu.family == Gpu::Family::rdna3   ? rdna3
+                          : gpu.family == Gpu::Family::rdna4 ? rdna4
+                                                             : cdna,
+                .arch = std::string(gpu.name),
                 .m = std::stoi(sizes[0]),
                 .n = std::stoi(sizes[1]),
                 .k = std::stoi(sizes[2]),
-                .blocks = sizes.size() > 3 ? std::stoi(sizes[3]) : 1,
-                .a = amd_type(types.front(), arch),
-                .b = amd_type(types.back() == "1k" ? types.front() : types.back(), arch),
-                .c = d,
-                .d = d,
-                .sparse = opcode.starts_with('s')};
-  form.input_bits = form.a.bits();
-  form.ordered_metadata = form.sparse;
-  const bool joined = arch == "gfx908" || arch == "gfx90a";
+                .blocks = sizes.size() > 3 ? std::stoi(sizes[3]) : 1};
+  const bool joined = form.family == cdna && !gpu.spells_blocks;
   const std::string gap = joined ? "" : form.blocks > 1 ? fmt::format("_{}b_", form.blocks) : "_";
   form.name = fmt::format("v_{}_{}x{}x{}{}{}", opcode, form.m, form.n, form.k, gap, input);
+  const Spelling spelling = read_spelling(Words(form.name));
+  set_types(form, spelling);
+  form.sparse = form.ordered_metadata = spelling.sparse;
   return form;
 }
 
-std::vector<WarpForm> amd_forms(const std::string& arch) {
+std::vector<WarpForm> amd_forms(const Gpu& gpu) {
   std::vector<WarpForm> forms;
   for (const AmdRule& rule : amd_rules) {
-    if (!is_listed(arch, rule.archs)) continue;
+    if (!is_listed(gpu.design(), rule.archs)) continue;
     for (const std::string& input : split(rule.inputs, ' ')) {
       for (const std::string& shape : split(rule.shapes, ' ')) {
-        forms.push_back(amd_form(arch, rule.opcode, input, shape));
+        forms.push_back(amd_form(gpu, rule.opcode, input, shape));
       }
     }
   }
@@ -110,20 +102,20 @@ bool same_product(const WarpForm& x, const WarpForm& y) {
   return key(x) == key(y);
 }
 
-WarpForm find_amd_form(const std::string& arch, const std::string& name) {
-  const std::vector<WarpForm> own = amd_forms(arch);
+WarpForm find_amd_form(const Gpu& gpu, const std::string& name) {
+  const std::string_view arch = gpu.name;
+  const std::vector<WarpForm> own = amd_forms(gpu);
   if (const auto found = std::ranges::find(own, name, &WarpForm::name); found != own.end()) return *found;
   std::vector<std::string> owners;
-  for (const char* other : {"gfx908", "gfx90a", "gfx942", "gfx1100", "gfx1201"}) {
+  for (const Gpu& other : gpus()) {
     const std::vector<WarpForm> theirs = amd_forms(other);
     const auto named = std::ranges::find(theirs, name, &WarpForm::name);
     if (named == theirs.end()) continue;
-    owners.emplace_back(other);
+    owners.emplace_back(other.name);
     const auto twin =
         std::ranges::find_if(own, [&](const WarpForm& form) { return same_product(form, *named); });
     if (twin == own.end()) continue;
-    // CDNA3 renamed its instructions, and its assembler still takes the old names.
-    if (arch == "gfx942") return *twin;
+    if (gpu.spells_blocks) return *twin;
     fail("it is illegal on {}, which spells it {}", arch, twin->name);
   }
   if (owners.empty())
@@ -132,48 +124,43 @@ WarpForm find_amd_form(const std::string& arch, const std::string& name) {
        join(owners, " or "), arch);
 }
 
-void apply_amd_modifier(const std::string& modifier, WarpForm& form) {
+void require_amd_modifiers(Words words, const WarpForm& form) {
   const bool signs_chosen = form.family != WarpForm::Family::cdna && !form.a.is_float();
   const bool halves_chosen = form.family == WarpForm::Family::rdna3 && form.d.bits() == 16;
+  for (const std::string_view neutral : {"cbsz:0", "abid:0", "blgp:0"}) words.take(neutral);
   if (signs_chosen) {
-    const Format is_signed = form.input_bits == 8 ? formats::s8 : formats::s4;
-    for (const int signs : {0, 1, 2, 3}) {
-      if (modifier != fmt::format("neg_lo:[{},{},0]", signs % 2, signs / 2)) continue;
-      if (signs % 2 != 0) form.a = is_signed;
-      if (signs / 2 != 0) form.b = is_signed;
-      return;
-    }
+    words.take("neg_lo:[0,0,0] neg_lo:[0,1,0] neg_lo:[1,0,0] neg_lo:[1,1,0]");
+    words.take("clamp");
   }
-  if (signs_chosen && modifier == "clamp") {
-    form.clamp = true;
-  } else if (halves_chosen && (modifier == "op_sel:[0,0,1]" || modifier == "op_sel:[0,0,0]")) {
-    form.high_half = modifier == "op_sel:[0,0,1]";
-  } else if (modifier != "cbsz:0" && modifier != "abid:0" && modifier != "blgp:0") {
-    fail("the modifier '{}' is not modelled; {}", printable(modifier),
-         signs_chosen    ? "it takes neg_lo:[A,B,0], with 1 for signed, and clamp"
-         : halves_chosen ? "it takes op_sel:[0,0,1]"
-                         : "remove it");
-  }
+  if (halves_chosen) words.take("op_sel:[0,0,0] op_sel:[0,0,1]");
+  if (words.left().empty()) return;
+  fail("the modifier '{}' is not modelled; {}", printable(words.left().front()),
+       signs_chosen    ? "it takes neg_lo:[A,B,0], with 1 for signed, and clamp"
+       : halves_chosen ? "it takes op_sel:[0,0,1]"
+                       : "remove it");
 }
 
 }  // namespace
 
-WarpForm parse_amd_matrix(const std::string& arch, std::string_view instruction, int wave) {
-  std::vector<std::string> words = split(lowercase(instruction), ' ');
-  std::erase(words, "");
-  WarpForm form = find_amd_form(arch, words.empty() ? "" : words.front());
-  for (const std::string& modifier : std::span(words).subspan(1)) apply_amd_modifier(modifier, form);
+WarpForm parse_amd_matrix(const Gpu& gpu, std::string_view instruction, int wave) {
+  const Words words(instruction);
+  WarpForm form = find_amd_form(gpu, words.opcode());
+  require_amd_modifiers(words, form);
+  const Spelling spelling = read_spelling(words);
+  set_types(form, spelling);
+  form.clamp = spelling.satfinite;
+  form.high_half = spelling.high_half;
   const bool only_64 = form.family == WarpForm::Family::cdna;
   form.lanes = wave != 0 ? wave : only_64 ? 64 : 32;
   if (form.lanes != 64 && (only_64 || form.lanes != 32)) {
-    fail("{} has no wave of {}; use {}64", arch, wave, only_64 ? "" : "32 or ");
+    fail("{} has no wave of {}; use {}64", gpu.name, wave, only_64 ? "" : "32 or ");
   }
   return form;
 }
 
-std::vector<std::string> amd_matrix_instructions(const std::string& arch) {
+std::vector<std::string> amd_matrix_instructions(const Gpu& gpu) {
   std::vector<std::string> names;
-  for (const WarpForm& form : amd_forms(arch)) names.push_back(form.name);
+  for (const WarpForm& form : amd_forms(gpu)) names.push_back(form.name);
   return names;
 }
 

@@ -1,10 +1,10 @@
 // The forms of mma.sync, mma.sp and wgmma. tests/warp/test_assemblers.py holds them to what ptxas accepts.
 #include <algorithm>
 #include <array>
-#include <span>
+#include <limits>
 
-#include "isa/form.hpp"
 #include "isa/spelling.hpp"
+#include "isa/warp_form.hpp"
 #include "support/fail.hpp"
 #include "support/text.hpp"
 
@@ -19,7 +19,7 @@ struct PtxRule {
   std::string_view accumulators;
   std::string_view shapes;
   int first_sm;
-  int last_sm = 120;
+  int last_sm = std::numeric_limits<int>::max();
 };
 
 constexpr std::string_view narrow_floats = "e4m3 e5m2 e3m2 e2m3 e2m1";
@@ -82,72 +82,34 @@ constexpr std::array scale_rules{PtxScaleRule{"mxf8f6f4", 1, "ue8m0"}, PtxScaleR
                                  PtxScaleRule{"mxf4nvf4", 2, "ue8m0"}, PtxScaleRule{"mxf4nvf4", 4, "ue4m3"},
                                  PtxScaleRule{"mxf4nvf4", 4, "ue8m0"}};
 
-// The words between the dots. PTX lets them come in any order; whichever nobody takes is illegal.
-class PtxWords {
- public:
-  explicit PtxWords(std::string_view text) : left_(split(lowercase(text), '.')) {}
-
-  /// The first word that `wanted` accepts, or an empty one.
-  template <typename Wanted>
-  std::string take_if(const Wanted& wanted) {
-    const auto found = std::ranges::find_if(left_, wanted);
-    if (found == left_.end()) return {};
-    std::string word = *found;
-    left_.erase(found);
-    return word;
-  }
-
-  std::string take(std::string_view choices) {
-    return take_if([&](const std::string& word) { return is_listed(word, choices); });
-  }
-
-  /// What follows `key`, as in `kind::`.
-  std::string take_value(std::string_view key) {
-    const std::string word =
-        take_if([&](const std::string& one) { return one.starts_with(key) && one != key; });
-    return word.empty() ? word : word.substr(key.size());
-  }
-
-  void require_all_taken() const {
-    if (!left_.empty()) fail("'.{}' does not belong in this form; remove it", printable(left_.front()));
-  }
-
- private:
-  std::vector<std::string> left_;
-};
-
-void take_shape_and_types(PtxWords& words, WarpForm& form) {
+void take_shape_and_types(Words& words, const Spelling& spelling, WarpForm& form) {
   const bool warpgroup = form.family == WarpForm::Family::wgmma;
-  const auto shape = parse_tile_shape(
-      words.take_if([](const std::string& word) { return parse_tile_shape(word).has_value(); }));
-  std::array<std::string, 4> types;
-  for (std::string& type : std::span(types).first(warpgroup ? 3 : 4)) {
-    type = words.take("f64 f32 tf32 f16 bf16 e4m3 e5m2 e3m2 e2m3 e2m1 s32 s8 u8 s4 u4 b1");
-  }
-  if (warpgroup) types[3] = types[0];
-  if (!shape || shape->m == 0 || shape->n == 0 || types[2].empty() || types[3].empty()) {
+  const std::optional<TileShape>& shape = spelling.shape;
+  if (!shape || shape->m == 0 || shape->n == 0 || !spelling.accumulator || (!warpgroup && !spelling.c)) {
     fail("the registers depend on the shape and the types; spell them out, as in {}",
          warpgroup ? "wgmma.m64n8k16.f32.f16.f16" : "mma.m16n8k16.row.col.f32.f16.f16.f32");
   }
   form.m = shape->m;
   form.n = shape->n;
   form.k = shape->k;
-  form.d = parse_format(types[0]);
-  form.a = parse_format(types[1]);
-  form.b = parse_format(types[2]);
-  form.c = parse_format(types[3]);
+  form.d = *spelling.accumulator;
+  form.a = spelling.a[0];
+  form.b = spelling.b[0];
+  form.c = warpgroup ? form.d : *spelling.c;
+  words.take(fmt::format("m{0}n{1}k{2} {0}x{1}x{2}", form.m, form.n, form.k));
+  for (const Format& type : {form.d, form.a, form.b}) words.take(type.name);
+  if (!warpgroup) words.take(form.c.name);
 }
 
 std::string rule_title(std::string_view opcode, std::string_view kind) {
   return kind.empty() ? std::string(opcode) : fmt::format("{}.kind::{}", opcode, kind);
 }
 
-void require_ptx_rule(const WarpForm& form, std::string_view opcode, std::string_view kind) {
+void require_ptx_rule(const WarpForm& form, int sm, std::string_view opcode, std::string_view kind) {
   const std::string title = rule_title(opcode, kind);
   const std::string shape = form.family == WarpForm::Family::wgmma
                                 ? fmt::format("m{}nNk{}", form.m, form.k)
                                 : fmt::format("m{}n{}k{}", form.m, form.n, form.k);
-  const int sm = compute_capability(form.arch);
   std::vector<std::string> others;
   std::vector<std::string> accumulators;
   std::vector<std::string> shapes;
@@ -176,15 +138,16 @@ void require_ptx_rule(const WarpForm& form, std::string_view opcode, std::string
        others.empty() ? "nothing does, so convert one of them" : "use " + join(others));
 }
 
-void take_scales(PtxWords& words, std::string_view kind, WarpForm& form) {
-  const bool marked = !words.take("block_scale").empty();
-  const std::string size = words.take_value("scale_vec::");
+void take_scales(Words& words, std::string_view kind, WarpForm& form) {
+  const bool marked = words.take_flag("block_scale");
+  const std::string size = words.take("scale_vec::1x scale_vec::2x scale_vec::4x");
   const std::string type = words.take("ue8m0 ue4m3");
   std::vector<std::string> choices;
   for (const PtxScaleRule& rule : scale_rules) {
     if (rule.kind != kind) continue;
     choices.push_back(fmt::format(".scale_vec::{}X and .{}", rule.count, rule.type));
-    const bool sized = size == fmt::format("{}x", rule.count) || (size.empty() && kind != "mxf4nvf4");
+    const bool sized =
+        size == fmt::format("scale_vec::{}x", rule.count) || (size.empty() && kind != "mxf4nvf4");
     if (marked && sized && type == rule.type) {
       form.scales = rule.count;
       form.scale = type == "ue4m3" ? formats::ue4m3 : formats::e8m0;
@@ -194,26 +157,22 @@ void take_scales(PtxWords& words, std::string_view kind, WarpForm& form) {
   fail("kind::{} needs .block_scale with {}", kind, join(choices, ", or "));
 }
 
-void take_majorness(PtxWords& words, WarpForm& form) {
-  const std::string of_a = words.take("row col");
-  const std::string of_b = words.take("row col");
-  if (of_a.empty() != of_b.empty()) fail("give the order of both A and B, as in .row.col");
-  form.a_by_columns = of_a == "col";
-  form.b_by_rows = of_b == "row";
-  if ((form.a_by_columns || form.b_by_rows) && form.blocks == 1) {
-    fail("only f16 m8n8k4 has .{}.{}; use .row.col", of_a, of_b);
-  }
+void take_majorness(Words& words, const Spelling& spelling, WarpForm& form) {
+  if (spelling.majors.empty()) return;
+  if (spelling.majors.size() != 2) fail("give the order of both A and B, as in .row.col");
+  form.a_by_columns = words.take("row col") == "col";
+  form.b_by_rows = words.take("row col") == "row";
 }
 
 // These change the arithmetic, which the unit reads from the spelling itself.
-void take_arithmetic_modifiers(PtxWords& words, const WarpForm& form) {
+void take_arithmetic_modifiers(Words& words, const WarpForm& form, int sm) {
   if (form.a == formats::b1) {
     const std::string operation = words.take("xor and");
     const bool has_xor = form.family == WarpForm::Family::mma;
     if (words.take("popc").empty() || operation.empty() || (operation == "xor" && !has_xor)) {
       fail("b1 needs .and.popc{}", has_xor ? " or .xor.popc" : "");
     }
-    if (operation == "and" && compute_capability(form.arch) < 80) {
+    if (operation == "and" && sm < 80) {
       fail("it is illegal on {}: .and.popc needs sm80 or later; use .xor.popc", form.arch);
     }
   } else if (!form.a.is_float()) {
@@ -248,30 +207,31 @@ std::string spell_rule(const PtxRule& rule, std::string shape, const std::string
 
 }  // namespace
 
-WarpForm parse_ptx_matrix(const std::string& arch, std::string_view instruction) {
-  PtxWords words(instruction);
-  std::string opcode = words.take_if([](const std::string&) { return true; });
+WarpForm parse_ptx_matrix(const Gpu& gpu, std::string_view instruction) {
+  Words words(instruction);
+  const std::string& opcode = words.opcode();
   if (opcode == "wmma" || opcode == "tcgen05") {
     fail("NVIDIA does not say which lane holds what in {}; use mma, or `lastbit gemm` for its bits", opcode);
   }
   if (opcode != "mma" && opcode != "wgmma") {
-    fail("it is not one of {}'s matrix products; `lastbit layout --arch {}` lists them", arch, arch);
+    fail("it is not one of {0}'s matrix products; `lastbit layout --arch {0}` lists them", gpu.name);
   }
+  const Spelling spelling = read_spelling(words);
+  const std::string& kind = spelling.input_kind;
   const bool warpgroup = opcode == "wgmma";
   WarpForm form{.family = warpgroup ? WarpForm::Family::wgmma : WarpForm::Family::mma,
-                .arch = arch,
+                .arch = std::string(gpu.name),
                 .name = lowercase(instruction),
-                .lanes = warpgroup ? 128 : 32};
+                .lanes = warpgroup ? 128 : 32,
+                .sparse = spelling.sparse,
+                .has_kind = words.take_flag("kind::" + kind)};
+  // From here on, each word that belongs in this form is taken. Whichever is left is illegal.
   words.take("sync");
   words.take("aligned");
   if (warpgroup) words.take("mma_async");
-  const std::string sparsity = words.take(warpgroup ? "sp" : "sp sp::ordered_metadata");
-  form.sparse = !sparsity.empty();
-  form.ordered_metadata = form.sparse && sparsity != "sp";
-  if (form.sparse) opcode += ".sp";
-  const std::string kind = printable(words.take_value("kind::"));
-  take_shape_and_types(words, form);
-  require_ptx_rule(form, opcode, kind);
+  form.ordered_metadata = words.take(warpgroup ? "sp" : "sp sp::ordered_metadata") == "sp::ordered_metadata";
+  take_shape_and_types(words, spelling, form);
+  require_ptx_rule(form, gpu.sm(), form.sparse ? opcode + ".sp" : opcode, kind);
 
   form.input_bits = kind.ends_with("f8f6f4") ? 8 : form.a.bits();
   if (form.a == formats::f16 && form.m == 8) form.blocks = 4;
@@ -283,16 +243,17 @@ WarpForm parse_ptx_matrix(const std::string& arch, std::string_view instruction)
   if (warpgroup) {
     require_warpgroup_width(form);
   } else {
-    take_majorness(words, form);
+    take_majorness(words, spelling, form);
   }
   if (kind.starts_with("mx")) take_scales(words, kind, form);
-  take_arithmetic_modifiers(words, form);
-  words.require_all_taken();
+  take_arithmetic_modifiers(words, form, gpu.sm());
+  if (!words.left().empty())
+    fail("'.{}' does not belong in this form; remove it", printable(words.left().front()));
   return form;
 }
 
-std::vector<std::string> ptx_matrix_instructions(const std::string& arch) {
-  const int sm = compute_capability(arch);
+std::vector<std::string> ptx_matrix_instructions(const Gpu& gpu) {
+  const int sm = gpu.sm();
   std::vector<std::string> names;
   for (const PtxRule& rule : ptx_rules) {
     if (sm < rule.first_sm || sm > rule.last_sm) continue;

@@ -127,8 +127,8 @@ class ModifierReader {
     const bool any_major =
         !spelling_.shape || spelling_.kind != "mma" ||
         (spelling_.shape->m == 8 && spelling_.shape->k == 4 && spelling_.accumulator != formats::f64);
-    if (!any_major && !majors_.empty() && join(majors_) != "row, col") {
-      fail("this shape exists only as .row.col");
+    if (!any_major && !spelling_.majors.empty() && join(spelling_.majors) != "row, col") {
+      fail("only f16 m8n8k4 has other orders; this shape exists only as .row.col");
     }
   }
 
@@ -163,12 +163,10 @@ class ModifierReader {
       spelling_.satfinite = true;
     } else if (is_listed(word, "xor and")) {
       spelling_.bit_op = word;
-    } else if (is_listed(word, "rz rm rp")) {
-      spelling_.rounding = word == "rz"   ? Rounding::toward_zero
-                           : word == "rm" ? Rounding::down
-                                          : Rounding::up;
+    } else if (is_listed(word, "rn rz rm rp")) {
+      spelling_.rounding = ptx_rounding(word).value();
     } else {
-      return is_listed(word, "rn popc");
+      return word == "popc";
     }
     return true;
   }
@@ -177,7 +175,10 @@ class ModifierReader {
     if (is_listed(word, "wave32 wave64")) {
       spelling_.wave = std::stoi(word.substr(4));
     } else if (is_listed(word, "row col")) {
-      majors_.push_back(word);
+      spelling_.majors.push_back(word);
+    } else if (spelling_.vendor == "amd" &&
+               is_listed(word, "op_sel:[0,0,0] op_sel:[0,0,1] cbsz:0 abid:0 blgp:0")) {
+      spelling_.high_half = spelling_.high_half || word == "op_sel:[0,0,1]";
     } else if (is_listed(word, "sync aligned mma mma_async ws cta_group::1 cta_group::2") &&
                spelling_.vendor != "amd") {
       spelling_.vendor = "nvidia";
@@ -223,20 +224,20 @@ class ModifierReader {
     if (types_.size() != 3 && types_.size() != 4) fail("give its types as D.A.B or D.A.B.C, or give none");
     const Format& c = types_.size() == 4 ? types_[3] : types_[0];
     if (c != types_[0] && (c != formats::f16 || types_[0] != formats::f32)) {
-      fail("a C that is wider than D, or of another kind, is not modelled; use one format for both");
+      fail("a C that is wider than D, or of another kind, is not modelled; give them one type");
     }
     for (const Format& input : {types_[1], types_[2]}) {
       if (!spelling_.a.empty() && std::ranges::count(spelling_.a, input) == 0)
         fail("kind::{} does not take {}", spelling_.input_kind, input.name);
     }
     spelling_.accumulator = types_[0];
+    if (types_.size() == 4) spelling_.c = c;
     spelling_.a = {types_[1]};
     spelling_.b = {types_[2]};
   }
 
   Spelling& spelling_;
   std::vector<Format> types_;
-  std::vector<std::string> majors_;
   int scales_ = 0;  // For each row of A in one instruction.
   bool block_scale_ = false;
 };
@@ -261,25 +262,23 @@ std::optional<TileShape> parse_tile_shape(std::string_view text) {
   return TileShape{.m = sizes[0], .n = sizes[1], .k = sizes[2]};
 }
 
-Spelling parse_spelling(std::string_view text) {
+Spelling read_spelling(const Words& words) {
+  Spelling spelling =
+      words.is_amd() ? parse_amd_name(words.opcode().substr(2)) : Spelling{.kind = words.opcode()};
+  ModifierReader modifiers(spelling);
+  for (const std::string& word : words.left()) modifiers.read(word);
+  modifiers.finish();
+  return spelling;
+}
+
+Spelling parse_lenient_spelling(std::string_view text) {
   if (text.empty()) return {};
-  std::string dotted = lowercase(text);
-  const bool amd = dotted.starts_with("v_");
-  // In AMD's assembly, modifiers follow a space.
-  if (amd) std::ranges::replace(dotted, ' ', '.');
-  std::vector<std::string> parts = split(dotted, '.');
-  if (amd) std::erase(parts, "");
-  if (!amd && !is_listed(parts[0], instruction_kinds)) {
+  const Words words(text);
+  if (!words.is_amd() && !is_listed(words.opcode(), instruction_kinds)) {
     fail("unknown instruction '{}'; choose from {}, or give the vendor's spelling", printable(text),
          join(split(instruction_kinds, ' ')));
   }
-  return about(fmt::format("instruction '{}'", printable(text)), [&] {
-    Spelling spelling = amd ? parse_amd_name(parts[0].substr(2)) : Spelling{.kind = parts[0]};
-    ModifierReader modifiers(spelling);
-    for (const std::string& part : std::span(parts).subspan(1)) modifiers.read(part);
-    modifiers.finish();
-    return spelling;
-  });
+  return about(fmt::format("instruction '{}'", printable(text)), [&] { return read_spelling(words); });
 }
 
 }  // namespace lastbit::internal

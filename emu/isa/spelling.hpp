@@ -1,3 +1,4 @@
+// The one parser of matrix instructions.
 #pragma once
 
 #include <optional>
@@ -5,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "lastbit/rounding.hpp"
+#include "isa/words.hpp"
 
 namespace lastbit::internal {
 
@@ -31,8 +32,12 @@ struct Spelling {
   bool contiguous = false;  ///< Our own modifier, for the order in which an RDNA4 kernel loads k.
 
   std::optional<Format> accumulator{};
-  std::vector<Format> a{};  ///< The formats that A may have.
+  std::optional<Format> c{};  ///< Only where PTX spells it as a fourth type.
+  std::vector<Format> a{};    ///< The formats that A may have.
   std::vector<Format> b{};
+
+  std::vector<std::string> majors{};  ///< `row` or `col`, for A and then B.
+  bool high_half = false;             ///< RDNA3's `op_sel:[0,0,1]`.
 
   bool sparse = false;
   bool satfinite = false;  ///< Or AMD's `clamp`.
@@ -47,9 +52,14 @@ struct Spelling {
   [[nodiscard]] bool is_scaled() const { return input_kind.starts_with("mx"); }
 };
 
-/// From a kind (`wgmma`, `mma.m16n8k8`, `mma.nvf4`, `mfma.32x32x8`) or a vendor's spelling
-/// (`mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32`, `v_wmma_i32_16x16x16_iu8 clamp`). It checks the
-/// grammar alone: select_instruction() says whether an architecture has it.
-[[nodiscard]] Spelling parse_spelling(std::string_view text);
+/// The lenient mode, for commands that need only an instruction's arithmetic. It takes a kind (`wgmma`,
+/// `mma.m16n8k8`, `mma.nvf4`, `mfma.32x32x8`) or a vendor's spelling
+/// (`mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32`, `v_wmma_i32_16x16x16_iu8 clamp`), and ignores a
+/// modifier that changes no value. select_instruction() says whether an architecture has it.
+[[nodiscard]] Spelling parse_lenient_spelling(std::string_view text);
+
+/// What both modes share. The strict one is parse_matrix_form(), which goes on to ask what an assembler
+/// would.
+[[nodiscard]] Spelling read_spelling(const Words& words);
 
 }  // namespace lastbit::internal

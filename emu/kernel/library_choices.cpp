@@ -61,7 +61,7 @@ std::int64_t taps_of(const Problem& problem) {
 
 PresetRequest request_of(const Problem& problem, const Schedule& stated, bool instruction_stated) {
   const UnitInfo& unit = problem.instruction.unit->info;
-  PresetRequest request{.arch = unit.arch,
+  PresetRequest request{.arch = std::string(find_gpu(unit.arch).design()),
                         .input = problem.schedule.tf32 ? formats::f32 : problem.a.format(),
                         .accumulator = unit.accumulator,
                         .output = problem.out_format,

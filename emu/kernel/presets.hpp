@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "isa/gpus.hpp"
 #include "kernel/problem.hpp"
 
 namespace lastbit::internal {
@@ -17,7 +18,7 @@ enum class ScaleLayout : std::uint8_t {
 
 /// What a library chooses its kernel by.
 struct PresetRequest {
-  std::string arch{};  ///< Our name for it.
+  std::string arch{};  ///< The name of the GPU's design.
   Format input{};
   Format accumulator = formats::f32;
   Format output{};
@@ -60,7 +61,7 @@ struct PresetRow {
   Preset (*make)(const PresetRequest&);  ///< Leaves out `info`. Throws InputError for formats that it lacks.
 
   [[nodiscard]] bool runs_on(std::string_view arch) const {
-    return arch.starts_with("sm") && (archs.empty() || archs.find(arch) != std::string_view::npos);
+    return find_gpu(arch).is_nvidia() && (archs.empty() || archs.find(arch) != std::string_view::npos);
   }
 };
 

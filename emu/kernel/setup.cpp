@@ -134,11 +134,11 @@ Preset resolve_kernel(const GemmOptions& options, PresetRequest request) {
   Preset preset;
   if (!options.kernel.empty()) {
     const Format usual = usual_accumulator(options.schedule.widen.value_or(request.input));
-    request.arch = parse_arch(options.arch);
+    request.arch = find_gpu(options.arch).design();
     request.accumulator = stated_accumulator(options.instruction, options.acc_format).value_or(usual);
     request.output = options.out_format.value_or(request.accumulator);
     request.stated = options.schedule;
-    request.scalar = parse_spelling(options.instruction).kind == "fma";
+    request.scalar = parse_lenient_spelling(options.instruction).kind == "fma";
     preset = find_preset(options.kernel, request);
   }
   preset.schedule = filled_in(options.schedule, preset.schedule);

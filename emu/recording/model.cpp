@@ -128,7 +128,7 @@ CaseModel product_model(const Recording& recording, int threads, Path path) {
                       .path = path};
   const Format a = input_format(description, "a");
   const Format b = input_format(description, "b");
-  const Spelling spelling = parse_spelling(options.instruction);
+  const Spelling spelling = parse_lenient_spelling(options.instruction);
   const Instruction instruction =
       select_instruction(options.arch, options.instruction, spelled_format(spelling.a, a),
                          spelled_format(spelling.b, b), options.acc_format);
@@ -172,7 +172,7 @@ CaseModel conv_model(const Recording& recording, int threads, Path path) {
 
 CaseModel cast_model(const Recording& recording, int threads, Path path) {
   require_understood(recording, "", "a");
-  PtxCast form = parse_ptx_cast(recording.description().instruction);
+  PtxCast form = cast_of(parse_scalar_form(recording.description().instruction));
   form.options.threads = threads;
   form.options.path = path;
   return {.compute = [&recording, form] {
@@ -190,7 +190,7 @@ std::string instruction_of(const Case& description) {
 
 CaseModel op_model(const Recording& recording, int threads, Path path) {
   require_understood(recording, recording.description().runner == "torch" ? "function" : "", "a b c");
-  PtxOp form = parse_ptx_op(instruction_of(recording.description()));
+  PtxOp form = op_of(parse_scalar_form(instruction_of(recording.description())));
   form.options.threads = threads;
   form.options.path = path;
   return {.compute = [&recording, form] {

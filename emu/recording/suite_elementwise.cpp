@@ -4,7 +4,7 @@
 #include <array>
 
 #include "inputs/fill.hpp"
-#include "ops/ptx_scalar.hpp"
+#include "isa/scalar_form.hpp"
 #include "recording/suite.hpp"
 
 namespace lastbit::internal {
@@ -42,7 +42,7 @@ constexpr std::array elementwise_forms{
 };
 // clang-format on
 
-CaseTensor conversion_input(const PtxForm& form) {
+CaseTensor conversion_input(const ScalarForm& form) {
   const Format from = fill_format(form.source);
   const Format to = fill_format(form.result);
   if (from.bits() <= 16) return {form.source, {std::int64_t{1} << from.bits()}, "every"};
@@ -53,7 +53,7 @@ CaseTensor conversion_input(const PtxForm& form) {
   return {form.source, {9216}, fmt::format("ties {}; hard; binades {} {}", to.name, bottom - 2, to.bias + 2)};
 }
 
-CaseTensor arithmetic_input(const PtxForm& form, int operands) {
+CaseTensor arithmetic_input(const ScalarForm& form, int operands) {
   const Format format = fill_format(form.source);
   if (operands == 1 && format.bits() == 16) return {form.source, {65536}, "every"};
   if (operands == 1) return {form.source, {8192}, "hard; bits; binades -1 1; binades -8 7"};
@@ -69,8 +69,8 @@ CaseTensor arithmetic_input(const PtxForm& form, int operands) {
 void add_elementwise_cases(std::vector<Case>& suite) {
   for (const ElementwiseForms& forms : elementwise_forms) {
     for (const std::string& instruction : expand_braces(forms.patterns)) {
-      const PtxForm form = parse_ptx_form(instruction);
-      const bool conversion = form.opcode == "cvt";
+      const ScalarForm form = parse_scalar_form(instruction);
+      const bool conversion = form.is_conversion();
       const CaseTensor input = conversion ? conversion_input(form) : arithmetic_input(form, forms.operands);
       Case one{.name = instruction,
                .op = conversion ? "cast" : "op",

@@ -1,5 +1,6 @@
 #include "unit/select.hpp"
 
+#include "isa/gpus.hpp"
 #include "isa/spelling.hpp"
 #include "support/fail.hpp"
 #include "support/integer.hpp"
@@ -57,11 +58,12 @@ int blocks_of(const UnitInfo& unit, const TileShape& tile) {
 }
 
 bool has_kind(const UnitInfo& unit, const Spelling& spelling) {
-  const bool amd = unit.arch.starts_with("gfx");
+  const Gpu& gpu = find_gpu(unit.arch);
+  const bool amd = gpu.is_amd();
   if (spelling.vendor == (amd ? "nvidia" : "amd") || (spelling.wave != 0 && !amd)) return false;
   // On CDNA3, the assembler keeps the names of CDNA2's newer bf16 instructions.
-  if (unit.arch == "gfx942" && spelling.kind == "mfma_1k") return unit.a == formats::bf16;
-  return spelling.kind.empty() || split(unit.instruction, '.')[0] == spelling.kind;
+  if (gpu.spells_blocks && spelling.kind == "mfma_1k") return unit.a == formats::bf16;
+  return spelling.kind.empty() || Words(unit.instruction).opcode() == spelling.kind;
 }
 
 bool has_modifiers(const Unit& unit, const Spelling& spelling) {
@@ -70,7 +72,7 @@ bool has_modifiers(const Unit& unit, const Spelling& spelling) {
   const auto* groups = std::get_if<FlooredGroups>(&unit.arithmetic);
   const std::string_view bit_op = unit.info.a != formats::b1 ? "" : integer->exclusive_or ? "xor" : "and";
   const bool takes_kind = unit.info.instruction.starts_with("tcgen05") ||
-                          (unit.info.arch == "sm120" && spelling.input_kind.ends_with("f4"));
+                          (find_gpu(unit.info.arch).sm() >= 120 && spelling.input_kind.ends_with("f4"));
   return spelling.sparse == (unit.info.sparse_group != 0) &&
          spelling.satfinite == (integer != nullptr && integer->saturates) &&
          spelling.rounding == (fma != nullptr ? fma->rounding : Rounding::nearest_even) &&
@@ -134,7 +136,7 @@ void narrow_to_scales(Candidates& candidates, const std::string& subject, const 
 }  // namespace
 
 std::optional<Format> stated_accumulator(std::string_view instruction, const std::optional<Format>& stated) {
-  const std::optional<Format> spelled = parse_spelling(instruction).accumulator;
+  const std::optional<Format> spelled = parse_lenient_spelling(instruction).accumulator;
   if (stated && spelled) require_spelled({*spelled}, *stated, "the accumulator");
   return stated ? stated : spelled;
 }
@@ -143,7 +145,7 @@ Instruction select_instruction(std::string_view arch_name, std::string_view inst
                                const Format& b, const std::optional<Format>& accumulator,
                                const std::optional<GivenScales>& scales) {
   const std::string arch = parse_arch(arch_name);
-  const Spelling spelling = parse_spelling(instruction);
+  const Spelling spelling = parse_lenient_spelling(instruction);
   require_spelled(spelling.a, a, "A");
   require_spelled(spelling.b, b, "B");
   const std::optional<Format> wanted_accumulator = stated_accumulator(instruction, accumulator);

@@ -4,6 +4,8 @@
 #include <array>
 #include <set>
 
+#include "isa/gpus.hpp"
+#include "isa/spelling.hpp"
 #include "support/text.hpp"
 #include "unit/recorded.hpp"
 #include "unit/unit.hpp"
@@ -290,26 +292,29 @@ std::string describe(const IntegerSum& rule) {
 }
 
 void apply_modifiers(UnitInfo& info) {
-  const auto has = [&](std::string_view modifier) {
-    return info.instruction.find(modifier) != std::string::npos;
-  };
+  const Spelling spelling = parse_lenient_spelling(info.instruction);
   // Under .mxf8f6f4 an e2m1 element has a byte to itself, so it is not stored in pairs.
-  const bool packed = info.a.bits() == 4 && !has("f8f6f4");
-  if (has(".sp")) info.sparse_group = info.a == formats::tf32 ? 2 : packed ? 8 : 4;
-  if (has(".mx") || has(".nvf4")) {
-    info.scale = has(".nvf4") ? formats::ue4m3 : formats::e8m0;
-    info.scale_block = has(".nvf4") || has(".block16") ? 16 : has(".sp") ? 64 : 32;
+  const bool packed = info.a.bits() == 4 && !spelling.input_kind.ends_with("f8f6f4");
+  if (spelling.sparse) info.sparse_group = info.a == formats::tf32 ? 2 : packed ? 8 : 4;
+  if (spelling.is_scaled()) {
+    info.scale = spelling.scale.value();
+    // NVFP4 has one size of block, which its short name leaves out.
+    info.scale_block = (spelling.scale_block == 0 ? 16 : spelling.scale_block) * (spelling.sparse ? 2 : 1);
     info.arithmetic += fmt::format(", {} per {}", info.scale.name, info.scale_block);
   }
 }
 
-Unit make_unit(const Family& family, const std::string& arch, const Formats& types) {
+Unit make_unit(const Family& family, const Gpu& gpu, const Formats& types) {
+  const std::string arch(gpu.name);
   const std::string name = fmt::format("{}.{}.{}.{}.{}", arch, family.instruction, types.accumulator.name,
                                        types.a.name, types.b.name);
   const Arithmetic arithmetic = arithmetic_of(family, types.accumulator);
   Evidence evidence{.level = Evidence::Level::recorded, .source = recordings_of(name)};
-  if (evidence.source.empty())
-    evidence = {.level = family.basis.level, .source = std::string(family.basis.source)};
+  if (evidence.source.empty()) {
+    evidence = gpu.same_as.empty()
+                   ? Evidence{family.basis.level, std::string(family.basis.source)}
+                   : Evidence{Evidence::Level::assumed, fmt::format("it is as on {}", gpu.same_as)};
+  }
   Unit unit{.info = {.name = name,
                      .arch = arch,
                      .instruction = std::string(family.instruction),
@@ -329,9 +334,10 @@ std::vector<Unit> expand_families() {
   std::set<std::string> names;
   for (const Family& family : families) {
     const std::vector<Formats> choices = formats_of(family);
-    for (const std::string& arch : split(family.archs, ' ')) {
+    for (const Gpu& gpu : gpus()) {
+      if (!is_listed(gpu.design(), family.archs)) continue;
       for (const Formats& types : choices) {
-        Unit unit = make_unit(family, arch, types);
+        Unit unit = make_unit(family, gpu, types);
         if (names.insert(unit.info.name).second) table.push_back(std::move(unit));
       }
     }

@@ -5,7 +5,8 @@
 #include <string_view>
 #include <vector>
 
-#include "isa/form.hpp"
+#include "isa/move_form.hpp"
+#include "isa/warp_form.hpp"
 #include "lastbit/warp.hpp"
 
 namespace lastbit::internal {
@@ -20,10 +21,6 @@ namespace lastbit::internal {
 
 /// The same, but a column of sparse A counts stored elements, and one of E counts groups.
 [[nodiscard]] Layout stored_layout(const WarpForm& form, std::string_view operand);
-
-/// Whether it is an `ldmatrix`, `stmatrix` or `movmatrix`, by its first word.
-[[nodiscard]] bool is_move(std::string_view instruction);
-[[nodiscard]] std::vector<std::string> move_instructions(std::string_view arch);
 
 /// Throws InputError unless `words` is `registers` for each of `lanes`.
 void require_registers(std::string_view operand, std::size_t words, int lanes, int registers);

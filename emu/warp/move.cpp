@@ -5,30 +5,13 @@
 
 #include "lastbit/warp.hpp"
 #include "support/fail.hpp"
-#include "support/text.hpp"
 #include "warp/fragment.hpp"
 
 namespace lastbit {
 namespace {
 
-struct MoveOpcode {
-  std::string_view name;
-  MoveInstruction::Kind kind;
-  int first_sm;
-};
-
-constexpr std::array move_opcodes{MoveOpcode{"ldmatrix", MoveInstruction::Kind::load, 75},
-                                  MoveOpcode{"stmatrix", MoveInstruction::Kind::store, 90},
-                                  MoveOpcode{"movmatrix", MoveInstruction::Kind::transpose, 75}};
-
 constexpr int move_lanes = 32;
 constexpr std::size_t move_row_bytes = 16;
-
-const MoveOpcode* find_move_opcode(std::string_view instruction) {
-  const std::string word = internal::lowercase(instruction.substr(0, instruction.find('.')));
-  const auto* found = std::ranges::find(move_opcodes, word, &MoveOpcode::name);
-  return found == move_opcodes.end() ? nullptr : found;
-}
 
 // Each quad holds a row of every matrix, or a column if it is transposed.
 Layout::Place moved_place(int lane, int element, bool transposed) {
@@ -73,56 +56,17 @@ void require_move_kind(MoveInstruction::Kind kind, MoveInstruction::Kind wanted)
   constexpr std::array methods{"load", "store", "transpose"};
   const auto index = static_cast<std::size_t>(kind);
   if (kind != wanted)
-    internal::fail("the instruction is {}; call {}", move_opcodes[index].name, methods[index]);
+    internal::fail("the instruction is {}; call {}", internal::move_opcode(kind), methods[index]);
 }
 
 }  // namespace
 
-bool internal::is_move(std::string_view instruction) { return find_move_opcode(instruction) != nullptr; }
-
-std::vector<std::string> internal::move_instructions(std::string_view arch) {
-  std::vector<std::string> names;
-  for (const MoveOpcode& opcode : move_opcodes) {
-    if (compute_capability(parse_layout_arch(arch)) < opcode.first_sm) continue;
-    if (opcode.kind == MoveInstruction::Kind::transpose) {
-      names.emplace_back("movmatrix.sync.aligned.m8n8.trans.b16");
-      continue;
-    }
-    for (const std::string_view form : {"x1", "x2", "x4", "x1.trans", "x2.trans", "x4.trans"}) {
-      names.push_back(fmt::format("{}.sync.aligned.m8n8.{}.shared.b16", opcode.name, form));
-    }
-  }
-  return names;
-}
-
-MoveInstruction::MoveInstruction(std::string_view arch_name, std::string_view instruction) {
-  using namespace internal;
-  const std::string arch = parse_layout_arch(arch_name);
-  about(fmt::format("instruction '{}'", printable(instruction)), [&] {
-    const MoveOpcode* opcode = find_move_opcode(instruction);
-    if (opcode == nullptr) fail("it is not ldmatrix, stmatrix or movmatrix; give the PTX spelling of one");
-    if (compute_capability(arch) < opcode->first_sm) {
-      fail("it is illegal on {}: it needs sm{} or later", arch, opcode->first_sm);
-    }
-    kind_ = opcode->kind;
-    const bool in_registers = kind_ == Kind::transpose;
-    std::vector<std::string> words = split(lowercase(instruction), '.');
-    const auto take = [&](const std::string& word) {
-      const auto found = std::ranges::find(words, word);
-      if (found == words.end()) return false;
-      words.erase(found);
-      return true;
-    };
-    for (const char* neutral : {"sync", "aligned", "shared", "shared::cta"}) take(neutral);
-    transposed_ = take("trans");
-    matrices_ = in_registers || take("x1") ? 1 : take("x2") ? 2 : take("x4") ? 4 : 0;
-    // The PTX ISA leaves the result on sm75 undefined unless even the unused addresses are valid.
-    addressing_lanes_ = arch == "sm75" ? move_lanes : 8 * matrices_;
-    if (matrices_ == 0 || !take("m8n8") || !take("b16") || words.size() != 1 ||
-        (in_registers && !transposed_)) {
-      fail("only {}.m8n8{}.b16 is modelled", opcode->name, in_registers ? ".trans" : "{.x1|.x2|.x4}[.trans]");
-    }
-  });
+MoveInstruction::MoveInstruction(std::string_view arch, std::string_view instruction) {
+  const internal::MoveForm form = internal::parse_move_form(internal::find_layout_gpu(arch), instruction);
+  kind_ = form.kind;
+  matrices_ = form.matrices;
+  addressing_lanes_ = form.addressing_lanes;
+  transposed_ = form.transposed;
 }
 
 Layout MoveInstruction::layout() const {

@@ -3,7 +3,7 @@
 #include <cstring>
 #include <random>
 
-#include "isa/form.hpp"
+#include "isa/warp_form.hpp"
 #include "support/testing.hpp"
 
 namespace lastbit::test::warp {

@@ -6,7 +6,8 @@
 #include <string_view>
 #include <vector>
 
-#include "lastbit/format.hpp"
+#include "isa/gpus.hpp"
+#include "isa/words.hpp"
 
 namespace lastbit::internal {
 
@@ -35,7 +36,8 @@ struct WarpForm {
   bool sparse = false;
   bool ordered_metadata = false;
 
-  int scales = 0;  ///< For each row of A.
+  bool has_kind = false;  ///< It spells a `.kind::`.
+  int scales = 0;         ///< For each row of A.
   Format scale{};
 
   /// How many k share four bits of metadata. A stores half of them.
@@ -46,23 +48,18 @@ struct WarpForm {
   }
 };
 
-/// As parse_arch, but it also knows Intel's, whose arithmetic nobody has described.
-[[nodiscard]] std::string parse_layout_arch(std::string_view name);
-
-/// Throws InputError, saying what there is instead, if the architecture has no such instruction.
+/// The strict mode: only what the vendor's assembler takes. Throws InputError, saying what there is instead,
+/// if the architecture has no such instruction.
 [[nodiscard]] WarpForm parse_matrix_form(std::string_view arch, std::string_view instruction, int wave);
 
 /// The instructions of an architecture. Of those in PTX that differ only in signs, in the choice among fp8,
 /// fp6 and fp4, in modifiers or in N, one stands for all.
 [[nodiscard]] std::vector<std::string> matrix_instructions(std::string_view arch);
 
-// Each vendor's part of the above, for a name from parse_layout_arch.
-[[nodiscard]] WarpForm parse_ptx_matrix(const std::string& arch, std::string_view instruction);
-[[nodiscard]] std::vector<std::string> ptx_matrix_instructions(const std::string& arch);
-[[nodiscard]] WarpForm parse_amd_matrix(const std::string& arch, std::string_view instruction, int wave);
-[[nodiscard]] std::vector<std::string> amd_matrix_instructions(const std::string& arch);
-
-/// 90 for `sm90`; 0 for another vendor's.
-[[nodiscard]] int compute_capability(const std::string& arch);
+// Each vendor's part of the above.
+[[nodiscard]] WarpForm parse_ptx_matrix(const Gpu& gpu, std::string_view instruction);
+[[nodiscard]] std::vector<std::string> ptx_matrix_instructions(const Gpu& gpu);
+[[nodiscard]] WarpForm parse_amd_matrix(const Gpu& gpu, std::string_view instruction, int wave);
+[[nodiscard]] std::vector<std::string> amd_matrix_instructions(const Gpu& gpu);
 
 }  // namespace lastbit::internal

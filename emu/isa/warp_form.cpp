@@ -1,8 +1,7 @@
-#include "isa/form.hpp"
+#include "isa/warp_form.hpp"
 
 #include <algorithm>
 
-#include "lastbit/unit.hpp"
 #include "support/fail.hpp"
 #include "support/text.hpp"
 
@@ -48,31 +47,20 @@ WarpForm parse_dpas(std::string_view instruction) {
 
 }  // namespace
 
-std::string parse_layout_arch(std::string_view name) {
-  std::string key = lowercase(name);
-  std::erase_if(key, [](char c) { return c == ' ' || c == '-' || c == '_'; });
-  const bool intel = is_listed(key, "xesimd16 xehpc pvc xe2 battlemage");
-  return intel ? std::string(intel_arch) : parse_arch(name);
-}
-
-int compute_capability(const std::string& arch) {
-  return arch.starts_with("sm") ? std::stoi(arch.substr(2)) : 0;
-}
-
-WarpForm parse_matrix_form(std::string_view arch_name, std::string_view instruction, int wave) {
-  const std::string arch = parse_layout_arch(arch_name);
+WarpForm parse_matrix_form(std::string_view arch, std::string_view instruction, int wave) {
+  const Gpu& gpu = find_layout_gpu(arch);
   return about(fmt::format("instruction '{}'", printable(instruction, 160)), [&] {
-    if (arch.starts_with("gfx")) return parse_amd_matrix(arch, instruction, wave);
-    if (wave != 0 && (wave != 32 || arch == intel_arch))
-      fail("{} has no wave of {}; leave it out", arch, wave);
-    return arch == intel_arch ? parse_dpas(instruction) : parse_ptx_matrix(arch, instruction);
+    if (gpu.is_amd()) return parse_amd_matrix(gpu, instruction, wave);
+    if (wave != 0 && (wave != 32 || !gpu.is_nvidia()))
+      fail("{} has no wave of {}; leave it out", gpu.name, wave);
+    return gpu.is_nvidia() ? parse_ptx_matrix(gpu, instruction) : parse_dpas(instruction);
   });
 }
 
-std::vector<std::string> matrix_instructions(std::string_view arch_name) {
-  const std::string arch = parse_layout_arch(arch_name);
-  if (arch.starts_with("gfx")) return amd_matrix_instructions(arch);
-  if (arch != intel_arch) return ptx_matrix_instructions(arch);
+std::vector<std::string> matrix_instructions(std::string_view arch) {
+  const Gpu& gpu = find_layout_gpu(arch);
+  if (gpu.is_amd()) return amd_matrix_instructions(gpu);
+  if (gpu.is_nvidia()) return ptx_matrix_instructions(gpu);
   std::vector<std::string> names;
   for (const WarpForm& form : dpas_forms()) names.push_back(form.name);
   return names;
