@@ -81,6 +81,11 @@ add_library(lastbit STATIC
   warp/move.cpp
   warp/shared_tile.cpp
 
+  simt/exchange.cpp
+  simt/launch.cpp
+  simt/memory_space.cpp
+  simt/thread_block.cpp
+
   options/schedule.cpp
 
   kernel/chain_cache.cpp

@@ -19,6 +19,7 @@ add_executable(lastbit_tests
   unit/rule_test.cpp
   unit/select_test.cpp
   warp/warp_test.cpp
+  simt/thread_block_test.cpp
   kernel/conv_test.cpp
   kernel/gemm_test.cpp
   kernel/presets_test.cpp
@@ -81,7 +82,8 @@ add_executable(lastbit_sweep EXCLUDE_FROM_ALL ops/cast_sweep.cpp)
 target_link_libraries(lastbit_sweep PRIVATE lastbit_cast_judges)
 
 # CUDA's macros and global names stay out of the other tests.
-add_executable(lastbit_lanes_tests lanes/errors_test.cpp lanes/examples_test.cpp lanes/kernels_test.cpp)
+add_executable(lastbit_lanes_tests
+  lanes/error_kinds_test.cpp lanes/errors_test.cpp lanes/examples_test.cpp lanes/kernels_test.cpp)
 target_link_libraries(lastbit_lanes_tests PRIVATE lastbit::lanes GTest::gmock_main)
 target_compile_options(lastbit_lanes_tests PRIVATE -O0)
 gtest_discover_tests(lastbit_lanes_tests DISCOVERY_MODE PRE_TEST)

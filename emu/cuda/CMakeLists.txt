@@ -2,9 +2,9 @@
 find_package(Boost 1.74 REQUIRED CONFIG COMPONENTS context)
 
 add_library(lastbit_lanes STATIC
-  thread_block.cpp
   exchange.cpp
   fiber.cpp
+  fiber_block.cpp
   launch.cpp
   matrix.cpp
   scalar.cpp

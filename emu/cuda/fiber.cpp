@@ -11,7 +11,7 @@ extern "C" {
 }
 // NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming, readability-redundant-declaration)
 
-namespace lastbit::internal::lanes {
+namespace lastbit::internal::cuda {
 namespace {
 
 namespace context = boost::context;
@@ -69,4 +69,4 @@ void Fiber::suspend() {
   finish_switch(sanitizer_frames_, &caller_bottom_, &caller_bytes_);
 }
 
-}  // namespace lastbit::internal::lanes
+}  // namespace lastbit::internal::cuda

@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <functional>
 
-namespace lastbit::internal::lanes {
+namespace lastbit::internal::cuda {
 
 /// A function with a stack of its own, which AddressSanitizer is told about.
 class Fiber {
@@ -39,4 +39,4 @@ class Fiber {
   void* sanitizer_frames_ = nullptr;  // Where it keeps locals, if it looks for uses after return.
 };
 
-}  // namespace lastbit::internal::lanes
+}  // namespace lastbit::internal::cuda

@@ -1,11 +1,11 @@
 // mma, ldmatrix and their kin: the lanes' registers are gathered for the instructions of warp.hpp.
 #include <map>
 
-#include "cuda/thread_block.hpp"
-#include "lastbit/warp.hpp"
+#include "cuda/fiber_block.hpp"
+#include "isa/move_form.hpp"
 #include "support/fail.hpp"
 
-namespace lastbit::internal::lanes {
+namespace lastbit::internal::cuda {
 namespace {
 
 using detail::LaneMma;
@@ -14,12 +14,12 @@ using Words = std::vector<std::uint32_t>;
 // Parsing a spelling costs more than running it.
 template <typename Instruction>
 const Instruction& instruction_of(const Collective& collective) {
-  thread_local std::map<std::string, std::map<std::string, Instruction, std::less<>>> by_arch;
-  const std::string& arch = ThreadBlock::running()->arch();
-  auto& known = by_arch[arch];
+  thread_local std::map<const Gpu*, std::map<std::string, Instruction, std::less<>>> by_gpu;
+  const Gpu& gpu = FiberBlock::running()->gpu();
+  auto& known = by_gpu[&gpu];
   const auto found = known.find(collective.name);
   if (found != known.end()) return found->second;
-  return known.emplace(collective.name, Instruction(arch, collective.name)).first->second;
+  return known.emplace(collective.name, Instruction(gpu.name, collective.name)).first->second;
 }
 
 void require_registers(int lane, std::string_view operand, std::size_t bytes, int registers) {
@@ -91,19 +91,25 @@ struct LaneMove {
 constexpr std::size_t row_bytes = 16;
 
 void require_row(int lane, const void* row) {
-  if (const auto excess = reinterpret_cast<std::uintptr_t>(row) % row_bytes; excess != 0) {
-    blame(lane, "its address is misaligned: it lies {} bytes past a multiple of 16", excess);
-  }
-  if (!detail::is_shared_memory(row, row_bytes)) blame(lane, "its address is not in shared memory");
+  const auto access = simt::AddressRange::of(row, row_bytes);
+  FiberBlock::running()->shared_space_for(access).require_access(lane, access);
 }
+
+struct ParsedMove {
+  ParsedMove(std::string_view arch, std::string_view spelling)
+      : instruction(arch, spelling), form(parse_move_form(find_gpu(arch), spelling)) {}
+
+  MoveInstruction instruction;
+  MoveForm form;
+};
 
 // The rows are copied to or from a buffer, in which lane l's is the l-th.
 void complete_move(const Collective& collective, const LaneOperands& given) {
   using Kind = MoveInstruction::Kind;
-  const auto& instruction = instruction_of<MoveInstruction>(collective);
+  const auto& [instruction, form] = instruction_of<ParsedMove>(collective);
   const Kind kind = given.at<LaneMove>(0).kind;
   if (instruction.kind() != kind) fail("pass the spelling to the wrapper of the same name");
-  if (kind != Kind::transpose && collective.name.find(".shared") == std::string_view::npos) {
+  if (kind != Kind::transpose && !form.names_shared) {
     fail("add .shared, since the wrapper gives the instruction an address in that space");
   }
   const int registers = instruction.registers();
@@ -122,8 +128,7 @@ void complete_move(const Collective& collective, const LaneOperands& given) {
     return;
   }
   if (kind == Kind::load) {
-    // The PTX ISA wants a valid address from every lane up to sm75, used or not.
-    for (int lane = 0; lane < (ThreadBlock::running()->arch() == "sm75" ? warp_lanes : rows); ++lane) {
+    for (int lane = 0; lane < form.addressing_lanes; ++lane) {
       require_row(lane, given.at<LaneMove>(lane).source);
       std::memcpy(&buffer[offsets[lane]], given.at<LaneMove>(lane).source, row_bytes);
     }
@@ -135,34 +140,36 @@ void complete_move(const Collective& collective, const LaneOperands& given) {
 }
 
 void move_with_warp(std::string_view spelling, LaneMove move, Site site) {
-  ThreadBlock::current(spelling).wait(
-      {.name = spelling, .site = site, .operands = &move, .complete = complete_move});
+  FiberBlock::current(spelling).wait(
+      {.name = spelling, .place = place_of(site), .operands = &move, .complete = complete_move});
 }
 
 }  // namespace
-}  // namespace lastbit::internal::lanes
+}  // namespace lastbit::internal::cuda
 
 namespace lastbit::detail {
 
-namespace lanes = internal::lanes;
+namespace cuda = internal::cuda;
 
 void lane_mma(std::string_view spelling, LaneMma registers, Site site) {
-  lanes::ThreadBlock::current(spelling).wait(
-      {.name = spelling, .site = site, .operands = &registers, .complete = lanes::complete_mma});
+  cuda::FiberBlock::current(spelling).wait({.name = spelling,
+                                            .place = cuda::place_of(site),
+                                            .operands = &registers,
+                                            .complete = cuda::complete_mma});
 }
 
 void lane_ldmatrix(std::string_view spelling, std::span<std::byte> d, const void* row, Site site) {
-  lanes::move_with_warp(spelling, {.kind = MoveInstruction::Kind::load, .d = d, .source = row}, site);
+  cuda::move_with_warp(spelling, {.kind = MoveInstruction::Kind::load, .d = d, .source = row}, site);
 }
 
 void lane_stmatrix(std::string_view spelling, void* row, std::span<const std::byte> a, Site site) {
-  lanes::move_with_warp(spelling, {.kind = MoveInstruction::Kind::store, .a = a, .target = row}, site);
+  cuda::move_with_warp(spelling, {.kind = MoveInstruction::Kind::store, .a = a, .target = row}, site);
 }
 
 std::uint32_t lane_movmatrix(std::string_view spelling, std::uint32_t a, Site site) {
   const std::uint32_t source[]{a};
   std::uint32_t d[1]{};
-  lanes::move_with_warp(
+  cuda::move_with_warp(
       spelling, {.kind = MoveInstruction::Kind::transpose, .d = bytes_of(d), .a = bytes_of(source)}, site);
   return d[0];
 }

@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <optional>
 
-#include "cuda/thread_block.hpp"
+#include "cuda/fiber_block.hpp"
 #include "ops/cast_rule.hpp"
 #include "ops/op_plan.hpp"
 #include "ops/ptx_scalar.hpp"
@@ -86,18 +86,20 @@ ScalarInstruction::ScalarInstruction(std::string_view spelling, std::size_t resu
 }
 
 void ScalarInstruction::require_formats() const {
-  const std::string& arch = internal::lanes::ThreadBlock::current(rule_->spelling).arch();
-  const int needed = std::max(first_sm_with(rule_->from), first_sm_with(rule_->to));
-  if (needed == 0 || !rule_->refusal.empty() || std::stoi(arch.substr(2)) >= needed) return;
+  const internal::Gpu& gpu = internal::cuda::FiberBlock::current(rule_->spelling).gpu();
+  const int needed = std::max(internal::first_sm_with(rule_->from), internal::first_sm_with(rule_->to));
+  if (needed == 0 || !rule_->refusal.empty() || gpu.sm() >= needed) return;
   // A lane that stops frees nothing, so the message must not be its own.
   thread_local std::string message;
-  message = fmt::format("{} needs sm{} or later, and the launch is for {}", rule_->spelling, needed, arch);
-  stop_lane(message);
+  message =
+      fmt::format("{} needs sm{} or later, and the launch is for {}", rule_->spelling, needed, gpu.name);
+  internal::cuda::stop_thread(KernelError::Kind::illegal_instruction, message);
 }
 
 std::uint64_t ScalarInstruction::run(const std::array<std::uint64_t, 3>& operands) const {
   const Rule& rule = *rule_;
-  if (!rule.refusal.empty()) stop_lane(rule.refusal);
+  if (!rule.refusal.empty())
+    internal::cuda::stop_thread(KernelError::Kind::illegal_instruction, rule.refusal);
   if (!rule.writes_pair) return rule.element(operands);
   std::uint64_t pair = 0;
   for (const int slot : {0, 1}) {

@@ -1,10 +1,10 @@
 // The wmma API. NVIDIA does not say which lane holds which element, so the layout here is our own.
-#include "cuda/thread_block.hpp"
+#include "cuda/fiber_block.hpp"
 #include "support/fail.hpp"
 #include "unit/dot.hpp"
 #include "unit/select.hpp"
 
-namespace lastbit::internal::lanes {
+namespace lastbit::internal::cuda {
 namespace {
 
 using detail::Fragment;
@@ -43,12 +43,11 @@ void complete_transfer(const Collective& /*collective*/, const LaneOperands& giv
       blame(lane, "its pointer, ldm or layout differs from lane 0's, and all lanes must give the same");
     }
   }
-  if (first.memory == nullptr) blame(0, "its pointer is null");
+  if (first.memory == nullptr)
+    throw simt::LaneFault(KernelError::Kind::out_of_bounds, 0, "its pointer is null");
   // CUDA's guide asks for 32 bytes, but lets every row after the first start at any multiple of 16. Tiles of
   // 8-bit integers do so too.
-  if (const auto excess = reinterpret_cast<std::uintptr_t>(first.memory) % 16; excess != 0) {
-    blame(0, "its pointer is misaligned: it lies {} bytes past a multiple of 16", excess);
-  }
+  simt::require_aligned(0, "pointer", reinterpret_cast<std::uintptr_t>(first.memory), 16);
   if (first.stride * bytes % 16 != 0)
     blame(0, "its ldm is {}, and must be a multiple of {}", first.stride, 16 / bytes);
 
@@ -69,8 +68,8 @@ void complete_transfer(const Collective& /*collective*/, const LaneOperands& giv
 }
 
 void transfer_with_warp(std::string_view name, Transfer transfer, Site site) {
-  ThreadBlock::current(name).wait(
-      {.name = name, .site = site, .operands = &transfer, .complete = complete_transfer});
+  FiberBlock::current(name).wait(
+      {.name = name, .place = place_of(site), .operands = &transfer, .complete = complete_transfer});
 }
 
 struct FragmentProduct {
@@ -102,7 +101,7 @@ void complete_product(const Collective& /*collective*/, const LaneOperands& give
   const int k = first.a.columns;
   if (first.saturate) fail("satf is not modelled; leave it out");
   const Instruction instruction =
-      select_instruction(ThreadBlock::running()->arch(), fmt::format("wmma.m{}n{}k{}", m, n, k),
+      select_instruction(FiberBlock::running()->gpu().name, fmt::format("wmma.m{}n{}k{}", m, n, k),
                          *first.a.format, *first.b.format, *first.c.format);
 
   const std::vector<std::uint64_t> a = assemble(given, &FragmentProduct::a);
@@ -125,25 +124,27 @@ void complete_product(const Collective& /*collective*/, const LaneOperands& give
 }
 
 }  // namespace
-}  // namespace lastbit::internal::lanes
+}  // namespace lastbit::internal::cuda
 
 namespace lastbit::detail {
 
-namespace lanes = internal::lanes;
+namespace cuda = internal::cuda;
 
 void load_fragment(Fragment fragment, const void* memory, unsigned stride, bool by_rows, Site site) {
-  lanes::transfer_with_warp("wmma::load_matrix_sync", {fragment, memory, nullptr, stride, by_rows}, site);
+  cuda::transfer_with_warp("wmma::load_matrix_sync", {fragment, memory, nullptr, stride, by_rows}, site);
 }
 
 void store_fragment(Fragment fragment, void* memory, unsigned stride, bool by_rows, Site site) {
-  lanes::transfer_with_warp("wmma::store_matrix_sync", {fragment, memory, memory, stride, by_rows}, site);
+  cuda::transfer_with_warp("wmma::store_matrix_sync", {fragment, memory, memory, stride, by_rows}, site);
 }
 
 void multiply_fragments(Fragment d, Fragment a, Fragment b, Fragment c, bool saturate, Site site) {
   constexpr std::string_view name = "wmma::mma_sync";
-  lanes::FragmentProduct product{d, a, b, c, saturate};
-  lanes::ThreadBlock::current(name).wait(
-      {.name = name, .site = site, .operands = &product, .complete = lanes::complete_product});
+  cuda::FragmentProduct product{d, a, b, c, saturate};
+  cuda::FiberBlock::current(name).wait({.name = name,
+                                        .place = cuda::place_of(site),
+                                        .operands = &product,
+                                        .complete = cuda::complete_product});
 }
 
 }  // namespace lastbit::detail

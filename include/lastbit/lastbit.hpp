@@ -1,4 +1,5 @@
-// The whole public interface.
+// The public interface, but for the headers that need another library or define global names: eigen.hpp,
+// gtest.hpp, lanes.hpp, rapidcheck.hpp and values.hpp.
 #pragma once
 
 #include "lastbit/cast.hpp"
@@ -11,6 +12,7 @@
 #include "lastbit/generate.hpp"
 #include "lastbit/hunt.hpp"
 #include "lastbit/io.hpp"
+#include "lastbit/kernel_error.hpp"
 #include "lastbit/op.hpp"
 #include "lastbit/path.hpp"
 #include "lastbit/profile.hpp"

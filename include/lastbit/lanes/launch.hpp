@@ -8,7 +8,7 @@
 #include <type_traits>
 #include <vector>
 
-#include "lastbit/error.hpp"
+#include "lastbit/kernel_error.hpp"
 
 // One program may hold both builds of a kernel, so they must not share names.
 #ifdef __CUDACC__
@@ -69,7 +69,8 @@ __device__ T* dynamic_shared() {
 /// Runs `body` once for each thread of the grid.
 void launch_lanes(const LaunchOptions& options, const std::function<void()>& body);
 
-/// Runs the kernel to its end. Throws InputError, naming the block and the lane, if it breaks a rule of CUDA.
+/// Runs the kernel to its end. Throws KernelError, naming the block and the lane, if it breaks a rule of
+/// CUDA.
 template <typename... Parameters>
 void launch(void (*kernel)(Parameters...), const LaunchOptions& options,
             std::type_identity_t<Parameters>... arguments) {
