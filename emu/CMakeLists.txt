@@ -86,7 +86,11 @@ add_library(lastbit STATIC
   simt/memory_space.cpp
   simt/thread_block.cpp
 
+  options/option.cpp
+  options/quantized_operands.cpp
   options/schedule.cpp
+  options/tables.cpp
+  options/values.cpp
 
   kernel/chain_cache.cpp
   kernel/conv.cpp
@@ -162,8 +166,8 @@ add_library(lastbit STATIC
   check/affine.cpp
   check/bound.cpp
   check/check_cast.cpp
-  check/check_gemm.cpp
   check/check_op.cpp
+  check/check_product.cpp
   check/compare_archs.cpp
   check/decide.cpp
   check/difference.cpp

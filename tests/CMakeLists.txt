@@ -23,9 +23,11 @@ add_executable(lastbit_tests
   kernel/conv_test.cpp
   kernel/gemm_test.cpp
   kernel/presets_test.cpp
+  kernel/regions_test.cpp
   kernel/schedule_test.cpp
   kernel/tuned_test.cpp
   inputs/fill_test.cpp
+  recording/options_test.cpp
   check/compare_test.cpp
   check/decide_test.cpp
   check/verdict_test.cpp

@@ -110,9 +110,9 @@ Decision decide(const Findings& findings) {
     case Basis::two_files: break;
   }
   if (equal) return {Verdict::exact, "every bit is equal"};
-  return {
-      Verdict::wrong,
-      "the bits differ; whether another order of summation explains it takes the inputs and `lastbit check`"};
+  return {Verdict::wrong,
+          "the bits differ; to learn whether another order of summation explains that, give the inputs to "
+          "`lastbit check`"};
 }
 
 void conclude(Report& report, Findings findings) {

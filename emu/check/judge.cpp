@@ -151,7 +151,7 @@ void add_warnings(Report& report, const diagnose::CheckRequest& request, const T
 
 }  // namespace
 
-Report judge(diagnose::CheckRequest request, const CheckOptions& check) {
+Judgement judge(diagnose::CheckRequest request, const CheckOptions& check) {
   const bool atomic = request.problem.schedule.split_k_merge == Schedule::Merge::atomic;
   // Integers add up alike in every order, and atomic additions have a search of their own.
   const bool has_choices = request.problem.instruction.accumulator().is_float() || request.problem.scales ||
@@ -178,7 +178,7 @@ Report judge(diagnose::CheckRequest request, const CheckOptions& check) {
   if (report.schedule->undetermined) report.schedule->found = false;
   if (check.diagnose && report.verdict != Verdict::wrong) add_warnings(report, request, golden);
   describe_elements(report, problem);
-  return report;
+  return {std::move(report), problem};
 }
 
 }  // namespace lastbit::internal

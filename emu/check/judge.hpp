@@ -5,8 +5,13 @@
 
 namespace lastbit::internal {
 
+struct Judgement {
+  Report report{};
+  Problem model{};  ///< What it was judged by: as stated, or with what the search found.
+};
+
 /// Judges the request's output, which has at least one element.
 /// The indices in the report are those of the whole result.
-[[nodiscard]] Report judge(diagnose::CheckRequest request, const CheckOptions& check);
+[[nodiscard]] Judgement judge(diagnose::CheckRequest request, const CheckOptions& check);
 
 }  // namespace lastbit::internal

@@ -3,6 +3,7 @@
 #include <cctype>
 
 #include "io/safetensors.hpp"
+#include "options/tables.hpp"
 #include "support/fail.hpp"
 #include "support/text.hpp"
 #include "tensor/interpret.hpp"
@@ -54,20 +55,6 @@ class ReproducerFile {
   std::map<std::string, Tensor> tensors_;
 };
 
-// The terms of a convolution stay in the order that was stated.
-void apply_found_flags(GemmOptions& options, const std::string& flags) {
-  const std::vector<std::string> words = split(flags, ' ');
-  for (std::size_t i = 0; i + 1 < words.size(); i += 2) {
-    if (words[i] == "--instruction") {
-      options.instruction = words[i + 1];
-    } else if (words[i] == "--out-overflow") {
-      options.out_overflow = parse_overflow(words[i + 1]);
-    } else if (words[i] != "--arch" && words[i] != "--k-order") {
-      options.schedule.set(words[i].substr(2), words[i + 1]);
-    }
-  }
-}
-
 // A convolution's second operand may give the rows, and a GEMM's scales for rows are those of A.
 void swap_scales(Problem& problem) {
   using enum Schedule::ScaleOrder;
@@ -76,34 +63,51 @@ void swap_scales(Problem& problem) {
   if (order && order != together) order = order == a_first ? b_first : a_first;
 }
 
-void add_epilogue(ReproducerFile& file, const Epilogue& epilogue) {
+// The caller's options for a plain GEMM of the dense problem, with nothing left to a kernel's name or a
+// search.
+std::string flags_of_copy(GemmOptions options, const Problem& dense) {
+  GemmOptions defaults{.threads = options.threads, .path = options.path};
+  options.arch = dense.instruction.unit->info.arch;
+  options.instruction = instruction_name(dense.instruction);
+  options.acc_format = dense.instruction.accumulator();
+  options.out_overflow = dense.out_overflow;
+  options.kernel.clear();
+  options.schedule = dense.schedule;
+  options.window.clear();
+  if (!dense.epilogue.c) options.beta.reset();
+  const UnitInfo& unit = dense.instruction.unit->info;
+  const bool widens = dense.schedule.widen.has_value();
+  return fmt::format("{} --a-format {} --b-format {}", flags_for(options_of(options), options_of(defaults)),
+                     (widens ? dense.a.format() : unit.a).name, (widens ? dense.b.format() : unit.b).name);
+}
+
+void add_optional_tensors(ReproducerFile& file, const Problem& dense) {
+  const Epilogue& epilogue = dense.epilogue;
+  if (dense.acc_init) file.add_tensor("--acc-init", "acc_init", first_matrix(*dense.acc_init));
+  if (dense.scales) {
+    file.add_tensor("--scale-a", "scale_a", first_matrix(dense.scales->a.tensor));
+    file.add_tensor("--scale-b", "scale_b", first_matrix(dense.scales->b.tensor).transposed());
+  }
   if (epilogue.scale_a)
     file.add_tensor("--scale-a", "scale_a", first_matrix(*epilogue.scale_a).slice(1, 0, 1));
   if (epilogue.scale_b)
     file.add_tensor("--scale-b", "scale_b", first_matrix(*epilogue.scale_b).slice(0, 0, 1));
-  if (epilogue.alpha) file.add_flags(fmt::format("--alpha {}", *epilogue.alpha));
-  if (epilogue.c) {
-    file.add_tensor("--c", "c", first_matrix(*epilogue.c));
-    file.add_flags(fmt::format("--beta {}", epilogue.beta));
-  }
+  if (epilogue.c) file.add_tensor("--c", "c", first_matrix(*epilogue.c));
   if (epilogue.bias) file.add_tensor("--bias", "bias", first_matrix(*epilogue.bias));
-  if (epilogue.relu) file.add_flags("--relu");
-  if (epilogue.out_scale) file.add_flags(fmt::format("--out-scale {}", *epilogue.out_scale));
 }
 
 }  // namespace
 
-std::string write_reproducer(const std::string& path, const std::function<Problem(const GemmOptions&)>& make,
-                             GemmOptions options, const Tensor& got, const Report& report) {
+std::string write_reproducer(const std::string& path, const Product& product, GemmOptions options,
+                             const Tensor& got, const Judgement& judgement) {
+  const auto& [report, model] = judgement;
   options.out_format = report.format;
-  options.arch = report.unit.value().arch;
-  if (report.schedule && (report.schedule->found || report.schedule->undetermined))
-    apply_found_flags(options, report.schedule->flags);
+  options.arch = model.instruction.unit->info.arch;
   const Report::Window judged =
       report.window.value_or(Report::Window{Shape(report.shape.size()), report.shape});
-  const bool is_gemm = report.op == "gemm";
+  const bool is_gemm = !product.convolution;
   // The channels of one group need not fill a box.
-  const std::int64_t side = is_gemm ? 8 : make(options).batch > 1 ? 1 : 3;
+  const std::int64_t side = is_gemm ? 8 : product.problem(options).batch > 1 ? 1 : 3;
   const bool got_is_whole = got.shape() == report.shape;
   Tensor part = got;
   Shape corner;
@@ -117,26 +121,20 @@ std::string write_reproducer(const std::string& path, const std::function<Proble
     options.window.push_back({first, first + count});
     part = part.slice(axis, got_is_whole ? first : first - judged.first[axis], count);
   }
-  const Problem window = make(options);
+  const Problem window = product.problem(options);
   Problem dense = dense_copy(window);
-  if (window.row_name == "channels" || window.row_name == "filters") swap_scales(dense);
+  // The terms of a convolution stay in the order that was stated.
+  dense.instruction = model.instruction;
+  dense.schedule = model.schedule;
+  dense.out_overflow = model.out_overflow;
+  if (window.operands_swapped) swap_scales(dense);
 
   ReproducerFile file(path);
   file.add_tensor("", "a", first_matrix(dense.a.tensor));
   file.add_tensor("", "b", first_matrix(dense.b.tensor).transposed());
   file.add_tensor("--got", "got", first_matrix(elements_of(window, interpret(part, report.format))));
-  file.add_flags(fmt::format("{} --out-format {}", instruction_flags(dense.instruction), report.format.name));
-  if (dense.out_round != Rounding::nearest_even)
-    file.add_flags(fmt::format("--out-round {}", to_string(dense.out_round)));
-  if (dense.out_overflow != Overflow::nonfinite || options.out_overflow_stated)
-    file.add_flags(fmt::format("--out-overflow {}", to_string(dense.out_overflow)));
-  file.add_flags(to_flags(dense.schedule));
-  if (dense.acc_init) file.add_tensor("--acc-init", "acc_init", first_matrix(*dense.acc_init));
-  if (dense.scales) {
-    file.add_tensor("--scale-a", "scale_a", first_matrix(dense.scales->a.tensor));
-    file.add_tensor("--scale-b", "scale_b", first_matrix(dense.scales->b.tensor).transposed());
-  }
-  add_epilogue(file, dense.epilogue);
+  file.add_flags(flags_of_copy(options, dense));
+  add_optional_tensors(file, dense);
   // So few elements could fit some other schedule by chance.
   file.add_flags("--no-search");
   return file.write({{"from", fmt::format("{} of a {} of shape {}, from {}", bracketed(window.shape),

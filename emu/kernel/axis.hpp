@@ -31,6 +31,8 @@ struct Axis {
   std::vector<Digit> digits{};  ///< The slowest comes first.
   /// If set, the axis is only these of the indices that its digits count.
   std::shared_ptr<const std::vector<std::int64_t>> picks{};
+  /// In a dense copy: the position that each index had before it was copied.
+  std::shared_ptr<const std::vector<std::int64_t>> origins{};
 
   [[nodiscard]] std::int64_t size() const {
     if (picks) return std::ssize(*picks);
@@ -49,6 +51,11 @@ struct Axis {
     }
     if (!digits.empty()) coordinates[0] = digits[0].first + index;
     return coordinates;
+  }
+
+  /// Along the slowest digit of the whole result: a GEMM's batch, row or column.
+  [[nodiscard]] std::int64_t position(std::int64_t index) const {
+    return origins ? (*origins)[picked(index)] : at(index)[0];
   }
 
   /// This axis's share of an element's offset in a tensor that has the window's shape.

@@ -252,6 +252,7 @@ Problem make_problem(const Tensor& x, const Tensor& w, const Convolution& convol
   const bool turn = wgrad || by_pixels || problem.instruction.is_sparse();
   if (turn && (first.format() == second.format() || problem.instruction.is_sparse())) {
     std::swap(sides.first, sides.second);
+    problem.operands_swapped = true;
     problem.instruction = start_problem(options, preset, second.format(), first.format()).instruction;
   }
   std::tie(problem.a, problem.rows, problem.row_name) =
@@ -260,6 +261,7 @@ Problem make_problem(const Tensor& x, const Tensor& w, const Convolution& convol
       std::tie(sides.second.operand, sides.second.axis, sides.second.name);
   problem.batches.digits = {sides.groups};
   problem.k = sides.k;
+  problem.sums_taps = !wgrad;
   problem.whole = geometry.result;
   problem.epilogue.scale_a = along_channels(options.scale_a, problem, "--scale-a");
   problem.epilogue.scale_b = along_channels(options.scale_b, problem, "--scale-b");

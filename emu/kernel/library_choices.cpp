@@ -51,8 +51,8 @@ bool is_convolution(const Problem& problem) { return !problem.a.is_matrix; }
 
 // The positions of the filter, if the terms run through them; else 0.
 std::int64_t taps_of(const Problem& problem) {
-  if (problem.row_name != "channels" && problem.column_name != "channels") return 0;
-  const Shape& filter = (problem.row_name == "channels" ? problem.a : problem.b).tensor.shape();
+  if (!problem.sums_taps) return 0;
+  const Shape& filter = (problem.operands_swapped ? problem.a : problem.b).tensor.shape();
   std::int64_t taps = 1;
   for (std::size_t axis = 1; axis < filter.size(); ++axis)
     taps *= axis == problem.batches.digits[0].result_axis ? 1 : filter[axis];

@@ -87,15 +87,27 @@ Tensor elements_of(const Problem& problem, const Tensor& result) {
   return elements;
 }
 
-Tensor part_of(const Tensor& elements, const Selection& selection) {
+Problem frame_of(const Tensor& elements) {
   Problem frame{.batch = elements.shape()[0], .m = elements.shape()[1], .n = elements.shape()[2]};
   set_plain_axes(frame);
-  return elements_of(part_of(frame, selection), elements);
+  return frame;
+}
+
+Tensor part_of(const Tensor& elements, const Selection& selection) {
+  return elements_of(part_of(frame_of(elements), selection), elements);
 }
 
 Problem dense_copy(const Problem& problem) {
   Problem dense = problem;
   set_plain_axes(dense);
+  for (const auto axis : {&Problem::batches, &Problem::rows, &Problem::columns}) {
+    auto origins = std::make_shared<std::vector<std::int64_t>>((problem.*axis).size());
+    for (std::int64_t i = 0; i < std::ssize(*origins); ++i) (*origins)[i] = (problem.*axis).position(i);
+    (dense.*axis).origins = origins;
+  }
+  for (Region& region : dense.regions) {
+    if (region.b) region.b = dense_operand(problem, *region.b, problem.columns, problem.k);
+  }
   dense.a = dense_operand(problem, problem.a, problem.rows, problem.k);
   dense.b = dense_operand(problem, problem.b, problem.columns, problem.k);
   if (problem.scales) {

@@ -35,6 +35,16 @@ struct Epilogue {
   }
 };
 
+/// A box of the result that is summed in its own way, as a tile of stream-K or one expert's rows are. Its
+/// spans hold Axis::position()s, so it means the same in a window, a sample and a dense copy.
+struct Region {
+  Span batches{};
+  Span rows{};
+  Span columns{};
+  Schedule schedule{};
+  std::optional<Operand> b{};  ///< In place of the problem's.
+};
+
 /// Cheap to copy. To try another schedule, unit or output cast, change the field and solve again.
 struct Problem {
   Instruction instruction{};
@@ -58,10 +68,14 @@ struct Problem {
   std::int64_t k = 0;
   Shape shape{};  ///< Of the result, or of its window.
   Shape whole{};  ///< Of the result.
+  /// If there are any, each element lies in exactly one.
+  std::vector<Region> regions{};
 
   /// For messages: a convolution's rows and columns are `pixels` and `channels`, in either order.
   std::string row_name = "rows";
   std::string column_name = "columns";
+  bool operands_swapped = false;  ///< A convolution's second operand gives the rows.
+  bool sums_taps = false;         ///< The terms run through a filter's positions.
 
   /// Of promotion, merging and the epilogue: f64 for an f64 unit, else f32.
   [[nodiscard]] Format work_format() const {
@@ -110,6 +124,9 @@ struct Selection {
 
 /// The elements where the selected rows and columns cross, with the bits that they have in the whole.
 [[nodiscard]] Problem part_of(const Problem& problem, const Selection& selection);
+
+/// Plain axes over a [batch,M,N] tensor, with nothing to sum.
+[[nodiscard]] Problem frame_of(const Tensor& elements);
 
 /// The problem's elements of a tensor that has its `shape`, as [batch,M,N]. A view where it can be.
 [[nodiscard]] Tensor elements_of(const Problem& problem, const Tensor& result);

@@ -1,4 +1,4 @@
-// Blocks and threads, and the merging of a block's slices.
+// Regions, blocks and threads, and the merging of a block's slices.
 #include <memory>
 #include <numeric>
 
@@ -178,13 +178,14 @@ BlockGrid plan_blocks(const Problem& problem, std::int64_t largest, int threads)
   return grid;
 }
 
-void solve_blocks(const Problem& problem, const Execution& execution, Tensor& d, bool by_elements,
+// `frame` says where the elements lie in `d`. Without it, `d` is [batch,M,N].
+void solve_blocks(const Problem& problem, const Execution& execution, Tensor& d, const Problem* frame,
                   const Tensor* toward) {
   const Plan plan = make_plan(problem);
   // Starting a thread costs about as much as a million products on the tuned path.
   const std::int64_t products_per_thread = execution.path == Path::tuned ? 1 << 21 : 1 << 14;
-  const std::int64_t worthwhile =
-      1 + d.size() / ceil_div(products_per_thread, problem.k + problem.instruction.k);
+  const std::int64_t worthwhile = 1 + problem.batch * problem.m * problem.n /
+                                          ceil_div(products_per_thread, problem.k + problem.instruction.k);
   const int threads = static_cast<int>(std::min<std::int64_t>(thread_count(execution.threads), worthwhile));
   const BlockGrid grid =
       plan_blocks(problem, largest_block(problem, plan, execution.path, toward != nullptr), threads);
@@ -193,16 +194,48 @@ void solve_blocks(const Problem& problem, const Execution& execution, Tensor& d,
   const auto make_task = [&]() -> Task {
     return [&, solver = std::make_shared<BlockSolver>(problem, plan, execution, toward)](std::int64_t index) {
       const Block block = grid[index];
-      solver->solve(block, by_elements ? BlockView(block, d) : BlockView(problem, block, d), data);
+      solver->solve(block, frame == nullptr ? BlockView(block, d) : BlockView(*frame, block, d), data);
     };
   };
   parallel_for(grid.count(), threads, make_task, execution.progress);
 }
 
+std::vector<std::int64_t> indices_within(const Axis& axis, Span span) {
+  std::vector<std::int64_t> indices;
+  for (std::int64_t i = 0; i < axis.size(); ++i) {
+    if (axis.position(i) >= span.first && axis.position(i) < span.end()) indices.push_back(i);
+  }
+  return indices;
+}
+
+void solve_regions(const Problem& problem, const Execution& execution, Tensor& d, const Problem* frame,
+                   const Tensor* toward) {
+  if (problem.regions.empty()) return solve_blocks(problem, execution, d, frame, toward);
+  Problem uncut = problem;
+  uncut.regions.clear();
+  Execution quiet = execution;
+  quiet.progress = {};
+  std::int64_t done = 0;
+  for (const Region& region : problem.regions) {
+    const Selection inside{indices_within(problem.batches, region.batches),
+                           indices_within(problem.rows, region.rows),
+                           indices_within(problem.columns, region.columns)};
+    if (inside.batches.empty() || inside.rows.empty() || inside.columns.empty()) continue;
+    Problem part = part_of(uncut, inside);
+    part.schedule = region.schedule;
+    part.b = region.b.value_or(problem.b);
+    const Problem place = frame != nullptr ? part : part_of(frame_of(d), inside);
+    const Tensor wanted = toward != nullptr ? part_of(*toward, inside) : Tensor();
+    solve_blocks(part, quiet, d, &place, toward != nullptr ? &wanted : nullptr);
+    done += part.batch * part.m * part.n;
+    if (execution.progress) execution.progress(static_cast<double>(done) / static_cast<double>(d.size()));
+  }
+}
+
 Tensor solve_elements(const Problem& problem, const Execution& execution, const Tensor* toward) {
   Tensor d =
       about("the result", [&] { return Tensor(problem.out_format, {problem.batch, problem.m, problem.n}); });
-  solve_blocks(problem, execution, d, true, toward);
+  solve_regions(problem, execution, d, nullptr, toward);
   return d;
 }
 
@@ -222,7 +255,7 @@ void solve_into(const Problem& problem, const Execution& execution, Tensor& d) {
         "atomic split-K has no single golden output; judge a kernel's with lastbit check, or leave out "
         "--split-k-merge for a result close to it");
   }
-  solve_blocks(problem, execution, d, false, nullptr);
+  solve_regions(problem, execution, d, &problem, nullptr);
 }
 
 }  // namespace lastbit::internal

@@ -10,8 +10,23 @@ void require_understood(const Recording& recording, std::string_view settings, s
   for (const auto& entry : recording.description().settings) {
     if (!is_listed(entry.first, settings)) fail("'{}' is not modelled", printable(entry.first));
   }
+  require_inputs_among(recording, inputs);
+}
+
+void require_inputs_among(const Recording& recording, std::string_view inputs) {
   for (const std::string& name : recording.input_names()) {
     if (!is_listed(name, inputs)) fail("'{}' is not modelled", printable(name));
+  }
+}
+
+void apply_settings(const Case& description, const Options& rows, std::string_view others) {
+  for (const auto& [key, setting] : description.settings) {
+    if (is_listed(key, others)) continue;
+    const Option* row = find_option(rows, key);
+    // How fast to replay is the reader's choice.
+    if (row == nullptr || row->group == Group::run) fail("'{}' is not modelled", printable(key));
+    const std::string text = std::visit([](const auto& value) { return print_value(value, ""); }, setting);
+    about(fmt::format("'{}'", printable(key)), [&] { row->parse(text); });
   }
 }
 

@@ -1,6 +1,6 @@
 #include "recording/library_product.hpp"
 
-#include "format/names.hpp"
+#include "options/tables.hpp"
 #include "recording/cublaslt_model.hpp"
 #include "recording/fields.hpp"
 #include "support/fail.hpp"
@@ -106,15 +106,9 @@ void require_direct_sum(const Recording& recording, Convolution::Direction direc
 
 Convolution convolution_of(const Recording& recording) {
   const Case& description = recording.description();
-  if (setting_or<std::string>(description, "layout", "nhwc") != "nhwc") fail("this layout is not modelled");
-  Convolution convolution{
-      .layout = Convolution::Layout::nhwc,
-      .direction = parse_choice<Convolution::Direction>(
-          setting_or<std::string>(description, "direction", "fprop"), "fprop dgrad wgrad", "direction"),
-      .stride = setting_or(description, "stride", Shape{1}),
-      .pad = setting_or(description, "pad", Shape{0}),
-      .dilation = setting_or(description, "dilation", Shape{1}),
-      .groups = setting_or<std::int64_t>(description, "groups", 1)};
+  Convolution convolution{.layout = Convolution::Layout::nhwc};
+  apply_settings(description, options_of(convolution), "algorithm function");
+  if (convolution.layout != Convolution::Layout::nhwc) fail("this layout is not modelled");
   const Shape result = recording.output_shape();
   if (convolution.direction != Convolution::Direction::fprop && result.size() > 2)
     convolution.size.assign(result.begin() + 1, result.end() - 1);
@@ -127,8 +121,7 @@ ProductReading conv_reading(const Recording& recording, const RecordedInputs& in
   const Case& description = recording.description();
   const std::string first = direction == Convolution::Direction::dgrad ? "dy" : "x";
   const std::string second = direction == Convolution::Direction::wgrad ? "dy" : "w";
-  require_understood(recording, "layout stride pad dilation groups direction algorithm function",
-                     first + ' ' + second);
+  require_inputs_among(recording, first + ' ' + second);
   return {.first = typed_input(description, inputs, first),
           .second = typed_input(description, inputs, second),
           .options = {.arch = description.arch, .out_format = parse_format(description.output.format)}};

@@ -9,6 +9,7 @@
 #include "lastbit/gemm.hpp"
 #include "lastbit/op.hpp"
 #include "ops/ptx_scalar.hpp"
+#include "options/tables.hpp"
 #include "recording/cublaslt_model.hpp"
 #include "recording/fields.hpp"
 #include "recording/quantizer_model.hpp"
@@ -56,11 +57,6 @@ CaseModel cublaslt_model(const Recording& recording, int threads, Path path) {
           }};
 }
 
-std::optional<Format> stated_acc_format(const Case& description) {
-  const auto name = setting_or<std::string>(description, "acc_format", "");
-  return name.empty() ? std::nullopt : std::optional(parse_format(name));
-}
-
 Schedule schedule_of_flags(const std::string& flags) {
   Schedule schedule;
   std::vector<std::string> words = split(flags, ' ');
@@ -73,89 +69,64 @@ Schedule schedule_of_flags(const std::string& flags) {
   return schedule;
 }
 
-// A whole GEMM whose case states how it sums, as the flags of `lastbit gemm` would.
-CaseModel scheduled_model(const Recording& recording, int threads, Path path) {
-  const Case& description = recording.description();
-  require_understood(recording, "kernel schedule acc_format out_scale out_overflow transpose_a transpose_b",
-                     "a b scale_a scale_b");
-  GemmOptions options{
-      .arch = description.arch,
-      .instruction = description.instruction,
-      .acc_format = stated_acc_format(description),
-      .out_format = parse_format(description.output.format),
-      .out_overflow = parse_overflow(setting_or<std::string>(description, "out_overflow", "nonfinite")),
-      .transpose_a = setting_or(description, "transpose_a", false),
-      .transpose_b = setting_or(description, "transpose_b", false),
-      .kernel = setting_or<std::string>(description, "kernel", ""),
-      .schedule = schedule_of_flags(setting_or<std::string>(description, "schedule", "")),
-      .transpose_scales = false,
-      .threads = threads,
-      .path = path,
-      .out_overflow_stated = description.settings.contains("out_overflow")};
-  if (description.settings.contains("out_scale"))
-    options.out_scale = factor_setting(description, "out_scale", 1);
-  const Format a = input_format(description, "a");
-  const Format b = input_format(description, "b");
-  // The shape and the scales decide a kernel's split and epilogue, but not its unit.
-  const Problem bare = start_problem(options, resolve_kernel(options, {.input = a}), a, b);
-  return {.unit = bare.instruction.unit->info, .compute = [&recording, options, a, b]() mutable {
-            options.scale_a = optional_input(recording, "scale_a");
-            options.scale_b = optional_input(recording, "scale_b");
-            return gemm(interpret(recording.input("a"), a), interpret(recording.input("b"), b), options);
-          }};
+// A case states its options under Python's keywords. Its schedule may also be one text of flags.
+GemmOptions stated_options(const Case& description) {
+  GemmOptions options{.arch = description.arch,
+                      .instruction = description.instruction,
+                      .out_format = parse_format(description.output.format),
+                      .schedule = schedule_of_flags(setting_or<std::string>(description, "schedule", "")),
+                      .transpose_scales = false};
+  Options rows = options_of(options);
+  std::ranges::copy(transpose_options(options), std::back_inserter(rows));
+  apply_settings(description, rows, "schedule");
+  return options;
 }
 
 CaseModel product_model(const Recording& recording, int threads, Path path) {
   const Case& description = recording.description();
-  if (description.settings.contains("kernel") || description.settings.contains("schedule"))
-    return scheduled_model(recording, threads, path);
-  if (description.runner == "cublaslt") return cublaslt_model(recording, threads, path);
-  if (!description.runner.empty() && !is_listed(description.runner, "ptx kernel")) {
+  const bool states_order =
+      description.settings.contains("kernel") || description.settings.contains("schedule");
+  if (!states_order && description.runner == "cublaslt") return cublaslt_model(recording, threads, path);
+  if (!states_order && !description.runner.empty() && !is_listed(description.runner, "ptx kernel")) {
     fail("the order in which {} sums is not known", printable(description.runner));
   }
   if (description.inputs.contains("metadata") && setting_or(description, "transpose_b", false)) {
     require_understood(recording, "transpose_b", "a b acc_init metadata");
     return sparse_model(recording);
   }
-  require_understood(recording, "acc_format transpose_a transpose_b", "a b acc_init scale_a scale_b");
-  GemmOptions options{.arch = description.arch,
-                      .instruction = description.instruction,
-                      .acc_format = stated_acc_format(description),
-                      .out_format = parse_format(description.output.format),
-                      .transpose_a = setting_or(description, "transpose_a", false),
-                      .transpose_b = setting_or(description, "transpose_b", false),
-                      .threads = threads,
-                      .path = path};
+  std::string inputs = "a b";
+  for (const TensorOption& tensor : tensor_options()) inputs += fmt::format(" {}", tensor.keyword);
+  GemmOptions options = stated_options(description);
+  require_inputs_among(recording, inputs);
+  options.threads = threads;
+  options.path = path;
   const Format a = input_format(description, "a");
   const Format b = input_format(description, "b");
   const Spelling spelling = parse_lenient_spelling(options.instruction);
-  const Instruction instruction =
-      select_instruction(options.arch, options.instruction, spelled_format(spelling.a, a),
-                         spelled_format(spelling.b, b), options.acc_format);
-  const UnitInfo& unit = instruction.unit->info;
-  if (unit.a != a || unit.b != b) {
+  const Format spelled_a = spelled_format(spelling.a, a);
+  const Format spelled_b = spelled_format(spelling.b, b);
+  // The shape and the scales decide a kernel's split and epilogue, but not its unit.
+  const UnitInfo& unit =
+      start_problem(options, resolve_kernel(options, {.input = spelled_a}), spelled_a, spelled_b)
+          .instruction.unit->info;
+  if (spelled_a != a || spelled_b != b) {
     options.instruction = fmt::format("{}.{}", unit.instruction, unit.shapes.back());
     options.acc_format = unit.accumulator;
   }
   return {.unit = unit, .compute = [&recording, options, a, b]() mutable {
-            options.acc_init = optional_input(recording, "acc_init");
-            options.scale_a = optional_input(recording, "scale_a");
-            options.scale_b = optional_input(recording, "scale_b");
-            options.transpose_scales = false;
+            for (const TensorOption& tensor : tensor_options())
+              options.*tensor.field = optional_input(recording, std::string(tensor.keyword));
             return gemm(interpret(recording.input("a"), a), interpret(recording.input("b"), b), options);
           }};
 }
 
-// Only our own kernel's order is known, and it computes nothing but fprop with channels last.
+// Only our own kernel's order is known.
 CaseModel conv_model(const Recording& recording, int threads, Path path) {
   const Case& description = recording.description();
   if (description.runner != "kernel") fail("the order in which this convolution sums is not known");
-  require_understood(recording, "layout stride pad dilation", "x w");
-  if (setting_or<std::string>(description, "layout", "nhwc") != "nhwc") fail("this layout is not modelled");
-  const Convolution convolution{.layout = Convolution::Layout::nhwc,
-                                .stride = setting_or(description, "stride", Shape{1}),
-                                .pad = setting_or(description, "pad", Shape{0}),
-                                .dilation = setting_or(description, "dilation", Shape{1})};
+  require_inputs_among(recording, "x w");
+  Convolution convolution{.layout = Convolution::Layout::nhwc};
+  apply_settings(description, options_of(convolution));
   const GemmOptions options{.arch = description.arch,
                             .instruction = description.instruction,
                             .out_format = parse_format(description.output.format),

@@ -30,7 +30,7 @@ std::string mismatch_line(const Report& report) {
 std::string error_line(const Report& report) {
   const Report::Accuracy& accuracy = *report.accuracy;
   const Sides sides(report);
-  const std::string own = fmt::format("{:.2g}% of the true result", 100 * accuracy.got.relative_rms);
+  const std::string own = fmt::format("{:.2g}% of the true value", 100 * accuracy.got.relative_rms);
   if (report.mismatches == 0) return own + " (RMS)";
   const std::string other = sides.golden == "golden" ? "the golden output" : sides.golden;
   if (!accuracy.ratio) return fmt::format("{} (RMS), where {} has none", own, other);

@@ -25,7 +25,7 @@ struct QuantizeOptions {
   BlockAxis axis = BlockAxis::last;
   std::optional<ScaleRule> scale_rule{};  ///< For MX schemes. Default: floor.
   std::optional<float> tensor_scale{};    ///< For nvfp4. Default: from the tensor's largest magnitude.
-  bool power_of_two = false;              ///< For fp8 schemes: raise each scale to one.
+  bool power_of_two = false;              ///< For fp8 schemes: round each scale up to a power of two.
 };
 
 struct Quantized {

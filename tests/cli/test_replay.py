@@ -262,3 +262,13 @@ def test_the_importer_reads_a_checkout_and_names_a_damaged_line(lastbit, root):
     result = subprocess.run(command, capture_output=True, text=True)
     assert result.returncode == 2
     assert "b_L40S_fp16.txt, line 1" in result.stderr
+
+
+def test_a_case_states_the_options_of_gemm(lastbit):
+    """relu(0.5 * 11 + 2 * -4 + 10) * 3"""
+    tensors = {"c": np.array([[-4]], "f4"), "bias": np.array([10], "f4")}
+    options = {"alpha": 0.5, "beta": 2, "relu": True, "out_scale": 3, "split_k": 2, "epilogue": "unfused"}
+    write_recording("one.lbrec", result=22.5, extra_tensors=tensors, **options)
+    assert outcome(lastbit)[0] == 0
+    write_recording("one.lbrec", result=22.5, extra_tensors=tensors, **options | {"out_scale": 4})
+    assert outcome(lastbit, status=1)[0] == 1

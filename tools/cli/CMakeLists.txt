@@ -6,22 +6,22 @@ add_executable(lastbit_cli
   command.cpp
   compact.cpp
   compare_archs.cpp
-  conv.cpp
   demo.cpp
+  examples.cpp
   explain.cpp
   file_arguments.cpp
   formats.cpp
-  gemm.cpp
   generate.cpp
   golden.cpp
   info.cpp
   input_watch.cpp
-  inputs.cpp
-  layout.cpp
   kernels.cpp
+  layout.cpp
   main.cpp
   op.cpp
-  product_inputs.cpp
+  option_arguments.cpp
+  product.cpp
+  product_arguments.cpp
   quantize.cpp
   replay.cpp
   suite.cpp

@@ -1,15 +1,15 @@
 // `cast` and `check cast`.
 #include "lastbit/cast.hpp"
 
-#include <limits>
 #include <memory>
 
 #include "commands.hpp"
-#include "inputs.hpp"
 #include "io/save.hpp"
 #include "lastbit/check.hpp"
 #include "lastbit/io.hpp"
+#include "option_arguments.hpp"
 #include "support/fail.hpp"
+#include "tensor_argument.hpp"
 #include "verdict.hpp"
 
 namespace lastbit::cli {
@@ -19,50 +19,21 @@ struct CastArguments {
   TensorArgument input;
   std::string to;
   Text format;
-  Text round;
-  Text overflow;
-  Text nan;
-  Text flush;
-  std::string clamp = "none";
-  Text like;
-  Text variant;
   Text random;
-  Text random_bits;
-  Text seed;
-  RunArguments run;
+  OptionArguments flags;
 
   void declare(const Command& command) {
     command.required("X", "PATH[:KEY]", "The input", input.source);
     command.required("--to", "FORMAT", "The format to round to; see `lastbit formats`", to);
     command.option("--format", "FORMAT", "Of the input. Default: the file's own", format);
-    command.option("--round", "MODE", "rne (the default), rna, rnz, rz, ru, rd, odd or stochastic", round);
-    command.option("--overflow", "POLICY", "nonfinite (the default), saturate, propagate or wrap", overflow);
-    command.option("--nan", "POLICY", "canonical (the default), keep, zero, max or error", nan);
-    command.option("--flush", "WHICH", "Subnormals to zero: none (the default), inputs, outputs or both",
-                   flush);
-    command.option("--clamp", "RANGE", "none, relu, or sat for [0, 1]", clamp);
-    command.option("--like", "VENDOR[@VERSION]",
-                   "Take the defaults and edge cases of cuda, hip, torch, ml_dtypes, onnx or intel", like);
-    command.option("--stochastic", "VARIANT", "p3109a, p3109b, p3109c, nvidia, amd, hip or intel", variant);
-    command.option("--random", "PATH[:KEY]", "Random words for stochastic rounding", random);
-    command.option("--random-bits", "N", "How many low bits of each count, in the P3109 variants",
-                   random_bits);
-    command.option("--seed", "N", "Make the random words from this", seed);
+    flags.declare_all<CastOptions>(command);
+    command.in(Group::rounding)
+        .option("--random", "PATH[:KEY]", "Random words for stochastic rounding", random);
     input.declare_raw(command, "--shape");
-    run.declare(command);
   }
 
   [[nodiscard]] CastOptions options() const {
-    CastOptions chosen{.clamp = parse_clamp(clamp), .threads = run.thread_count(), .path = run.chosen_path()};
-    if (round) chosen.round = parse_rounding(*round);
-    if (overflow) chosen.overflow = parse_overflow(*overflow);
-    if (nan) chosen.nan = parse_nan_policy(*nan);
-    if (flush) chosen.flush = parse_flush(*flush);
-    if (like) chosen.like = parse_profile(*like);
-    if (variant) chosen.stochastic.variant = parse_stochastic_variant(*variant);
-    if (random_bits)
-      chosen.stochastic.bits = static_cast<int>(parse_count(*random_bits, "--random-bits", 32));
-    if (seed) chosen.stochastic.seed = parse_count(*seed, "--seed", std::numeric_limits<std::int64_t>::max());
+    auto chosen = flags.read<CastOptions>();
     if (random) chosen.stochastic.random = lastbit::load(*random);
     return chosen;
   }

@@ -3,6 +3,7 @@
 #include <CLI/CLI.hpp>
 #include <sstream>
 
+#include "examples.hpp"
 #include "file_arguments.hpp"
 #include "support/fail.hpp"
 #include "support/text.hpp"
@@ -10,6 +11,37 @@
 
 namespace lastbit::cli {
 namespace {
+
+// In the order of Group.
+constexpr std::array group_titles{"Options",
+                                  "Formats",
+                                  "Layout",
+                                  "Order of the sum (docs/schedules.md)",
+                                  "Scales and epilogue",
+                                  "Rounding",
+                                  "Checking",
+                                  "Reports",
+                                  "Running",
+                                  "Raw dumps and text files (docs/files.md)"};
+
+std::string title_of(Group group) { return group_titles.at(static_cast<std::size_t>(group)); }
+
+class HelpFormatter : public CLI::Formatter {
+ public:
+  std::string make_help(const CLI::App* app, std::string name, CLI::AppFormatMode mode) const override {
+    const std::size_t space = name.find(' ');
+    const std::string command = space == std::string::npos ? "" : name.substr(space + 1);
+    std::string text =
+        fmt::format("{}\nExample:\n  lastbit {}\n\n", make_description(app), example_of(command));
+    text += make_usage(app, name) + make_positionals(app);
+    for (const std::string title : group_titles) {
+      const auto options = app->get_options(
+          [&](const CLI::Option* option) { return option->nonpositional() && option->get_group() == title; });
+      if (!options.empty()) text += make_group(title, false, options);
+    }
+    return text + make_subcommands(app, mode) + '\n' + make_footer(app);
+  }
+};
 
 const CLI::App& deepest_chosen(const CLI::App& root, std::string& path) {
   const CLI::App* app = &root;
@@ -54,6 +86,12 @@ Command Command::subcommand(const std::string& name, const std::string& help) co
   return {*app, *status_};
 }
 
+Command Command::in(Group group) const {
+  Command grouped = *this;
+  grouped.group_ = group;
+  return grouped;
+}
+
 void Command::required(const std::string& name, const std::string& type, const std::string& help,
                        std::string& target) const {
   note_input(type, target);
@@ -68,7 +106,7 @@ void Command::required(const std::string& name, const std::string& type, const s
 void Command::option(const std::string& name, const std::string& type, const std::string& help,
                      std::string& target) const {
   note_input(type, target);
-  app_->add_option(name, target, help)->type_name(type)->capture_default_str();
+  app_->add_option(name, target, help)->type_name(type)->group(title_of(group_))->capture_default_str();
 }
 
 void Command::option(const std::string& name, const std::string& type, const std::string& help,
@@ -76,11 +114,12 @@ void Command::option(const std::string& name, const std::string& type, const std
   note_input(type, target);
   app_->add_option_function<std::string>(
           name, [&target](const std::string& value) { target = value; }, help)
-      ->type_name(type);
+      ->type_name(type)
+      ->group(title_of(group_));
 }
 
 void Command::flag(const std::string& name, const std::string& help, bool& target) const {
-  app_->add_flag(name, target, help);
+  app_->add_flag(name, target, help)->group(title_of(group_));
 }
 
 void Command::output(const std::string& help, std::string& target) const {
@@ -90,7 +129,7 @@ void Command::output(const std::string& help, std::string& target) const {
 
 void Command::report(const std::string& name, const std::string& help,
                      std::optional<std::string>& target) const {
-  option(name, "PATH", help, target);
+  in(Group::reports).option(name, "PATH", help, target);
   files_->reports.push_back({.flag = name, .path = &target});
 }
 
@@ -120,6 +159,7 @@ void Command::action(const std::function<Exit()>& run) const {
 
 Exit run_program(int argc, const char* const* argv, const std::function<void(const Command&)>& declare) {
   CLI::App app("The exact bits that a GPU gives, on any CPU.", "lastbit");
+  app.formatter(std::make_shared<HelpFormatter>());
   app.set_version_flag("--version", "lastbit " LASTBIT_VERSION);
   app.footer("Exit status: 0 success, 1 the output was not accepted, 2 bad usage or input.");
   Exit status = Exit::success;

@@ -8,6 +8,8 @@
 #include <string>
 #include <vector>
 
+#include "options/option.hpp"
+
 namespace CLI {  // NOLINT(readability-identifier-naming): CLI11's own.
 class App;
 }
@@ -17,6 +19,7 @@ namespace lastbit::cli {
 enum class Exit : std::uint8_t { success = 0, rejected = 1, bad_input = 2 };
 
 struct FileArguments;
+using internal::Group;
 
 /// A name without dashes is a positional argument. Targets must outlive the parse, so an action owns them.
 /// An argument of the type `PATH[:KEY]` is an input, which no report may replace.
@@ -25,6 +28,9 @@ class Command {
   Command(CLI::App& app, Exit& status);
 
   [[nodiscard]] Command subcommand(const std::string& name, const std::string& help) const;
+
+  /// The same command, whose further options go into this section of its help.
+  [[nodiscard]] Command in(Group group) const;
 
   void required(const std::string& name, const std::string& type, const std::string& help,
                 std::string& target) const;
@@ -56,6 +62,7 @@ class Command {
 
   CLI::App* app_;
   Exit* status_;
+  Group group_ = Group::main;
   std::shared_ptr<FileArguments> files_;
 };
 

@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "commands.hpp"
-#include "inputs.hpp"
+#include "product_arguments.hpp"
 #include "terminal.hpp"
 #include "verdict.hpp"
 
@@ -11,7 +11,7 @@ namespace lastbit::cli {
 
 void add_compare_archs(const Command& program) {
   struct Arguments {
-    GemmArguments gemm;
+    ProductArguments gemm;
     std::string against;
     std::string instruction;
     VerdictArguments verdict;
@@ -19,21 +19,21 @@ void add_compare_archs(const Command& program) {
   const auto arguments = std::make_shared<Arguments>();
   const Command command =
       program.subcommand("compare-archs", "Report how A times B differs between two GPUs");
-  command.required("--against", "GPU", "The other one", arguments->against);
+  command.required("--against", "GPU", "The GPU to compare --arch with", arguments->against);
   command.option("--against-instruction", "NAME", "Its instruction. Default: what libraries use there",
                  arguments->instruction);
-  arguments->gemm.declare(command);
+  arguments->gemm.declare(command, ProductKind::gemm);
   arguments->verdict.declare(command);
   command.action([arguments] {
     return arguments->verdict.judge([&] {
       const std::string arch = parse_arch(arguments->against);
-      auto [a, b, first] = arguments->gemm.load();
+      auto [product, first] = arguments->gemm.load();
       ProgressLine progress;
       first.progress = progress.callback();
       GemmOptions second = first;
       second.arch = arch;
       second.instruction = arguments->instruction;
-      return compare_archs(a, b, first, second);
+      return compare_archs(product.a, product.b, first, second);
     });
   });
 }

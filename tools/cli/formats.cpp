@@ -3,10 +3,10 @@
 
 #include "commands.hpp"
 #include "format/names.hpp"
-#include "inputs.hpp"
 #include "report/table.hpp"
 #include "support/fail.hpp"
 #include "tensor/codes.hpp"
+#include "tensor_argument.hpp"
 #include "terminal.hpp"
 
 namespace lastbit::cli {

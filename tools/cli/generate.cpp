@@ -4,13 +4,13 @@
 #include <memory>
 
 #include "commands.hpp"
-#include "inputs.hpp"
 #include "io/file_identity.hpp"
 #include "io/safetensors.hpp"
 #include "io/save.hpp"
 #include "lastbit/io.hpp"
 #include "support/fail.hpp"
 #include "support/text.hpp"
+#include "tensor_argument.hpp"
 
 namespace lastbit::cli {
 namespace {

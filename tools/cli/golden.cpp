@@ -5,9 +5,10 @@
 
 #include "commands.hpp"
 #include "golden/corpus.hpp"
-#include "inputs.hpp"
+#include "option_arguments.hpp"
 #include "support/fail.hpp"
 #include "support/text.hpp"
+#include "tensor_argument.hpp"
 #include "terminal.hpp"
 
 namespace lastbit::cli {
@@ -26,7 +27,7 @@ struct GoldenArguments {
 Exit verify_golden(const GoldenArguments& arguments) {
   constexpr std::size_t shown = 20;
   const internal::CorpusDifferences found =
-      internal::verify_corpus(arguments.folder, arguments.run.chosen_path(), arguments.run.thread_count());
+      internal::verify_corpus(arguments.folder, arguments.run.read().path, arguments.run.read().threads);
   print(fmt::format("{} sets of vectors have their frozen bits\n", internal::grouped(found.same)));
   for (const auto& [names, what] : {std::pair(found.outputs_changed, "give OTHER OUTPUTS"),
                                     {found.inputs_changed, "have OTHER INPUTS, so their outputs say nothing"},
@@ -76,8 +77,8 @@ void add_golden(const Command& program) {
   verify.action([arguments] { return verify_golden(*arguments); });
   const Command regenerate = golden.subcommand("regenerate", "Freeze the bits that this program gives");
   regenerate.action([arguments] {
-    const std::size_t count = internal::regenerate_corpus(arguments->folder, arguments->run.chosen_path(),
-                                                          arguments->run.thread_count());
+    const std::size_t count = internal::regenerate_corpus(arguments->folder, arguments->run.read().path,
+                                                          arguments->run.read().threads);
     print(fmt::format("Wrote the digests of {} sets of vectors\n",
                       internal::grouped(static_cast<std::int64_t>(count))));
     return Exit::success;

@@ -15,7 +15,8 @@ void add_info(const Command& program) {
   };
   const auto arguments = std::make_shared<Arguments>();
   const Command command = program.subcommand("info", "Show what a file holds");
-  command.required("FILE", "PATH[:KEY]", "With a key, or one tensor alone, its values are summed up too",
+  command.required("FILE", "PATH[:KEY]",
+                   "With a key, or if it holds one tensor, the values are summarised too",
                    arguments->input.source);
   command.option("--format", "FORMAT", "Of the elements. Default: the file's own", arguments->format);
   command.report("--json", "Write the same as JSON; - for standard output", arguments->json);

@@ -1,7 +1,6 @@
 #include <memory>
 
 #include "commands.hpp"
-#include "inputs.hpp"
 #include "kernel/presets.hpp"
 #include "support/fail.hpp"
 #include "support/text.hpp"

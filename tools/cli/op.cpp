@@ -5,13 +5,14 @@
 #include <memory>
 
 #include "commands.hpp"
-#include "inputs.hpp"
 #include "io/save.hpp"
 #include "lastbit/io.hpp"
 #include "ops/operation.hpp"
 #include "ops/promote.hpp"
+#include "option_arguments.hpp"
 #include "support/fail.hpp"
 #include "support/text.hpp"
+#include "tensor_argument.hpp"
 #include "verdict.hpp"
 
 namespace lastbit::cli {
@@ -27,49 +28,28 @@ struct OpArguments {
   std::string name{};
   std::array<Operand, 3> operands{};
   Text format{};
-  std::string round = "rne";
-  Text overflow{};
-  Text like{};
-  std::string promote = "none";
-  bool ftz = false;
-  bool sat = false;
-  bool relu = false;
-  RunArguments run{};
+  OptionArguments flags{};
 
   void declare(const Command& command) {
     command.required("NAME", "OPERATION", internal::join(internal::operation_names()), name);
     command.option("A", "PATH[:KEY]", "The first operand", operands[0].source);
     command.option("B", "PATH[:KEY]", "The second; shapes broadcast as in NumPy", operands[1].source);
     command.option("C", "PATH[:KEY]", "The third", operands[2].source);
-    command.option("--format", "FORMAT", "Of every operand. Default: the files' own", format);
+    command.in(Group::formats)
+        .option("--format", "FORMAT", "Of every operand. Default: the files' own", format);
     for (std::size_t i = 0; i < operands.size(); ++i) {
       const char letter = "abc"[i];
-      command.option(fmt::format("--{}-format", letter), "FORMAT", fmt::format("Of {} alone", "ABC"[i]),
-                     operands[i].format);
+      command.in(Group::formats)
+          .option(fmt::format("--{}-format", letter), "FORMAT", fmt::format("Of {} alone", "ABC"[i]),
+                  operands[i].format);
       operands[i].raw.declare_raw(command, fmt::format("--{}-shape", letter));
     }
-    command.option("--round", "MODE", "rne, rna, rnz, rz, ru, rd or odd", round);
-    command.option("--overflow", "POLICY", "nonfinite, saturate or propagate; for integers, wrap or saturate",
-                   overflow);
-    command.option("--like", "VENDOR", "cuda, hip, intel, torch, ml_dtypes or onnx; VENDOR@VERSION", like);
-    command.option("--promote", "RULE", "For unlike formats: c++, esimd, cntk, hipblaslt or torch", promote);
-    command.flag("--ftz", "Flush subnormal operands and results to zero", ftz);
-    command.flag("--sat", "Clamp a float to [0, 1], an integer to its range", sat);
-    command.flag("--relu", "Turn negative results into 0", relu);
-    run.declare(command);
+    flags.declare_all<OpOptions>(command);
   }
 
   [[nodiscard]] OpOptions options() const {
     (void)internal::find_operation(name);  // A mistake in a name should not wait for a large file.
-    return {.round = parse_rounding(round),
-            .overflow = overflow ? std::optional(parse_overflow(*overflow)) : std::nullopt,
-            .like = like ? parse_profile(*like) : Profile{},
-            .promote = parse_promotion(promote),
-            .ftz = ftz,
-            .sat = sat,
-            .relu = relu,
-            .threads = run.thread_count(),
-            .path = run.chosen_path()};
+    return flags.read<OpOptions>();
   }
 
   [[nodiscard]] std::vector<Tensor> load() const {
@@ -121,10 +101,11 @@ void add_check_op(const Command& check) {
   command.required("--got", "PATH[:KEY]", "The output under test", arguments->got.source);
   arguments->got.declare_raw(command, "--got-shape");
   arguments->op.declare(command);
-  command.option("--bound", "NAME",
-                 "Allow an approximation its vendor's error: cuda, cuda-fast, ptx, ptx-full, opencl, "
-                 "opencl-fast or opencl-half",
-                 arguments->check.bound);
+  command.in(Group::check)
+      .option("--bound", "NAME",
+              "Allow an approximation its vendor's error: cuda, cuda-fast, ptx, ptx-full, opencl, "
+              "opencl-fast or opencl-half",
+              arguments->check.bound);
   arguments->verdict.declare(command);
   command.action([arguments] {
     return arguments->verdict.judge([&] {

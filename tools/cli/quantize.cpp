@@ -5,7 +5,6 @@
 #include <memory>
 
 #include "commands.hpp"
-#include "inputs.hpp"
 #include "io/save.hpp"
 #include "lastbit/io.hpp"
 #include "ops/quantized_file.hpp"
@@ -13,6 +12,7 @@
 #include "support/fail.hpp"
 #include "support/text.hpp"
 #include "tensor/codes.hpp"
+#include "tensor_argument.hpp"
 
 namespace lastbit::cli {
 namespace {
@@ -21,7 +21,7 @@ using internal::fail;
 
 constexpr const char* scheme_help =
     "mxfp8, mxfp8-e5m2, mxfp6-e3m2, mxfp6-e2m3, mxfp4, mxint8, nvfp4, fp8-tensor, fp8-row, fp8-1x128 or "
-    "fp8-128x128";
+    "fp8-128x128. An fp8 scheme may end in -e5m2, -e4m3fnuz or -e5m2fnuz";
 
 // What both commands say of the way that blocks lie.
 struct BlockArguments {
@@ -121,7 +121,7 @@ void add_quantize(const Command& program) {
   command.option("--format", "FORMAT", "Of the input. Default: the file's own", arguments->format);
   command.option("--scale-rule", "RULE", "For MX: floor (OCP's, the default), even, rceil (cuBLAS's) or ceil",
                  arguments->scale_rule);
-  command.flag("--power-of-two", "For fp8: raise each scale to one", arguments->power_of_two);
+  command.flag("--power-of-two", "For fp8: round each scale up to a power of two", arguments->power_of_two);
   arguments->blocks.declare(command);
   arguments->input.declare_raw(command, "--shape");
   command.action([arguments] {

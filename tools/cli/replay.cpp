@@ -3,8 +3,9 @@
 #include <memory>
 
 #include "commands.hpp"
-#include "inputs.hpp"
+#include "option_arguments.hpp"
 #include "recording/recording.hpp"
+#include "tensor_argument.hpp"
 #include "terminal.hpp"
 
 namespace lastbit::cli {
@@ -23,8 +24,8 @@ void add_replay(const Command& program) {
   arguments->run.declare(command);
   command.action([arguments] {
     ProgressLine progress;
-    const Replay result = replay(arguments->paths, {.threads = arguments->run.thread_count(),
-                                                    .path = arguments->run.chosen_path(),
+    const Replay result = replay(arguments->paths, {.threads = arguments->run.read().threads,
+                                                    .path = arguments->run.read().path,
                                                     .progress = progress.callback()});
     publish(to_text(result), to_json(result), arguments->json);
     return result.passed() ? Exit::success : Exit::rejected;

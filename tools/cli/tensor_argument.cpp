@@ -64,12 +64,13 @@ std::int64_t parse_count(const std::string& text, const std::string& flag, std::
 void TensorArgument::declare_raw(const Command& command, const std::string& shape_flag,
                                  const std::string& pitch_flag) {
   prefix = shape_flag.substr(0, shape_flag.rfind("shape"));
-  command.option(shape_flag, "RxC", "Shape, as stored, of a raw dump or a flat list of numbers", shape);
+  const Command files = command.in(Group::files);
+  files.option(shape_flag, "RxC", "The shape, as stored, of a raw dump or a flat list of numbers", shape);
   if (!pitch_flag.empty())
-    command.option(pitch_flag, "N", "Elements from row to row in a raw dump", leading_dimension);
-  command.option(prefix + "offset", "BYTES", "Where the tensor starts in a raw dump", offset);
-  command.option(prefix + "read", "WORDS", "Settles what that file leaves open; an error names the word",
-                 read);
+    files.option(pitch_flag, "N", "Elements from row to row in a raw dump", leading_dimension);
+  files.option(prefix + "offset", "BYTES", "Where the tensor starts in a raw dump", offset);
+  files.option(prefix + "read", "WORDS", "How to read an ambiguous file: hex, bits, nearest and others",
+               read);
 }
 
 void TensorArgument::declare_optional(const Command& command, const std::string& flag,

@@ -11,7 +11,8 @@ namespace lastbit::cli {
 
 void VerdictArguments::declare(const Command& command) {
   owner = command;
-  command.option("--accept", "exact|plausible", "The weakest verdict that exits with 0", accept);
+  command.in(Group::check)
+      .option("--accept", "exact|plausible", "The weakest verdict that exits with 0", accept);
   command.report("--json", "Write the report as JSON too; - prints it in place of the text", json);
   command.report("--html", "Write it as one page, with a map of the mismatches", html);
   command.report("--junit", "Write it as a JUnit test case, for CI", junit);

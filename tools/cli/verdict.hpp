@@ -5,8 +5,8 @@
 #include <optional>
 #include <string>
 
-#include "inputs.hpp"
 #include "lastbit/report.hpp"
+#include "tensor_argument.hpp"
 
 namespace lastbit::cli {
 

@@ -9,7 +9,6 @@
 #include "lastbit/quantize.hpp"
 #include "ops/operation.hpp"
 #include "ops/promote.hpp"
-#include "ops/scheme.hpp"
 #include "support/fail.hpp"
 
 namespace lastbit::python {
@@ -21,18 +20,8 @@ struct CastCall {
   CastOptions options;
 
   CastCall(nb::handle x, nb::handle format, Keywords keywords) : to(format_of(format)) {
-    keywords.read("round", options.round, parse_rounding);
-    keywords.read("overflow", options.overflow, parse_overflow);
-    keywords.read("nan", options.nan, parse_nan_policy);
-    keywords.read("flush", options.flush, parse_flush);
-    keywords.read("clamp", options.clamp, parse_clamp);
-    keywords.read("like", options.like, parse_profile);
-    keywords.read("stochastic", options.stochastic.variant, parse_stochastic_variant);
+    keywords.read(internal::options_of(options));
     keywords.read("random", options.stochastic.random);
-    keywords.read("random_bits", options.stochastic.bits);
-    keywords.read("seed", options.stochastic.seed);
-    keywords.read("threads", options.threads);
-    keywords.read("path", options.path);
     const std::optional<Format> from = keywords.get<Format>("format");
     keywords.finish();
     input = tensor_of(x, "the input", from);
@@ -53,15 +42,7 @@ struct OpCall {
 
   OpCall(std::string_view name, const nb::tuple& arrays, Keywords& keywords) {
     internal::require_arity(internal::find_operation(name), arrays.size());
-    keywords.read("round", options.round, parse_rounding);
-    keywords.read("overflow", options.overflow, parse_overflow);
-    keywords.read("like", options.like, parse_profile);
-    keywords.read("promote", options.promote, parse_promotion);
-    keywords.read("ftz", options.ftz);
-    keywords.read("sat", options.sat);
-    keywords.read("relu", options.relu);
-    keywords.read("threads", options.threads);
-    keywords.read("path", options.path);
+    keywords.read(internal::options_of(options));
     constexpr std::array format_names{"a_format", "b_format", "c_format"};
     for (std::size_t i = 0; i < arrays.size(); ++i) {
       operands.push_back(tensor_of(arrays[i], fmt::format("operand {}", "ABC"[i]),
@@ -133,11 +114,6 @@ void bind_elementwise(nb::module_& module) {
   module.def("check_op", &check_operation);
   module.def("arity", [](std::string_view name) { return internal::find_operation(name).arity; });
   module.def("quantize", &quantize_array);
-  module.def("multiplied_format", [](std::string_view name) {
-    const internal::Scheme scheme = internal::parse_scheme(name);
-    if (scheme.element_exponent != 0) internal::fail("no unit multiplies {}; dequantize it first", name);
-    return scheme.element;
-  });
   module.def("dequantize", &dequantize_arrays);
   module.def("swizzle_scales", [](nb::handle scales) { return swizzle_scales(tensor_of(scales, "scales")); });
   module.def("unswizzle_scales", [](nb::handle scales, const Shape& shape) {

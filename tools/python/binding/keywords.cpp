@@ -26,6 +26,33 @@ nb::handle Keywords::find(const char* name) {
   return value.is_none() ? nb::handle() : value;
 }
 
+void Keywords::read(const internal::Options& rows) {
+  for (const internal::Option& row : rows) {
+    const std::string name = row.keyword();
+    if (const nb::handle value = find(name.c_str())) row.set(text_of(name.c_str(), value, row.kind));
+  }
+}
+
+std::string Keywords::text_of(const char* name, nb::handle value, internal::ValueKind kind) {
+  const auto as = [&](auto typed) {
+    convert(name, value, typed);
+    return internal::print_value(typed, "");
+  };
+  switch (kind) {
+    case internal::ValueKind::flag:
+    case internal::ValueKind::yes_no: return as(false);
+    case internal::ValueKind::count:
+      if (PyIndex_Check(value.ptr()) == 0) wrong_type(name, value, "an integer");
+      return nb::str(nb::steal(PyNumber_Long(value.ptr()))).c_str();
+    case internal::ValueKind::number: return as(0.0);
+    case internal::ValueKind::format: return as(Format{});
+    case internal::ValueKind::list: return as(Shape{});
+    case internal::ValueKind::window: return as(std::vector<Range>{});
+    case internal::ValueKind::word: break;
+  }
+  return as(std::string());
+}
+
 std::optional<Format> Keywords::operand_format(const char* name) {
   const std::optional<Format> of_all = get<Format>("format");
   const std::optional<Format> own = get<Format>(name);
@@ -90,12 +117,6 @@ void Keywords::convert(const char* /*name*/, nb::handle value, Format& target) {
 
 void Keywords::convert(const char* name, nb::handle value, Tensor& target) {
   target = tensor_of(value, name);
-}
-
-void Keywords::convert(const char* name, nb::handle value, Path& target) {
-  std::string text;
-  convert(name, value, text);
-  target = internal::parse_choice<Path>(text, "tuned plain", "path");
 }
 
 void Keywords::convert(const char* name, nb::handle value, Progress& target) {

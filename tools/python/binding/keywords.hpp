@@ -1,13 +1,11 @@
-// Reads the keyword arguments of a call into the library's option structs, one line for each option.
+// Reads the keyword arguments of a call into the library's option structs.
 #pragma once
 
 #include <string>
 #include <vector>
 
 #include "binding.hpp"
-#include "format/names.hpp"
-#include "lastbit/gemm.hpp"
-#include "lastbit/path.hpp"
+#include "options/tables.hpp"
 
 namespace lastbit::python {
 
@@ -27,12 +25,8 @@ class Keywords {
     if (const std::optional text = get<std::string>(name)) target = parse(*text);
   }
 
-  /// The same, where `choices` has the names of an enumeration in its order, with spaces between.
-  template <typename Choice, typename T>
-  void choose(const char* name, T& target, std::string_view choices) {
-    if (const std::optional text = get<std::string>(name))
-      target = internal::parse_choice<Choice>(*text, choices, name);
-  }
+  /// Reads the keyword of every row.
+  void read(const internal::Options& rows);
 
   template <typename T>
   [[nodiscard]] std::optional<T> get(const char* name) {
@@ -51,6 +45,9 @@ class Keywords {
   void finish() const;
 
  private:
+  /// Throws TypeError unless the value has the type that this kind takes.
+  [[nodiscard]] static std::string text_of(const char* name, nb::handle value, internal::ValueKind kind);
+
   static void convert(const char* name, nb::handle value, bool& target);
   static void convert(const char* name, nb::handle value, int& target);
   static void convert(const char* name, nb::handle value, std::int64_t& target);
@@ -61,7 +58,6 @@ class Keywords {
   static void convert(const char* name, nb::handle value, Shape& target);
   static void convert(const char* name, nb::handle value, Format& target);
   static void convert(const char* name, nb::handle value, Tensor& target);
-  static void convert(const char* name, nb::handle value, Path& target);
   static void convert(const char* name, nb::handle value, Progress& target);
   static void convert(const char* name, nb::handle value, std::vector<Range>& target);
 

@@ -1,16 +1,13 @@
 """Matrix products and convolutions."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 from typing_extensions import Unpack
 
 from . import _core
 from ._arrays import result_like
 from ._elementwise import Quantized
-from ._errors import InputError
 from ._report import Report
 from ._types import (
     ArrayLike,
@@ -24,28 +21,8 @@ from ._types import (
 )
 
 
-def _with_scales(a: Any, b: Any, options: Mapping[str, Any]) -> tuple[Any, Any, dict[str, Any]]:
-    """A `Quantized` operand brings its scales, and NVFP4's second scales multiply alpha."""
-    operands, keywords, factor = {"a": a, "b": b}, dict(options), np.float32(1)
-    for side, operand in operands.items():
-        if not isinstance(operand, Quantized):
-            continue
-        if any(options.get(key) is not None for key in (f"scale_{side}", f"{side}_format", "format")):
-            raise InputError(
-                f"{side.upper()} is quantized, and has its own format and scales; leave them out"
-            )
-        operands[side] = operand.elements
-        keywords |= {
-            f"scale_{side}": operand.scales,
-            f"{side}_format": _core.multiplied_format(operand.scheme),
-        }
-        if options.get(f"transpose_{side}") and options.get("transpose_scales") is None:
-            keywords["transpose_scales"] = True
-        if operand.tensor_scale is not None:
-            factor *= np.float32(operand.tensor_scale)
-    if factor != 1:
-        keywords["alpha"] = float(factor) * (1 if options.get("alpha") is None else options["alpha"])
-    return operands["a"], operands["b"], keywords
+def _elements(operand: Any) -> Any:
+    return operand.elements if isinstance(operand, Quantized) else operand
 
 
 def gemm(
@@ -57,8 +34,7 @@ def gemm(
 
     The result has the accumulator's format unless `out_format` names another.
     """
-    first, second, keywords = _with_scales(a, b, options)
-    result: ArrayT = result_like(first, second)(_core.gemm(first, second, keywords))
+    result: ArrayT = result_like(_elements(a), _elements(b))(_core.gemm(a, b, options))
     return result
 
 
@@ -69,8 +45,7 @@ def check_gemm(
     **options: Unpack[CheckGemmOptions],
 ) -> Report:
     """Judges `got` as the result of `gemm(a, b, ...)`. The output format defaults to that of `got`."""
-    first, second, keywords = _with_scales(a, b, options)
-    return Report(_core.check_gemm(first, second, got, keywords))
+    return Report(_core.check_gemm(a, b, got, options))
 
 
 def conv(x: "ArrayT | Numbers", w: "ArrayT | Numbers", **options: Unpack[ConvOptions]) -> ArrayT:

@@ -1,6 +1,7 @@
 // check_gemm and check_conv: which elements are judged, and where they lie in the result.
+#include "check/check_product.hpp"
+
 #include "check/difference.hpp"
-#include "check/judge.hpp"
 #include "check/sample.hpp"
 #include "kernel/setup.hpp"
 #include "support/fail.hpp"
@@ -12,22 +13,21 @@ namespace lastbit {
 namespace {
 
 using namespace internal;
-using ProblemMaker = std::function<Problem(const GemmOptions&)>;
 
 // Without a stated output format, a narrow output shows its own.
-Problem problem_for_output(const ProblemMaker& make, GemmOptions& options, const Format& got) {
-  Problem problem = make(options);
+Problem problem_for_output(const Product& product, GemmOptions& options, const Format& got) {
+  Problem problem = product.problem(options);
   if (options.out_format || got == problem.out_format) return problem;
   const bool integers = !problem.instruction.accumulator().is_float();
   if (got.bytes() >= problem.out_format.bytes() && got != formats::bf16 && !(integers && got.is_float()))
     return problem;
   if (!integers || !got.is_signed()) require_float(got, "the output under test", "--out-format");
   options.out_format = got;
-  return make(options);
+  return product.problem(options);
 }
 
 // For `--arch auto`: any architecture that can compute the product. The search goes on from there.
-std::string first_able_arch(const ProblemMaker& make, GemmOptions options) {
+std::string first_able_arch(const Product& product, GemmOptions options) {
   if (!options.kernel.empty())
     fail("what --kernel does depends on the GPU; name it with --arch, or leave out --kernel");
   std::vector<std::string> archs{"sm90"};
@@ -36,7 +36,7 @@ std::string first_able_arch(const ProblemMaker& make, GemmOptions options) {
   for (const std::string& arch : archs) {
     options.arch = arch;
     try {
-      (void)make(options);
+      (void)product.problem(options);
       return arch;
     } catch (const InputError& error) {
       if (refusal.empty()) refusal = error.what();
@@ -64,54 +64,50 @@ diagnose::Latitude latitude_of(const Problem& problem, const GemmOptions& option
                            diagnose::has_narrow_output(problem) && problem.out_format.has_nan()};
 }
 
-Report check_product(const ProblemMaker& make, const Tensor& got, GemmOptions options,
-                     const CheckOptions& check, std::optional<diagnose::ConvInputs> conv = {}) {
+}  // namespace
+
+Judgement internal::check_product(const Product& product, const Tensor& got, GemmOptions options,
+                                  const CheckOptions& check) {
   const DefaultFloatEnvironment environment;
   if (check.sample < 0) fail("--sample is {}; give a number of elements", check.sample);
   const bool any_arch = lowercase(options.arch) == "auto";
-  if (any_arch) options.arch = first_able_arch(make, options);
-  const Problem problem = problem_for_output(make, options, got.format());
+  if (any_arch) options.arch = first_able_arch(product, options);
+  const Problem problem = problem_for_output(product, options, got.format());
   const Tensor window = got.shape() == problem.whole ? window_of(problem, got) : got;
   require_comparable(window, problem.shape);
   const Tensor output = about("the output under test", [&] { return interpret(window, problem.out_format); });
   const Problem part =
       check.sample == 0 ? problem : part_of(problem, draw_sample(problem, check.sample, check.seed));
 
-  if (conv) conv->options = options;
-  Report report = judge({.problem = part,
-                         .got = elements_of(part, output),
-                         .execution = Execution::of(options),
-                         .stated = options.schedule,
-                         .latitude = latitude_of(problem, options),
-                         .search = check.search,
-                         .instruction_stated = !options.instruction.empty(),
-                         .any_arch = any_arch,
-                         .conv = conv},
-                        check);
+  std::optional<diagnose::ConvInputs> conv;
+  if (product.convolution) conv = {product.a, product.b, *product.convolution, options};
+  Judgement judgement = judge({.problem = part,
+                               .got = elements_of(part, output),
+                               .execution = Execution::of(options),
+                               .stated = options.schedule,
+                               .latitude = latitude_of(problem, options),
+                               .search = check.search,
+                               .instruction_stated = !options.instruction.empty(),
+                               .any_arch = any_arch,
+                               .conv = conv},
+                              check);
+  Report& report = judgement.report;
+  report.op = conv ? "conv" : "gemm";
   report.shape = problem.whole;
   if (problem.shape != problem.whole)
     report.window = {.first = window_start(problem), .shape = problem.shape};
   if (report.elements < output.size()) report.sample = {.of = output.size(), .seed = check.seed};
-  return report;
+  return judgement;
 }
-
-}  // namespace
 
 Report check_gemm(const Tensor& a, const Tensor& b, const Tensor& got, const GemmOptions& options,
                   const CheckOptions& check) {
-  Report report = check_product([&](const GemmOptions& chosen) { return make_problem(a, b, chosen); }, got,
-                                options, check);
-  report.op = "gemm";
-  return report;
+  return check_product({a, b}, got, options, check).report;
 }
 
 Report check_conv(const Tensor& x, const Tensor& w, const Tensor& got, const Convolution& convolution,
                   const GemmOptions& options, const CheckOptions& check) {
-  Report report =
-      check_product([&](const GemmOptions& chosen) { return make_problem(x, w, convolution, chosen); }, got,
-                    options, check, diagnose::ConvInputs{x, w, convolution});
-  report.op = "conv";
-  return report;
+  return check_product({x, w, convolution}, got, options, check).report;
 }
 
 }  // namespace lastbit

@@ -1,0 +1,52 @@
+// tests/cli/test_help.py runs each of these.
+#include "examples.hpp"
+
+#include <algorithm>
+#include <array>
+#include <string>
+
+namespace lastbit::cli {
+namespace {
+
+// A command with subcommands shows the first that starts with its name.
+constexpr auto examples = std::to_array<std::string_view>({
+    "check gemm a.npy b.npy --got d.npy --arch h100 --format bf16 --accept plausible",
+    "golden list sm90.wgmma",
+    "check conv x.npy w.npy --got y.npy --arch a100 --format f16 --pad 1",
+    "check cast a.npy --got a8.npy --to e4m3 --like cuda",
+    "check op mul a.npy a.npy --got squares.npy --format bf16",
+    "gemm a.npy b.npy -o d.npy --arch h100 --format bf16",
+    "conv x.npy w.npy -o y.npy --arch a100 --format f16 --pad 1",
+    "compare d.npy golden.npy",
+    "compare-archs a.npy b.npy --format bf16 --arch h100 --against a100 --accept plausible",
+    "explain gemm a.npy b.npy --arch h100 --format bf16 --at 0,3",
+    "explain conv x.npy w.npy --arch a100 --format f16 --at 0,1,2,2",
+    "cast a.npy -o a8.npy --to e4m3 --like cuda",
+    "op mul a.npy a.npy -o squares.npy --format bf16",
+    "quantize a.npy -o a.safetensors --to mxfp4",
+    "dequantize a.safetensors -o values.npy",
+    "generate -o hard.npy --format bf16 --shape 64x256",
+    "golden verify golden/model",
+    "golden regenerate golden/model",
+    "golden export unit/sm90.wgmma.f32.bf16.bf16/k16 -o vectors",
+    "replay recordings",
+    "suite -o cases.jsonl",
+    "compact recordings -o small",
+    "info a.npy",
+    "formats e4m3",
+    "units --arch h100",
+    "layout --arch a100 --instruction mma.m16n8k16.f32.f16.f16.f32 --operand A",
+    "kernels --arch h100 --format e4m3",
+    "demo",
+});
+
+}  // namespace
+
+std::string_view example_of(std::string_view command) {
+  const auto* found = std::ranges::find_if(examples, [&](std::string_view example) {
+    return command.empty() || example == command || example.starts_with(std::string(command) + ' ');
+  });
+  return found == examples.end() ? "" : *found;
+}
+
+}  // namespace lastbit::cli
