@@ -125,7 +125,7 @@ if(NOT LASTBIT_BUILD_PYTHON)
 endif()
 string(FIND "${CMAKE_CXX_FLAGS}" "-fsanitize" sanitize_at)
 foreach(script IN LISTS scripts)
-  add_test(NAME ${script} COMMAND Python3::Interpreter -B -m pytest -q ${CMAKE_CURRENT_SOURCE_DIR}/${script})
+  add_test(NAME ${script} COMMAND Python3::Interpreter -B -m pytest -q -rs ${CMAKE_CURRENT_SOURCE_DIR}/${script})
   set_tests_properties(${script} PROPERTIES SKIP_RETURN_CODE 77 ENVIRONMENT
     "LASTBIT_BUILD=${PROJECT_BINARY_DIR};LASTBIT_SANITIZED=$<NOT:$<EQUAL:${sanitize_at},-1>>")
 endforeach()

@@ -13,6 +13,13 @@ options=(-DLASTBIT_BUILD_TESTS=ON "-DPython3_EXECUTABLE=$PWD/build/venv/bin/pyth
 build "$preset" "${options[@]}" "${@:2}"
 ctest --preset "$preset" --parallel "$(getconf _NPROCESSORS_ONLN)" --no-tests=error
 
+# CTest shows the output of failures alone, and a file that skips some of its tests still passes.
+folder=build
+[[ $preset == release ]] || folder=build-$preset
+if skipped=$(grep -E '^(SKIPPED \[|\[  SKIPPED \] \w+\.\w+$)' "$folder/Testing/Temporary/LastTest.log"); then
+  printf '\nSkipped, and why:\n%s\n' "$skipped"
+fi
+
 data=${LASTBIT_DATA:-../shared}
 if [[ ! -d $data/recordings ]]; then
   printf '\n%s\n' "*** SKIPPED: the tests that replay other people's GPU recordings, since $data/recordings is missing.

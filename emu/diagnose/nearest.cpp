@@ -45,12 +45,15 @@ class Nearest {
 
 Problem nearest_model(const CheckRequest& request, const OutputPatch& patch) {
   Problem problem = request.problem;
-  const bool converts = !request.stated.tf32 && !problem.kernel && request.search &&
-                        problem.instruction.unit->info.a == formats::tf32;
-  const bool has_addends = request.search && request.latitude.epilogue_open &&
-                           (problem.epilogue.c || problem.epilogue.bias) &&
-                           patch.mismatches().count >= thresholds::telling_mismatches;
-  if (patch.mismatches().count == 0 || !(converts || has_addends || request.any_arch)) return problem;
+  const bool converts =
+      !request.stated.tf32 && request.search && problem.instruction.unit->info.a == formats::tf32;
+  const bool tells = request.search && patch.mismatches().count >= thresholds::telling_mismatches;
+  const bool has_addends =
+      tells && request.latitude.epilogue_open && (problem.epilogue.c || problem.epilogue.bias);
+  const bool has_scales =
+      tells && !request.stated.scale_order && problem.epilogue.scale_a && problem.epilogue.scale_b;
+  if (patch.mismatches().count == 0 || !(converts || has_addends || has_scales || request.any_arch))
+    return problem;
 
   std::vector<Family> families;
   if (request.any_arch)
@@ -64,7 +67,13 @@ Problem nearest_model(const CheckRequest& request, const OutputPatch& patch) {
       nearest.offer([&](Problem& other) { other.instruction = family[0]; });
   }
   for (const auto mode : {Schedule::Tf32::rna, Schedule::Tf32::rne, Schedule::Tf32::split}) {
-    if (converts) nearest.offer([&](Problem& other) { other.schedule.tf32 = mode; });
+    // A named kernel fixes the rounding, but its author may have asked for f32's precision.
+    if (converts && (!problem.kernel || mode == Schedule::Tf32::split))
+      nearest.offer([&](Problem& other) { other.schedule.tf32 = mode; });
+  }
+  // The product of two small scales underflows, and a kernel that applies them in turn is spared that.
+  for (const auto order : {Schedule::ScaleOrder::a_first, Schedule::ScaleOrder::b_first}) {
+    if (has_scales) nearest.offer([&](Problem& other) { other.schedule.scale_order = order; });
   }
   if (!has_addends) return nearest.best();
   std::vector<std::optional<Schedule::Epilogue>> forms = starting_forms(problem);

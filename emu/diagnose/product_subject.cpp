@@ -9,6 +9,7 @@
 #include "diagnose/thresholds.hpp"
 #include "diagnose/true_sums.hpp"
 #include "unit/loss.hpp"
+#include "unit/select.hpp"
 
 namespace lastbit::internal::diagnose {
 namespace {
@@ -51,6 +52,22 @@ Weight weight_of_fit(const Fault& fault, const OutputPatch& patch, double patch_
   const bool is_sound = fault.kind == Fault::Kind::foreign || fault.kind == Fault::Kind::legal;
   return is_sound && bits >= std::max(naming_bits, thresholds::deciding_bits) ? Weight::telling
                                                                               : Weight::chance;
+}
+
+// Where a unit loses next to nothing, its bits are those of any f32 kernel with the same slices, such as a
+// BLAS.
+bool is_like_scalar_sums(const Fault& fault, const OutputPatch& patch) {
+  const Variant scalar{.alter = [](Problem& problem) {
+    problem.instruction =
+        select_instruction(problem.instruction.unit->info.arch, "fma", formats::f32, formats::f32, {});
+    problem.schedule.widen = formats::f32;
+  }};
+  const Problem& problem = patch.problem();
+  if (problem.a.format().bytes() > 2 || problem.instruction.is_scaled() ||
+      problem.instruction.accumulator() != formats::f32)
+    return false;
+  const std::optional<Tensor> output = patch.rerun(followed_by(fault.variant, scalar));
+  return output && mismatches_of(patch.got(), *output).count < thresholds::telling_mismatches;
 }
 
 }  // namespace
@@ -181,6 +198,8 @@ Fit ProductSubject::fit_of(const Variant& variant) {
 
 Weight ProductSubject::weigh(const Fault& fault, const std::optional<Variant>& schedule,
                              std::int64_t guesses) {
+  if (fault.kind == Fault::Kind::foreign && is_like_scalar_sums(fault, search().patch()))
+    return Weight::chance;
   const double naming_bits = std::log2(static_cast<double>(guesses)) + thresholds::naming_bits;
   const auto weigh_on = [&](const OutputPatch& patch, const LegalOrders& legal,
                             const ElementMask& mismatches) {

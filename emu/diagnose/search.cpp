@@ -113,7 +113,8 @@ class Search {
     const bool shows_sums =
         !has_narrow_output(request_.problem) && request_.got.size() >= thresholds::fewest_to_show_order;
     if (by_chance && !shows_sums) return withhold();
-    result_.undetermined = (result_.names_order && (has_rival || by_chance)) || add_rival_finish();
+    result_.undetermined =
+        (result_.names_order && (has_rival || by_chance || has_rival_start())) || add_rival_finish();
   }
 
   // A narrow output hides most of an epilogue, so flags that fit it may still miss the kernel's f32 sums.
@@ -135,6 +136,19 @@ class Search {
       return result_.names_order = true;
     }
     return false;
+  }
+
+  // Nor need it show whether C or the bias started the accumulator.
+  bool has_rival_start() {
+    if (!has_narrow_output(request_.problem) || !request_.latitude.epilogue_open) return false;
+    auto forms = starting_forms(request_.problem);
+    if (!forms.empty()) forms.emplace_back(Schedule::Epilogue::fma_alpha);
+    return std::ranges::any_of(forms, [&](const auto& form) {
+      const Variant variant =
+          followed_by(candidates_->variant(*chosen_),
+                      {.alter = [form](Problem& problem) { problem.schedule.epilogue = form; }});
+      return blind_.is_given_by(variant) && has_other_sums(variant) && gives_wide_sample(variant);
+    });
   }
 
   // Whether an f32 output would tell this variant from the chosen one.
@@ -160,6 +174,8 @@ class Search {
   void name_finish() {
     result_.flags = flags_of(result_.problem, request_.latitude);
     result_.found = result_.flags != flags_of(request_.problem, request_.latitude);
+    // Without the sums, an output shows that the scales came in turn, but not which came first.
+    result_.undetermined = result_.problem.schedule.scale_order != request_.problem.schedule.scale_order;
   }
 
   [[nodiscard]] double needed_bits() const {
@@ -187,8 +203,9 @@ class Search {
     }
     name_finish();
     result_.names_order = false;
-    result_.undetermined = result_.flags != fitting_flags;
-    if (result_.undetermined) result_.alike.insert(result_.alike.begin(), fitting_flags);
+    if (result_.flags == fitting_flags) return;
+    result_.undetermined = true;
+    result_.alike.insert(result_.alike.begin(), fitting_flags);
   }
 
   [[nodiscard]] bool shows_finish(Problem fitting) const {

@@ -128,7 +128,7 @@ class ModifierReader {
         !spelling_.shape || spelling_.kind != "mma" ||
         (spelling_.shape->m == 8 && spelling_.shape->k == 4 && spelling_.accumulator != formats::f64);
     if (!any_major && !spelling_.majors.empty() && join(spelling_.majors) != "row, col") {
-      fail("only f16 m8n8k4 has other orders; this shape exists only as .row.col");
+      fail("this shape exists only as .row.col, unlike f16 m8n8k4; use .row.col");
     }
   }
 
@@ -207,7 +207,7 @@ class ModifierReader {
       fail("block scales need a kind: mxf8f6f4, mxf4 or mxf4nvf4");
     }
     if (kind == "mxf4" && scales_ != 0 && scales_ != 2)
-      fail("kind::mxf4 has blocks of 32; use kind::mxf4nvf4");
+      fail("kind::mxf4 has blocks of 32; give .scale_vec::2X, or use kind::mxf4nvf4");
     if (scales_ != 0) spelling_.scale_block = (kind == "mxf8f6f4" ? 32 : 64) / scales_;
     if (is_listed(kind, "mxf4 mxf8f6f4")) {
       if (spelling_.scale_block == 0) spelling_.scale_block = 32;

@@ -99,8 +99,8 @@ void narrow_to_inputs(Candidates& candidates, const std::string& arch, const For
         fail("{} has no modelled unit for {} inputs; it supports {}{}{}{}", arch, inputs, offers,
              a == b ? "" : ", and mixes only 8-bit and narrower formats of one kind",
              wide ? ". Name the format that these values are in with --format" : "",
-             wide && a.is_float() ? "; or give --tf32 for a kernel that converts f32 to tf32, or "
-                                    "--instruction fma for one that uses no matrix unit"
+             wide && a.is_float() ? ". For a kernel that converts f32 to tf32, give --tf32; for one that "
+                                    "uses no matrix unit, give --instruction fma"
                                   : "");
       });
 }

@@ -87,7 +87,7 @@ TEST(Decide, Comparisons) {
   using enum Basis;
   expect_decisions({
       {{.basis = two_files}, exact, "every bit"},
-      {differing({.basis = two_files}), wrong, "takes the inputs"},
+      {differing({.basis = two_files}), wrong, "give the inputs"},
       {{.basis = two_models, .models = "x and y"}, exact, "x and y give the same bits"},
       {differing({.basis = two_models, .models = "x and y"}), plausible, "each is right"},
   });

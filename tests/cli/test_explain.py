@@ -67,7 +67,7 @@ def test_an_element_of_a_convolution(lastbit):
         ("--at 20,0", "which is [20,24]"),
         ("--at 1", "one index for each axis"),
         ("--at 1,x", "--at"),
-        ("--at 1,1 --terms 200:", "none of the 200 terms"),
+        ("--at 1,1 --terms 200:", "no range among the 200 terms"),
         ("--at 1,1 --window 0:2,:", "leave out --window"),
     ],
 )

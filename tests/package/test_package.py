@@ -25,7 +25,9 @@ def test_an_outside_project_finds_the_installed_package(release_build, tmp_path)
     )
 
 
-@pytest.mark.skipif("LASTBIT_SLOW" not in os.environ, reason="builds the library again; set LASTBIT_SLOW=1")
+@pytest.mark.skipif(
+    "LASTBIT_SLOW" not in os.environ, reason="it builds the library again; `.ci/run clang` runs it"
+)
 def test_an_outside_project_fetches_the_last_commit(root, tmp_path):
     commit = subprocess.check_output(["git", "rev-parse", "HEAD"], cwd=root, text=True).strip()
     build = build_and_run_consumer(
@@ -33,14 +35,15 @@ def test_an_outside_project_fetches_the_last_commit(root, tmp_path):
         f"-DLASTBIT_URL={root.as_uri()}",
         f"-DLASTBIT_TAG={commit}",
         "-DCMAKE_CXX_FLAGS=-ffast-math",
+        "-DLASTBIT_WERROR=ON",
         "-DCMAKE_DISABLE_FIND_PACKAGE_CLI11=ON",
         "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON",
     )
-    commands = {
-        Path(entry["file"]).name: entry["command"].split()
-        for entry in json.loads((build / "compile_commands.json").read_text())
-    }
+    commands = json.loads((build / "compile_commands.json").read_text())
+    library = [set(entry["command"].split()) for entry in commands if "/lastbit.dir/" in entry["command"]]
+    (consumer,) = (entry["command"].split() for entry in commands if entry["file"].endswith("consumer.cpp"))
     # lastbit is optimised and exact whatever its parent asks for, and leaves the parent's flags alone.
     own = {"-O2", "-fno-fast-math", "-Wshadow"}
-    assert own <= set(commands["tensor.cpp"])
-    assert not own & set(commands["consumer.cpp"])
+    assert library
+    assert all(own <= flags for flags in library)
+    assert not own & set(consumer)

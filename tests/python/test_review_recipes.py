@@ -372,6 +372,17 @@ def test_the_flags_found_for_a_block_scaled_unit_give_the_output():
     assert schedule(lastbit.check_gemm(a, b, got, **options))["flags"] == "--split-k 5"
 
 
+def test_f32_sums_in_slices_are_not_taken_for_another_gpu():
+    a, b = normal("e4m3", 64, 64, 14336)
+    got = lastbit.gemm(a, b, arch="sm89", instruction="fma", widen="f32", split_k=32)
+    assert_passes(lastbit.check_gemm(a, b, got, arch="sm89"))
+
+
+def test_a_triton_kernel_may_keep_the_precision_of_f32():
+    a, b = normal("f32", 16, 16, 128)
+    assert_passes(check(a, b, gemm(a, b, instruction="fma"), kernel="triton"))
+
+
 class TestWording:
     @pytest.fixture
     def plausible(self):

@@ -137,7 +137,7 @@ def test_layouts_state_their_evidence(lastbit):
         (F16.replace("sm80", "gfx942"), "not one of gfx942's"),
         ("--arch sm80 --instruction mma.m16n8k16", "spell them out"),
         ("--arch sm90 --instruction wgmma.m64n8k16.f32.f16.f16 --operand B", "shared memory"),
-        ("--arch sm80 --instruction mma.m16n8k16.<b>.f32.f16.f16.f32", "does not belong"),
+        ("--arch sm80 --instruction mma.m16n8k16.<b>.f32.f16.f16.f32", "is unknown"),
         (f"{F16} --operand E", "choose from A, B, C, D"),
         (f"{F16} --at 3,5", "needs an operand"),
         (f"{F16} --operand B --at 3,8", "from 0 to 7"),

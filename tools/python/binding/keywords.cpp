@@ -29,7 +29,15 @@ nb::handle Keywords::find(const char* name) {
 void Keywords::read(const internal::Options& rows) {
   for (const internal::Option& row : rows) {
     const std::string name = row.keyword();
-    if (const nb::handle value = find(name.c_str())) row.set(text_of(name.c_str(), value, row.kind));
+    const nb::handle value = find(name.c_str());
+    if (!value.is_valid()) continue;
+    try {
+      row.set(text_of(name.c_str(), value, row.kind));
+    } catch (const InputError&) {
+      if (row.kind == internal::ValueKind::count)
+        wrong_type(name.c_str(), value, "an integer within its range");
+      throw;
+    }
   }
 }
 
