@@ -30,6 +30,8 @@ add_compile_options(-fno-fast-math -ffp-contract=off)
 add_compile_options(-Wall -Wextra -Wpedantic -Wshadow $<$<BOOL:${LASTBIT_WERROR}>:-Werror>)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
   add_compile_options(-Wno-restrict)  # g++ 12 reports overlaps inside std::string that cannot happen.
+elseif(CMAKE_CXX_COMPILER_ID MATCHES "Clang")
+  add_compile_options(-Wno-deprecated-declarations)  # The std::stable_sort of libstdc++ 12 calls such a function.
 endif()
 
 include(GNUInstallDirs)

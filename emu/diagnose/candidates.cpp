@@ -140,12 +140,12 @@ std::vector<std::optional<Form>> starting_forms(const Problem& problem) {
 }
 
 std::size_t Order::Hash::operator()(const Order& order) const {
-  const Schedule& schedule = order.schedule;
+  const Schedule& own = order.schedule;
   const auto number = [](const auto& field) { return field ? static_cast<std::int64_t>(*field) : -1; };
-  return boost::hash_value(std::array{
-      number(schedule.split_k), number(schedule.promote_every), number(schedule.k_tile),
-      number(schedule.split_k_grain), number(schedule.split_k_deal), number(schedule.split_k_merge),
-      number(schedule.epilogue), number(schedule.scale_order), static_cast<std::int64_t>(order.family)});
+  return boost::hash_value(std::array{number(own.split_k), number(own.promote_every), number(own.k_tile),
+                                      number(own.split_k_grain), number(own.split_k_deal),
+                                      number(own.split_k_merge), number(own.epilogue),
+                                      number(own.scale_order), static_cast<std::int64_t>(order.family)});
 }
 
 Candidates::Candidates(const CheckRequest& request, const Problem& dense, Breadth breadth)

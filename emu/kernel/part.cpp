@@ -105,7 +105,7 @@ Problem dense_copy(const Problem& problem) {
     for (std::int64_t i = 0; i < std::ssize(*origins); ++i) (*origins)[i] = (problem.*axis).position(i);
     (dense.*axis).origins = origins;
   }
-  for (Region& region : dense.regions) {
+  for (OutputRegion& region : dense.regions) {
     if (region.b) region.b = dense_operand(problem, *region.b, problem.columns, problem.k);
   }
   dense.a = dense_operand(problem, problem.a, problem.rows, problem.k);

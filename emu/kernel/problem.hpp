@@ -37,7 +37,7 @@ struct Epilogue {
 
 /// A box of the result that is summed in its own way, as a tile of stream-K or one expert's rows are. Its
 /// spans hold Axis::position()s, so it means the same in a window, a sample and a dense copy.
-struct Region {
+struct OutputRegion {
   Span batches{};
   Span rows{};
   Span columns{};
@@ -69,7 +69,7 @@ struct Problem {
   Shape shape{};  ///< Of the result, or of its window.
   Shape whole{};  ///< Of the result.
   /// If there are any, each element lies in exactly one.
-  std::vector<Region> regions{};
+  std::vector<OutputRegion> regions{};
 
   /// For messages: a convolution's rows and columns are `pixels` and `channels`, in either order.
   std::string row_name = "rows";

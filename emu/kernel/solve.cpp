@@ -216,7 +216,7 @@ void solve_regions(const Problem& problem, const Execution& execution, Tensor& d
   Execution quiet = execution;
   quiet.progress = {};
   std::int64_t done = 0;
-  for (const Region& region : problem.regions) {
+  for (const OutputRegion& region : problem.regions) {
     const Selection inside{indices_within(problem.batches, region.batches),
                            indices_within(problem.rows, region.rows),
                            indices_within(problem.columns, region.columns)};

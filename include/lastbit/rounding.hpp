@@ -140,7 +140,7 @@ constexpr std::uint64_t nan_code(const Format& format) {
 /// The value of a code. A subnormal is not normalised, so `exponent + format.fraction_bits` is the exponent
 /// by which matrix units align it. An integer has the exponent 0.
 constexpr Number decode(std::uint64_t code, const Format& format) {
-  const bool negative = (((code >> (format.bits() - 1)) & 1) != 0) & format.is_signed();
+  const bool negative = ((code >> (format.bits() - 1)) & (format.is_signed() ? 1 : 0)) != 0;
   if (!format.is_float()) {
     return {.negative = negative,
             .significand = (negative ? 0 - code : code) & detail::low_bits(format.bits())};

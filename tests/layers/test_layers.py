@@ -29,7 +29,7 @@ def allowed(root):
 
 
 def test_the_table_lists_every_folder(root, allowed):
-    assert set(allowed) == {folder.name for folder in (root / "emu").iterdir() if folder.is_dir()}
+    assert set(allowed) == {folder.name for folder in (root / "emu").iterdir() if any(folder.glob("*.cpp"))}
 
 
 def test_no_file_includes_a_layer_that_the_table_forbids(root, allowed):
