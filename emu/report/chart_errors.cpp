@@ -101,7 +101,7 @@ Chart error_curves(const Report& report) {
   const double largest = std::clamp(std::max(got.back(), golden.back()), 10.0, 1e18);
   const auto high = static_cast<int>(std::ceil(std::log10(largest)));
 
-  std::string svg = Plot::open("Error against the exact value");
+  std::string svg = Plot::open("Error against the true value");
   for (const int percent : {0, 25, 50, 75, 100})
     svg += Plot::y_tick(percent / 100.0, fmt::format("{}%", percent));
   for (int decade = low; decade <= high; decade += 1 + (high - low) / 9) {
@@ -116,7 +116,7 @@ Chart error_curves(const Report& report) {
     key += 16;
   }
   return {svg + "</svg>",
-          fmt::format("The share within so many ULP of the exact value, {}.", accuracy_basis(report))};
+          fmt::format("The share within so many ULP of the true value, {}.", accuracy_basis(report))};
 }
 
 }  // namespace lastbit::internal

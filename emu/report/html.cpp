@@ -155,7 +155,7 @@ std::string to_html_fragment(const Report& report, std::string_view title) {
       html_card("Where they differ most", html_chart(gap_map(report))) +
       html_card("All tiles, laid on one another", html_chart(folded_mismatch_map(report))) +
       html_card("How far they differ", html_chart(ulp_histogram(report)) + figures(special_rows(report))) +
-      html_card("Error against the exact value",
+      html_card("Error against the true value",
                 html_chart(error_curves(report)) + figures(accuracy_rows(report))) +
       html_card("What was judged, and by which model", html_facts(report));
   const std::string body = R"(<div class="pair">)" + cards + "</div>\n" +

@@ -57,7 +57,7 @@ def test_a_file_name_stays_text_and_the_page_needs_nothing_else(lastbit, golden)
     for words in (
         "wrong",
         "Worst elements",
-        "Error against the exact value",
+        "Error against the true value",
         "sm80.mma.f32.f16.f16",
         "recorded",
     ):

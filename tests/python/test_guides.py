@@ -23,9 +23,10 @@ def environment(release_build, tmp_path_factory):
     return os.environ | {"PATH": path, "CMAKE_PREFIX_PATH": str(prefix), "PYTHONDONTWRITEBYTECODE": "1"}
 
 
-@pytest.mark.parametrize(
-    "page", ["python.md", "guides/vendor-kernel.md", "guides/without-a-gpu.md", "guides/property-tests.md"]
-)
+GUIDES = ["vendor-kernel", "golden-output", "without-a-gpu", "read-a-report", "property-tests"]
+
+
+@pytest.mark.parametrize("page", ["python.md", *(f"guides/{name}.md" for name in GUIDES)])
 def test_the_commands_give_what_the_page_shows(root, environment, tmp_path, page):
     output, compared = None, 0
     for language, text in BLOCK.findall((root / "docs" / page).read_text()):
