@@ -9,8 +9,6 @@
 namespace lastbit::internal {
 namespace {
 
-using Basis = Findings::Basis;
-
 Decision decide_exact_product(const Findings& findings) {
   if (findings.atomic)
     return {Verdict::exact, "every element has the bits that some order of the atomic additions gives"};
@@ -89,7 +87,7 @@ Decision decide_operation(const Findings& findings) {
   }
   if (findings.has_cause) return {Verdict::wrong, "the bits differ from the stated operation"};
   return {Verdict::wrong,
-          findings.basis == Basis::function
+          findings.basis == Findings::Basis::function
               ? "the bits differ from the correctly rounded ones; judge an approximation with --bound"
               : "the bits differ, the operation has only one right result, and no known fault gives them"};
 }
@@ -97,17 +95,18 @@ Decision decide_operation(const Findings& findings) {
 }  // namespace
 
 Decision decide(const Findings& findings) {
+  using enum Findings::Basis;
   const bool equal = findings.mismatches == 0;
   switch (findings.basis) {
-    case Basis::product: return decide_product(findings);
-    case Basis::cast: return decide_cast(findings);
-    case Basis::operation:
-    case Basis::function: return decide_operation(findings);
-    case Basis::two_models:
+    case product: return decide_product(findings);
+    case cast: return decide_cast(findings);
+    case operation:
+    case function: return decide_operation(findings);
+    case two_models:
       if (equal) return {Verdict::exact, findings.models + " give the same bits for these inputs"};
       return {Verdict::plausible,
               findings.models + " give different bits, and each is right by its own rules"};
-    case Basis::two_files: break;
+    case two_files: break;
   }
   if (equal) return {Verdict::exact, "every bit is equal"};
   return {Verdict::wrong,

@@ -44,7 +44,7 @@ class Doubts {
     rms_ = rms_error(sample, got_);
     for (const ErrorPattern& pattern : patterns_) {
       consider(pattern, nullptr);
-      if (&pattern != patterns_.data()) consider(pattern, &patterns_[0].shift);
+      if (!pattern.includes_sum) consider(pattern, &patterns_[0].shift);
     }
   }
 

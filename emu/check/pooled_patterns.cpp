@@ -68,11 +68,11 @@ std::vector<ErrorPattern> patterns_of(const PooledSample& sample) {
   std::vector<ErrorPattern> patterns{
       {"the result itself",
        column_of(sample, [](const PooledElement& one) { return one.affine.factor * one.sum; }), 0,
-       [](double strength) { return factor_cause("sum of products", strength); }}};
+       [](double strength) { return factor_cause("sum of products", strength); }, true}};
   if (epilogue.bias || epilogue.c) {
     patterns.push_back({"the result itself",
                         column_of(sample, [](const PooledElement& one) { return one.truth; }), 0,
-                        [](double strength) { return factor_cause("result", strength); }});
+                        [](double strength) { return factor_cause("result", strength); }, true});
   }
   if (epilogue.bias) {
     patterns.push_back({"the bias",
@@ -83,6 +83,13 @@ std::vector<ErrorPattern> patterns_of(const PooledSample& sample) {
     patterns.push_back(
         {"C", column_of(sample, [](const PooledElement& one) { return one.affine.addend - one.affine.bias; }),
          0, [](double strength) { return addend_cause("wrong-epilogue", "C", strength); }});
+  }
+  if (epilogue.c && epilogue.bias) {
+    patterns.push_back({"C and the bias",
+                        column_of(sample, [](const PooledElement& one) { return one.affine.addend; }), 0,
+                        [](double strength) {
+                          return addend_cause("wrong-epilogue", "the sum of C and the bias", strength);
+                        }});
   }
   const bool has_scales =
       epilogue.scale_a || epilogue.scale_b || (problem.scales && !problem.scales->in_unit);

@@ -15,6 +15,8 @@ struct ErrorPattern {
   /// A fault of this kind has at least this strength. With 0, it may have any, of either sign.
   double least_strength = 0;
   std::function<Report::Cause(double strength)> cause{};
+  /// Apart from the sum, such a pattern is another one, and its cause would not describe it.
+  bool includes_sum = false;
 };
 
 /// Those that could occur in this problem. The first is the sum itself, which a wrong factor adds.

@@ -22,6 +22,19 @@ struct BlockResult {
   }
 };
 
+// For a reference sum that is NaN: it multiplies B by zeros that a sparse A may or may not store.
+double without_sparse_zeros(const Problem& problem, std::int64_t index, const Number& c, const Number& got) {
+  if (!problem.instruction.is_sparse() || got.is_nan()) return std::numeric_limits<double>::quiet_NaN();
+  const Terms terms = terms_of(problem, index);
+  return exact_dot(terms.a, terms.b, c).nearest;
+}
+
+Suspect suspect_at(std::int64_t index, const ProvenBound::Finding& finding, double weight) {
+  return {.index = index,
+          .finding = finding,
+          .relative_error = weight > 0 ? finding.error / weight : std::numeric_limits<double>::infinity()};
+}
+
 void screen_block(const diagnose::CheckRequest& request, const Block& block, const Matrix& got,
                   const Matrix& golden, BlockResult& result) {
   const Problem& problem = request.problem;
@@ -47,11 +60,8 @@ void screen_block(const diagnose::CheckRequest& request, const Block& block, con
           .value = reference->sums[row * reference->pitch + column] + value_of(c),
           .weight = reference->weights[row * reference->pitch + column] + weight_of(c, accumulator),
           .underflow = underflow.empty() ? 0 : underflow[row * block.columns + column]};
-      // The reference multiplies B by zeros that a sparse A may or may not store.
-      if (std::isnan(sum.value) && problem.instruction.is_sparse() && !decode(code, got.format).is_nan()) {
-        const Terms terms = terms_of(problem, index);
-        sum.value = exact_dot(terms.a, terms.b, c).nearest;
-      }
+      if (std::isnan(sum.value))
+        sum.value = without_sparse_zeros(problem, index, c, decode(code, got.format));
       const Affine affine = has_epilogue ? affines.at(row, column) : Affine{};
       const double weight = std::abs(affine.factor) * sum.weight + affine.addend_weight;
       // Most elements are within the bound and less suspect than those kept, by their plain distance alone.
@@ -62,10 +72,7 @@ void screen_block(const diagnose::CheckRequest& request, const Block& block, con
       const ProvenBound::Finding finding = bound.judge(code, sum, affine);
       if (!finding.possible) ++result.impossible;
       if (finding.error == 0) continue;
-      result.suspects.offer(
-          {.index = index,
-           .finding = finding,
-           .relative_error = weight > 0 ? finding.error / weight : std::numeric_limits<double>::infinity()});
+      result.suspects.offer(suspect_at(index, finding, weight));
     }
   }
 }

@@ -8,7 +8,7 @@
 #include "diagnose/orders.hpp"
 #include "diagnose/thresholds.hpp"
 #include "diagnose/true_sums.hpp"
-#include "diagnose/words.hpp"
+#include "support/text.hpp"
 #include "unit/loss.hpp"
 
 namespace lastbit::internal::diagnose {

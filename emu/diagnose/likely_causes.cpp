@@ -119,6 +119,13 @@ std::vector<Report::Cause> likely_causes(const CheckRequest& request, const Tens
   if (!exact_region || (is_line && exact_region->content.empty())) {
     if (const std::optional<Report::Cause> pooled = pooled_cause()) return {*pooled};
   }
+  const auto beyond_noise = [&](double gap) {
+    return further_than(request.got, golden, search.legal_orders().noise().most + gap);
+  };
+  if (exact_region && exact_region->content.empty() && has_narrow_output(request.problem)) {
+    if (const auto region = region_without_strays(request, mismatches, beyond_noise(thresholds::region_gap)))
+      return regional_causes(request, *region, false);
+  }
   if (exact_region) return regional_causes(request, *exact_region, true);
   if (const Fault* near = search.near_fit()) {
     // The patch was chosen for its errors, so a local fault fits it too. It would spoil one chosen blindly.
@@ -127,13 +134,12 @@ std::vector<Report::Cause> likely_causes(const CheckRequest& request, const Tens
     const double before = distance_of(blind.got(), blind.golden()).mean;
     if (blind.distance(near->variant).value_or(Distance{}).mean <= before) return {near_cause(*near, "")};
   }
-  const double noise = search.legal_orders().noise().most;
-  const ElementMask far = further_than(request.got, golden, noise + thresholds::region_gap);
+  const ElementMask far = beyond_noise(thresholds::region_gap);
   std::optional<Region> region = region_of(request, far);
   if (region && !region->content.empty()) {
     // Where the golden value happens to lie near what fills the region, the element is bad but not far.
     region = region_of(request, holding(request.got, mismatches, far.some(1)[0])).value_or(*region);
-  } else if (region && has_strays(far, further_than(request.got, golden, noise + thresholds::clear_gain))) {
+  } else if (region && has_strays(far, beyond_noise(thresholds::clear_gain))) {
     region.reset();
   }
   return region ? regional_causes(request, *region, false) : narrow_values(search.patch());

@@ -70,6 +70,14 @@ bool is_like_scalar_sums(const Fault& fault, const OutputPatch& patch) {
   return output && mismatches_of(patch.got(), *output).count < thresholds::telling_mismatches;
 }
 
+void mention_schedule(Fault& fault, const std::string& flags) {
+  fault.message += ", under a schedule such as " + (flags.empty() ? "one chain" : flags);
+  // A flag of the fault's own would come twice.
+  const bool clashes =
+      fault.flags.empty() || flags.find(fault.flags.substr(0, fault.flags.find(' '))) != std::string::npos;
+  fault.flags = clashes ? "" : joined_flags({fault.flags, flags});
+}
+
 }  // namespace
 
 ProductSubject::ProductSubject(const CheckRequest& request, const Tensor& golden)
@@ -127,24 +135,29 @@ void ProductSubject::propose_alone(const Offer& offer) {
   }
 }
 
-void ProductSubject::propose_with_schedules(const Offer& offer) {
+std::vector<ProductSubject::ScheduledFault> ProductSubject::faults_to_schedule() {
   using enum Candidates::Breadth;
   constexpr std::size_t most_promising = 3;
-  const OutputPatch& patch = search().patch();
-  std::vector<std::pair<const Fault*, Candidates::Breadth>> tries;
-  if (is_worth_every_guess()) {
-    const double before = distance_of(patch.got(), patch.golden()).mean;
-    for (std::size_t rank = 0; const auto& [distance, fault] : search().ranked()) {
-      const bool promising = rank++ < most_promising && distance < thresholds::promising_share * before;
-      if (promising || fault->kind == Fault::Kind::subtle)
-        tries.emplace_back(fault, promising && rank == 1 ? all : common);
-    }
-  } else {
+  std::vector<ScheduledFault> tries;
+  if (!is_worth_every_guess()) {
     for (const Fault& fault : search().faults()) {
-      if (fault.kind == Fault::Kind::subtle) tries.emplace_back(&fault, usual);
+      if (fault.kind == Fault::Kind::subtle) tries.push_back({&fault, usual});
     }
+    return tries;
   }
-  for (std::optional<Candidates::Breadth> made; const auto& [fault, breadth] : tries) {
+  const OutputPatch& patch = search().patch();
+  const double before = distance_of(patch.got(), patch.golden()).mean;
+  for (std::size_t rank = 0; const auto& [distance, fault] : search().ranked()) {
+    const bool promising = rank++ < most_promising && distance < thresholds::promising_share * before;
+    if (promising || fault->kind == Fault::Kind::subtle)
+      tries.push_back({fault, promising && rank == 1 ? all : common});
+  }
+  return tries;
+}
+
+void ProductSubject::propose_with_schedules(const Offer& offer) {
+  const OutputPatch& patch = search().patch();
+  for (std::optional<Candidates::Breadth> made; const auto& [fault, breadth] : faults_to_schedule()) {
     if (made != breadth) candidates_.emplace(request_, patch.problem(), *(made = breadth));
     for (std::size_t order = 1; order < candidates_->orders().size(); ++order) {
       if (candidates_->orders()[order].term_order && fault->variant.reindex) continue;
@@ -152,15 +165,7 @@ void ProductSubject::propose_with_schedules(const Offer& offer) {
       Fault both = *fault;
       both.variant = followed_by(schedule, fault->variant);
       const bool fits = patch.is_given_by(both.variant);
-      if (fits) {
-        const std::string flags = candidates_->flags({order, 0}).front();
-        both.message = fmt::format("{}, under a schedule such as {}", fault->message,
-                                   flags.empty() ? "one chain" : flags);
-        // A flag of the fault's own would come twice.
-        const bool clashes = fault->flags.empty() ||
-                             flags.find(fault->flags.substr(0, fault->flags.find(' '))) != std::string::npos;
-        both.flags = clashes ? "" : joined_flags({fault->flags, flags});
-      }
+      if (fits) mention_schedule(both, candidates_->flags({order, 0}).front());
       if (!offer(fits ? guess_of(both, schedule) : Guess{.rerun = [] { return Fit::none; }})) return;
     }
   }

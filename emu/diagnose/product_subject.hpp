@@ -20,12 +20,19 @@ class ProductSubject : public Subject {
   [[nodiscard]] virtual std::optional<Report::Cause> pooled_cause() = 0;
 
  private:
+  /// A fault, and how many schedules it is worth trying under.
+  struct ScheduledFault {
+    const Fault* fault;
+    Candidates::Breadth breadth;
+  };
+
   [[nodiscard]] FaultSearch& search();
   /// Whether the output is known to be wrong, or so large that slow guesses cost nothing beside it.
   [[nodiscard]] bool is_worth_every_guess();
   void propose_alone(const Offer& offer);
   /// Returns whether more guesses are wanted.
   [[nodiscard]] bool propose_on_true_sums(const Offer& offer);
+  [[nodiscard]] std::vector<ScheduledFault> faults_to_schedule();
   void propose_with_schedules(const Offer& offer);
   /// `schedule` is the legal variant that the fault comes on top of, if any.
   [[nodiscard]] Guess guess_of(const Fault& fault, const std::optional<Variant>& schedule);

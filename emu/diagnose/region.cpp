@@ -15,6 +15,10 @@ namespace {
 // Some elements of a bad region are right by chance, the more so in a coarse format.
 constexpr double least_density = 0.6;
 constexpr double full_density = 0.85;
+// A line with fewer marks than this share of the fullest one is no part of a region.
+constexpr double stray_density = 0.1;
+// Of all marks. More than this are a thin part of the region itself.
+constexpr double most_strays = 0.01;
 
 struct Cell {
   std::int64_t batch;
@@ -104,6 +108,8 @@ std::optional<Region> edges_of(const CheckRequest& request, const ElementMask& m
   if (!rest.is_dense() || std::ssize(rest.lines.columns) == marks.shape[2]) return std::nullopt;
   const Selection band{all.lines.batches, rows, all.lines.columns};
   Selection side = rest.lines;
+  if (side.columns == band.columns)
+    return Region{.core = all.lines, .place = crossing_text(request, all.lines)};
   if (std::ssize(side.rows) + std::ssize(rows) == marks.shape[1]) side.rows = all.lines.rows;
   return Region{.core = band,
                 .place = crossing_text(request, band) + ", and " + crossing_text(request, side)};
@@ -180,6 +186,25 @@ std::optional<Region> region_of(const CheckRequest& request, const ElementMask& 
     region->content = content;
   }
   return region;
+}
+
+std::optional<Region> region_without_strays(const CheckRequest& request, const ElementMask& marks,
+                                            const ElementMask& far) {
+  const Crossing all = crossing_of(marks, [](const Cell&) { return true; });
+  const double fullest_row = static_cast<double>(std::ranges::max(all.counts[1]));
+  const double fullest_column = static_cast<double>(std::ranges::max(all.counts[2]));
+  ElementMask kept = marks;
+  for_each_mark(marks, [&](const Cell& cell) {
+    const std::int64_t index = (cell.batch * marks.shape[1] + cell.row) * marks.shape[2] + cell.column;
+    const bool in_full_lines = all.counts[1][cell.row] >= stray_density * fullest_row &&
+                               all.counts[2][cell.column] >= stray_density * fullest_column;
+    if (in_full_lines || far.marked[index]) return;
+    kept.marked[index] = false;
+    --kept.count;
+  });
+  const auto strays = static_cast<double>(marks.count - kept.count);
+  if (strays == 0 || strays > most_strays * static_cast<double>(marks.count)) return std::nullopt;
+  return region_of(request, kept);
 }
 
 }  // namespace lastbit::internal::diagnose

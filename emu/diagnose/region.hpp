@@ -18,4 +18,9 @@ struct Region {
 
 [[nodiscard]] std::optional<Region> region_of(const CheckRequest& request, const ElementMask& marks);
 
+/// In a narrow output, a legal order moves a few elements anywhere. This leaves out such lone marks, unless
+/// they are `far` off. Nothing if there are none.
+[[nodiscard]] std::optional<Region> region_without_strays(const CheckRequest& request,
+                                                          const ElementMask& marks, const ElementMask& far);
+
 }  // namespace lastbit::internal::diagnose

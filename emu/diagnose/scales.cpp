@@ -129,6 +129,29 @@ void add_second_biases(Faults& faults) {
   faults.push_back({"bias", "the bias is added twice, the second time to the finished output", again});
 }
 
+// As when each k tile or each slice adds it.
+void add_repeated_bias(const OutputPatch& patch, Faults& faults) {
+  const Epilogue& epilogue = patch.problem().epilogue;
+  if (epilogue.relu || epilogue.out_scale) return;
+  const Variant unbiased{.alter = [](Problem& problem) {
+    problem.epilogue.bias.reset();
+    problem.out_format = problem.work_format();
+  }};
+  const std::optional<Tensor> base = patch.rerun(unbiased);
+  const double count = base ? std::round(fitted_factor(patch, numbers_of(*base))) : 0;
+  if (!std::isfinite(count) || count < 3 || count > static_cast<double>(patch.problem().k)) return;
+  const Variant repeated{.run = [=](const Problem& problem, const Execution& execution) {
+    Problem sums = problem;
+    unbiased.alter(sums);
+    const Tensor bias = elements_of(problem, *problem.epilogue.bias);
+    return map_codes(solve(sums, execution), problem.out_format, [&](std::int64_t index, std::uint64_t code) {
+      const auto sum = static_cast<float>(number_of(code, sums.out_format) + count * bias.value(index));
+      return from_double(sum, problem.out_format, problem.out_round, problem.out_overflow).code;
+    });
+  }};
+  faults.push_back({"bias", fmt::format("the bias is added {} times", count), repeated});
+}
+
 double times(const std::optional<double>& stated, float factor) {
   return static_cast<float>(stated.value_or(1) * factor);
 }
@@ -203,7 +226,7 @@ void swapped_scales(const CheckRequest& request, const OutputPatch& /*patch*/, F
   add_block_orders(ceil_div(problem.k, problem.scales->block), faults);
 }
 
-void wrong_epilogue(const CheckRequest& request, const OutputPatch& /*patch*/, Faults& faults) {
+void wrong_epilogue(const CheckRequest& request, const OutputPatch& patch, Faults& faults) {
   const Epilogue& stated = request.problem.epilogue;
   const auto add = [&](bool applies, std::string message, void (*change)(Problem&)) {
     if (applies) faults.push_back({"wrong-epilogue", std::move(message), {.alter = change}});
@@ -219,7 +242,10 @@ void wrong_epilogue(const CheckRequest& request, const OutputPatch& /*patch*/, F
       [](Problem& one) { one.epilogue.scale_a.reset(); });
   add(stated.scale_b.has_value(), "the scale of B is not applied",
       [](Problem& one) { one.epilogue.scale_b.reset(); });
-  if (stated.bias && stated.bias->format().is_float()) add_second_biases(faults);
+  if (stated.bias && stated.bias->format().is_float()) {
+    add_second_biases(faults);
+    add_repeated_bias(patch, faults);
+  }
   if (stated.bias && !request.conv && is_square(request.problem)) {
     faults.push_back({"wrong-epilogue", "the bias runs along the other axis", {.reindex = [](Problem& one) {
                         one.epilogue.bias = one.epilogue.bias->transposed();

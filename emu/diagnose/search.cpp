@@ -205,6 +205,7 @@ class Search {
     result_.names_order = false;
     if (result_.flags == fitting_flags) return;
     result_.undetermined = true;
+    result_.withheld_instruction = fitting.instruction;
     result_.alike.insert(result_.alike.begin(), fitting_flags);
   }
 

@@ -17,6 +17,8 @@ struct Recovery {
   bool undetermined = false;  ///< The output does not show which order gave it.
   std::vector<std::string> alike{};  ///< The flags of whatever else gives the output.
   std::vector<std::string> warnings{};
+  std::optional<Instruction>
+      withheld_instruction{};  ///< That of an order which gave `golden` but is not named.
 };
 
 /// Looks for a schedule, an instruction or an architecture, as far as they are open, that gives the output.

@@ -9,6 +9,7 @@
 #include "diagnose/true_sums.hpp"
 #include "diagnose/words.hpp"
 #include "support/integer.hpp"
+#include "support/text.hpp"
 
 namespace lastbit::internal::diagnose {
 namespace {

@@ -38,8 +38,4 @@ std::string lost_promotion_text(std::int64_t stated, std::int64_t length) {
                      length == 0 ? "the whole sum stays" : fmt::format("chains of {} stay", grouped(length)));
 }
 
-std::string counted(std::int64_t count, std::string_view noun) {
-  return fmt::format("{} {}{}", grouped(count), noun, count == 1 ? "" : "s");
-}
-
 }  // namespace lastbit::internal::diagnose

@@ -32,7 +32,4 @@ inline constexpr std::array<NamedMode, 7> named_modes{{{Rounding::nearest_even, 
 /// `length` is that of the chains that the kernel has, or 0 if it never promotes.
 [[nodiscard]] std::string lost_promotion_text(std::int64_t stated, std::int64_t length);
 
-/// `1 term`, `2,048 terms`.
-[[nodiscard]] std::string counted(std::int64_t count, std::string_view noun);
-
 }  // namespace lastbit::internal::diagnose

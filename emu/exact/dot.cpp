@@ -14,7 +14,7 @@ namespace {
 using BigInt =
     boost::multiprecision::number<boost::multiprecision::cpp_int_backend<>, boost::multiprecision::et_off>;
 __extension__ using Bin = __int128;
-__extension__ using Product = unsigned __int128;
+__extension__ using WideProduct = unsigned __int128;
 
 // Next to an infinity or a NaN, nothing else about a factor matters.
 double sign_or_special(const Number& x) {
@@ -68,7 +68,7 @@ ExactValue exact_dot(std::span<const Number> a, std::span<const Number> b, const
       return;
     }
     const Bin sign = x.negative == y.negative ? 1 : -1;
-    const Product product = Product{x.significand} * y.significand;
+    const WideProduct product = WideProduct{x.significand} * y.significand;
     const int place = x.exponent + y.exponent - least_exponent;
     bins[place] += sign * static_cast<std::uint64_t>(product);
     bins[place + 64] += sign * static_cast<std::uint64_t>(product >> 64);

@@ -30,9 +30,9 @@ std::string detail::describe(const Tensor& tensor) {
 std::string to_text(const HuntResult& result) {
   if (!result.counterexample) return fmt::format("No disagreement in {} trials.\n", result.trials);
   const Counterexample& found = *result.counterexample;
-  std::string text = fmt::format(
-      "A disagreement on '{}' inputs, shrunk to {} nonzero term{} in {} calls.\n\n", to_string(found.pattern),
-      internal::grouped(found.terms), found.terms == 1 ? "" : "s", internal::grouped(result.calls));
+  std::string text =
+      fmt::format("A disagreement on '{}' inputs, shrunk to {} in {}.\n\n", to_string(found.pattern),
+                  internal::counted(found.terms, "nonzero term"), internal::counted(result.calls, "call"));
   int number = 0;
   for (const Tensor& input : found.inputs)
     text += fmt::format("Input {}: {}", ++number, detail::describe(input));

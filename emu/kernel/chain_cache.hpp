@@ -13,7 +13,7 @@ namespace lastbit::internal {
 class ChainCache {
  public:
   /// `element` is a dense_copy() of one element.
-  explicit ChainCache(const Problem& element) : element_(element) {}
+  explicit ChainCache(Problem element) : element_(std::move(element)) {}
 
   /// Whether the problem still has the element's operands, whatever its unit, schedule and epilogue.
   [[nodiscard]] bool serves(const Problem& problem) const;

@@ -94,8 +94,7 @@ Operation find_operation(std::string_view name) {
 
 void require_arity(const Operation& operation, std::size_t given) {
   if (static_cast<int>(given) == operation.arity) return;
-  fail("{} takes {} operand{}, not {}", operation.name, operation.arity, operation.arity == 1 ? "" : "s",
-       given);
+  fail("{} takes {}, not {}", operation.name, counted(operation.arity, "operand"), given);
 }
 
 std::vector<std::string> operation_names() {

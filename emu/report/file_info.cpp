@@ -21,8 +21,8 @@ std::string element_text(std::uint64_t code, const Format& format) {
 
 std::string census_text(const ElementCensus& census) {
   std::string text =
-      fmt::format("\nAs {}: {} elements; zero {}, subnormal {}, infinite {}, NaN {}\n", census.format,
-                  grouped(census.elements), grouped(census.zeros), grouped(census.subnormals),
+      fmt::format("\nAs {}: {}; zero {}, subnormal {}, infinite {}, NaN {}\n", census.format,
+                  counted(census.elements, "element"), grouped(census.zeros), grouped(census.subnormals),
                   grouped(census.infinities), grouped(census.nans));
   if (census.least) text += fmt::format("Finite from {} to {}\n", *census.least, *census.greatest);
   if (census.elements > 0) {
@@ -61,8 +61,7 @@ ElementCensus take_census(const Tensor& tensor) {
 }
 
 std::string file_info_text(const FileInfo& file, const std::optional<ElementCensus>& census) {
-  std::string text =
-      fmt::format("{}, {} tensor{}\n", file.kind, file.tensors.size(), file.tensors.size() == 1 ? "" : "s");
+  std::string text = fmt::format("{}, {}\n", file.kind, counted(std::ssize(file.tensors), "tensor"));
   // Long enough for the command that a reproducer holds.
   for (const std::string& note : file.notes) {
     for (const std::string& line : split(note.substr(0, 4000), '\n')) text += printable(line, 2000) + '\n';

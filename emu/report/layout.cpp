@@ -122,9 +122,6 @@ LayoutGrid layout_grid(const Layout& layout, int block) {
 }
 
 std::string layout_heading(const Layout& layout) {
-  const auto counted = [](int count, std::string_view noun) {
-    return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
-  };
   const bool in_grfs =
       std::ranges::any_of(layout.places, [](const Layout::Place& place) { return place.bit >= 32; });
   return fmt::format("{}, {} x {}{}: a lane has {} of {}, in {}", layout.operand, layout.rows, layout.columns,

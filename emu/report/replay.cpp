@@ -48,8 +48,8 @@ std::string replay_summary(const Replay& replay) {
       mismatches += one.mismatches;
     }
   }
-  std::string summary = fmt::format("{} mismatches in {} elements of {} recordings", grouped(mismatches),
-                                    grouped(elements), grouped(compared));
+  std::string summary = fmt::format("{} mismatches in {} of {}", grouped(mismatches),
+                                    counted(elements, "element"), counted(compared, "recording"));
   if (from_model > 0)
     summary += fmt::format("; {} of the elements come from a model, not a GPU", grouped(from_model));
   if (without_schedule > 0)

@@ -22,20 +22,24 @@ std::string mismatch_line(const Report& report) {
   std::string counts = fmt::format("{} of {}", grouped(report.mismatches), grouped(report.elements));
   if (report.mismatches == 0) return counts;
   counts += fmt::format(" ({})", percent_text(report.mismatches, report.elements));
-  if (report.accuracy && report.accuracy->measured > 0) return counts;
+  if (report.max_finite_ulp == 0 || (report.accuracy && report.accuracy->measured > 0)) return counts;
   return fmt::format("{}, by up to {} ULP{}", counts, grouped(report.max_finite_ulp),
                      report.max_ulp ? "" : " where both are finite");
+}
+
+std::string error_percent(double relative) {
+  return relative >= 0.995 ? ratio_text(100 * relative) + "%" : fmt::format("{:.2g}%", 100 * relative);
 }
 
 std::string error_line(const Report& report) {
   const Report::Accuracy& accuracy = *report.accuracy;
   const Sides sides(report);
-  const std::string own = fmt::format("{:.2g}% of the true value", 100 * accuracy.got.relative_rms);
+  const std::string own = error_percent(accuracy.got.relative_rms) + " of the true value";
   if (report.mismatches == 0) return own + " (RMS)";
   const std::string other = sides.golden == "golden" ? "the golden output" : sides.golden;
   if (!accuracy.ratio) return fmt::format("{} (RMS), where {} has none", own, other);
-  return fmt::format("{} times that of {}: {} against {:.2g}% (RMS)", ratio_text(*accuracy.ratio), other, own,
-                     100 * accuracy.golden.relative_rms);
+  return fmt::format("{} times that of {}: {} against {} (RMS)", ratio_text(*accuracy.ratio), other, own,
+                     error_percent(accuracy.golden.relative_rms));
 }
 
 Row evidence_row(const Evidence& evidence) {
@@ -100,9 +104,9 @@ std::string cause_status(const Report::Cause& cause) {
 std::string accuracy_basis(const Report& report) {
   const Report::Accuracy& accuracy = report.accuracy.value();
   const std::int64_t left_out = accuracy.sampled - accuracy.measured;
-  return fmt::format("on {} {} elements{}",
+  return fmt::format("on {} {}{}",
                      accuracy.sampled == report.elements && !report.sample ? "all" : "a seeded sample of",
-                     grouped(accuracy.sampled),
+                     counted(accuracy.sampled, "element"),
                      left_out == 0 ? "" : fmt::format(" (less {} that are not finite)", grouped(left_out)));
 }
 
@@ -158,7 +162,7 @@ std::vector<Row> worst_rows(const Report& report) {
       {"index", sides.got, sides.golden, "ULP", report.worst.front().exact ? "true value" : "", ""}};
   for (const Report::Element& element : report.worst) {
     const std::string excess =
-        element.allowed ? fmt::format(": off by more than {:.3g}", *element.allowed) : "";
+        element.allowed ? fmt::format(": the allowed error is {:.3g}", *element.allowed) : "";
     rows.push_back(
         {bracketed(element.index), code_text(element.got, report.format),
          code_text(element.golden, report.format), element.ulp ? fmt::format("{:+}", *element.ulp) : "-",

@@ -45,4 +45,8 @@ std::string grouped(std::int64_t count) {
   return fmt::format("{}{}", count < 0 ? "-" : "", fmt::group_digits(std::abs(count)));
 }
 
+std::string counted(std::int64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", grouped(count), noun, count == 1 ? "" : "s");
+}
+
 }  // namespace lastbit::internal

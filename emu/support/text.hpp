@@ -21,5 +21,7 @@ void add_once(std::vector<std::string>& list, std::string_view entry);
 [[nodiscard]] std::string bracketed(const std::vector<std::int64_t>& numbers);
 /// `1,234,567`.
 [[nodiscard]] std::string grouped(std::int64_t count);
+/// `1 term`, `2,048 terms`.
+[[nodiscard]] std::string counted(std::int64_t count, std::string_view noun);
 
 }  // namespace lastbit::internal

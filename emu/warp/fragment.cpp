@@ -237,10 +237,10 @@ Layout fragment_layout(const WarpForm& form, std::string_view operand) {
 
 void require_registers(std::string_view operand, std::size_t words, int lanes, int registers) {
   if (words == static_cast<std::size_t>(lanes) * registers) return;
-  fail("{} has {}; the instruction takes {} register{} in each of {} lanes", operand,
+  fail("{} has {}; the instruction takes {} in each of {} lanes", operand,
        words % lanes == 0 ? fmt::format("{} for each lane", words / lanes)
                           : fmt::format("{} words in all", words),
-       registers, registers == 1 ? "" : "s", lanes);
+       counted(registers, "register"), lanes);
 }
 
 }  // namespace lastbit::internal

@@ -414,3 +414,63 @@ class TestWording:
 
     def test_a_report_speaks_of_no_schedule_that_was_not_stated(self, plausible):
         assert "this schedule" not in str(plausible)
+
+
+def first_cause(report):
+    cause = report.to_dict()["causes"][0]
+    return cause["id"], cause["message"]
+
+
+class TestALinearLayerWithAnUnknownOrder:
+    @pytest.fixture(scope="class")
+    def problem(self):
+        a, b = bf16_layer(64, 96, 1024)
+        return a, b, shuffled(a, b, out_format="f32"), noise(96).astype(bfloat16)
+
+    @pytest.mark.parametrize("out", ["bf16", "f32"])
+    @pytest.mark.parametrize(
+        ("times", "cause", "words"),
+        [
+            (0, "wrong-epilogue", "bias is not added"),
+            (2, "bias", "twice"),
+            (3, "bias", " 3 times"),
+            (16, "bias", " 16 times"),
+        ],
+    )
+    def test_a_bias_that_is_not_added_once_is_no_factor_of_the_result(
+        self, problem, out, times, cause, words
+    ):
+        a, b, sums, bias = problem
+        report = check(a, b, (sums + times * bias.astype("f4")).astype(DTYPES[out]), bias=bias)
+        assert report.verdict == "wrong"
+        assert first_cause(report)[0] == cause, report
+        assert words in first_cause(report)[1]
+
+    def test_c_and_the_bias_left_out_are_no_factor_of_the_result(self, problem):
+        a, b, sums, bias = problem
+        report = check(a, b, sums, bias=bias, c=noise(64, 96)[::-1])
+        assert first_cause(report)[0] == "wrong-epilogue", report
+        assert "C and the bias is not added" in first_cause(report)[1]
+
+    def test_a_region_leaves_out_a_column_with_one_legal_difference(self, problem):
+        a, b, _, _ = problem
+        got = gemm(a, b)
+        got[:, 32:] = noise(64, 64)
+        got.view("u2")[5, 16] += 1
+        assert "the errors lie in columns 32 to 95;" in first_cause(check(a, b, got))[1]
+
+    def test_a_band_with_a_few_sparse_rows_is_one_region(self, problem):
+        a, b, _, _ = problem
+        got = gemm(a, b)
+        got[:63, :95] = np.nan
+        for row in 18, 29:
+            got[row, row % 4 : 95 : 4] = gemm(a, b)[row, row % 4 : 95 : 4]
+        assert "in rows 0 to 62 of columns 0 to 94;" in first_cause(check(a, b, got))[1]
+
+
+def test_an_undetermined_order_reports_the_unit_that_gives_the_bits():
+    a, b = normal("e4m3", 16, 16, 1024)
+    report = check(a, b, true_product(a, b).astype(bfloat16))
+    assert (report.verdict, schedule(report)["undetermined"]) == ("exact", True)
+    assert "--instruction mma" in schedule(report)["alike"][0]
+    assert report.to_dict()["unit"]["name"] == "sm90.mma.f32.e4m3.e4m3"

@@ -71,6 +71,7 @@ TEST(StoredReport, KeepsTheBitsOfEveryKindOfDouble) {
   for (const std::uint64_t code : codes) report.details.gap_map.push_back(std::bit_cast<double>(code));
   std::vector<std::uint64_t> read;
   const Report again = deserialize_report(serialize(report));
+  read.reserve(codes.size());
   for (const double value : again.details.gap_map) read.push_back(std::bit_cast<std::uint64_t>(value));
   EXPECT_EQ(read, codes);
 }

@@ -38,7 +38,7 @@ def parse_arguments(words: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="capture.py",
         description=__doc__,
-        epilog="Exit status: 0 for success, 1 if a case failed or none was recorded, 2 for no GPU or bad input.",
+        epilog="Exit status: 0 success, 1 a case failed or none was recorded, 2 no GPU or bad input.",
     )
     add = parser.add_argument
     add("-o", "--output", type=Path, default=Path("capture.tar.xz"), help="default: %(default)s")
