@@ -127,5 +127,5 @@ def draw_inputs(plan, random):
     if plan.out in FP8:  # A stale output scale, under which the largest results often overflow.
         peak = max(np.quantile(abs(true_epilogue(inputs, product)), random.uniform(0.9, 1)), size / 8)
         scale = largest(plan.out) / peak * random.choice([1, 1, log_uniform(random, 0.1, 1)])
-        inputs = replace(inputs, out_scale=float(f32(scale)))
+        inputs = replace(inputs, out_scale=float(f32(min(scale, np.finfo(f32).max))))
     return inputs, true_epilogue(inputs, product)
