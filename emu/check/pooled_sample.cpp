@@ -58,8 +58,8 @@ std::vector<double> PooledSample::wide_output(std::size_t order) const {
 }
 
 void PooledSample::choose_elements(const Tensor& got) {
-  std::vector<std::vector<double>> outputs;
-  for (std::size_t order = 0; order < longest_chain_orders; ++order) outputs.push_back(wide_output(order));
+  std::vector<std::vector<double>> outputs(longest_chain_orders);
+  for (std::size_t order = 0; order < outputs.size(); ++order) outputs[order] = wide_output(order);
   const diagnose::TrueSums sums = diagnose::true_sums_of(dense_);
   const std::vector<Affine> affines = affines_of(dense_);
   const std::vector<double> values = diagnose::numbers_of(got);
@@ -110,12 +110,12 @@ void PooledSample::choose_elements(const Tensor& got) {
   }
 
   // Three orders say little about one element, so each also takes the usual share of its weight.
-  std::vector<double> shares;
-  for (std::size_t i = 0; i < size(); ++i) shares.push_back(elements_[i].noise / weights[i]);
+  std::vector<double> shares(size());
+  for (std::size_t i = 0; i < size(); ++i) shares[i] = elements_[i].noise / weights[i];
   std::ranges::nth_element(shares, shares.begin() + std::ssize(shares) / 2);
   const double usual = std::max(shares[shares.size() / 2], work_rounding / 64);
   for (std::size_t i = 0; i < size(); ++i)
-    elements_[i].noise = std::hypot(elements_[i].noise, usual * weights[i]) / std::sqrt(2.0);
+    elements_[i].noise = std::hypot(elements_[i].noise, usual * weights[i]) / std::numbers::sqrt2;
   allow_for_shared_rounding();
 }
 

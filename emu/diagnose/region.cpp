@@ -191,8 +191,8 @@ std::optional<Region> region_of(const CheckRequest& request, const ElementMask& 
 std::optional<Region> region_without_strays(const CheckRequest& request, const ElementMask& marks,
                                             const ElementMask& far) {
   const Crossing all = crossing_of(marks, [](const Cell&) { return true; });
-  const double fullest_row = static_cast<double>(std::ranges::max(all.counts[1]));
-  const double fullest_column = static_cast<double>(std::ranges::max(all.counts[2]));
+  const auto fullest_row = static_cast<double>(std::ranges::max(all.counts[1]));
+  const auto fullest_column = static_cast<double>(std::ranges::max(all.counts[2]));
   ElementMask kept = marks;
   for_each_mark(marks, [&](const Cell& cell) {
     const std::int64_t index = (cell.batch * marks.shape[1] + cell.row) * marks.shape[2] + cell.column;

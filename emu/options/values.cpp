@@ -141,6 +141,7 @@ std::string print_value(const Shape& value, std::string_view /*names*/) {
 
 std::string print_value(const std::vector<Range>& value, std::string_view names) {
   std::vector<std::string> ranges;
+  ranges.reserve(value.size());
   for (const Range& range : value)
     ranges.push_back(fmt::format("{}:{}", range.first, print_value(range.end, names)));
   return join(ranges, ",");
