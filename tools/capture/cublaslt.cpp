@@ -47,7 +47,7 @@ auto make_layout(cudaDataType_t type, int rows, int columns) {
 // `Value` must have the very size that the header gives for the attribute.
 template <typename Value>
 void set(cublasLtMatmulDesc_t operation, cublasLtMatmulDescAttributes_t attribute, Value value) {
-  CALL(cublasLtMatmulDescSetAttribute, operation, attribute, &value, sizeof(Value));
+  CALL(cublasLtMatmulDescSetAttribute, operation, attribute, static_cast<const void*>(&value), sizeof(Value));
 }
 
 void set_scales(cublasLtMatmulDesc_t operation, const Request& request, const std::string& name) {
