@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import khattak_mikaitis
-import mmaemu
+import mmaemu_calls
 import observations
 import pantheonsim
 import pantheonsim_forms
@@ -21,7 +21,7 @@ IMPORTERS = {
     "khattak-mikaitis": (khattak_mikaitis.recognises, khattak_mikaitis.read),
     "tensor-mirror": (tensor_mirror.recognises, tensor_mirror.read),
     "tensor-mirror-registers": (tensor_mirror.recognises, scale_registers.read),
-    "mmaemu": (mmaemu.recognises, mmaemu.read),
+    "mmaemu": (mmaemu_calls.recognises, mmaemu_calls.read),
     "observations": (observations.recognises, observations.read),
     "pantheonsim": (pantheonsim.recognises, pantheonsim.read),
     "pantheonsim-registers": (pantheonsim.recognises, pantheonsim.read_registers),
