@@ -1,3 +1,4 @@
+import importlib
 import json
 import os
 import resource
@@ -81,6 +82,19 @@ def published():
     if not folder.is_dir():
         pytest.skip(f"NOT CHECKED AGAINST REAL GPUS: {folder} is missing; set LASTBIT_DATA")
     return folder
+
+
+@pytest.fixture(scope="session")
+def optional():
+    """Imports PyTorch or a package that needs it. Under tools/test_torch.sh, nothing may be skipped."""
+    if os.environ.get("LASTBIT_REQUIRE_TORCH"):
+        return importlib.import_module
+    return lambda name: pytest.importorskip(name, reason=f"NOT CHECKED WITH {name}: run tools/test_torch.sh")
+
+
+@pytest.fixture(scope="session")
+def torch(optional):
+    return optional("torch")
 
 
 def pytest_sessionfinish(session, exitstatus):

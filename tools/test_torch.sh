@@ -15,4 +15,5 @@ install=(build/torch/bin/python -m pip install --quiet --disable-pip-version-che
 "${install[@]}" --requirement tests/requirements.txt
 "${install[@]}" --no-deps mmasim==2.1.1 mmaemu==0.1.0 triton==3.6.0
 LASTBIT_REQUIRE_TORCH=1 TORCH_EXTENSIONS_DIR=$PWD/build/torch/extensions \
-  build/torch/bin/python -B -m pytest -q -rs tests/python/with_torch tests/capture/test_frameworks.py "$@"
+  build/torch/bin/python -B -m pytest -q -rs tests/python/with_torch tests/capture/test_frameworks.py \
+  tests/ops/test_cast_peers.py::test_the_torch_profile_equals_pytorch "$@"

@@ -74,8 +74,7 @@ def test_the_ml_dtypes_profile_wraps_integers_and_truncates_floats(lastbit, targ
 
 
 @pytest.mark.parametrize("source", WIDE + NARROW)
-def test_the_torch_profile_equals_pytorch(lastbit, source):
-    torch = pytest.importorskip("torch", reason="PyTorch is too large to install for every run")
+def test_the_torch_profile_equals_pytorch(lastbit, torch, source):
     codes, wrong = telling_codes(source), ""
     values = torch.from_numpy(codes).view(getattr(torch, source))
     like = "torch@" + torch.__version__.split("+")[0]
