@@ -104,7 +104,7 @@ Report::Schedule schedule_of(const diagnose::Recovery& model) {
   const Problem& problem = model.problem;
   const bool promotes_scales = problem.scales && !problem.scales->in_unit;
   return {
-      .instruction_k = model.withheld_instruction.value_or(problem.instruction).k,
+      .instruction_k = model.golden_instruction().k,
       .split_k = problem.schedule.split_k.value_or(1),
       .promote_every = problem.schedule.promote_every.value_or(promotes_scales ? problem.scales->block : 0),
       .flags = model.flags,
@@ -165,7 +165,7 @@ Judgement judge(diagnose::CheckRequest request, const CheckOptions& check) {
 
   const Placement placement = placement_of(problem);
   Report report = measure_difference(got, golden, &placement);
-  report.unit = model.withheld_instruction.value_or(problem.instruction).unit->info;
+  report.unit = model.golden_instruction().unit->info;
   report.schedule = schedule_of(model);
   report.warnings = model.warnings;
   report.details.causes_sought = check.diagnose;

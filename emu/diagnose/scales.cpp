@@ -109,6 +109,21 @@ std::optional<std::string> twin_format_message(const Problem& problem, float fac
   return std::nullopt;
 }
 
+// What `first` gives, with the bias added `count` times to that output.
+Variant then_biases(const Variant& first, double count) {
+  return {.run = [=](const Problem& problem, const Execution& execution) {
+    Problem altered = problem;
+    if (first.alter) first.alter(altered);
+    const Tensor bias = elements_of(problem, *problem.epilogue.bias);
+    return map_codes(
+        solve(altered, execution), problem.out_format, [&](std::int64_t index, std::uint64_t code) {
+          const auto sum =
+              static_cast<float>(number_of(code, altered.out_format) + count * bias.value(index));
+          return from_double(sum, problem.out_format, problem.out_round, problem.out_overflow).code;
+        });
+  }};
+}
+
 void add_second_biases(Faults& faults) {
   const Variant doubled{.alter = [](Problem& problem) {
     Operand bias{.tensor = *problem.epilogue.bias};
@@ -117,16 +132,9 @@ void add_second_biases(Faults& faults) {
     });
     problem.epilogue.bias = bias.tensor;
   }};
-  const Variant again{.run = [](const Problem& problem, const Execution& execution) {
-    const Format out = problem.out_format;
-    const Tensor bias = elements_of(problem, *problem.epilogue.bias);
-    return map_codes(solve(problem, execution), out, [&](std::int64_t index, std::uint64_t code) {
-      const auto sum = static_cast<float>(number_of(code, out) + bias.value(index));
-      return from_double(sum, out, problem.out_round, problem.out_overflow).code;
-    });
-  }};
   faults.push_back({"bias", "the bias is added twice", doubled});
-  faults.push_back({"bias", "the bias is added twice, the second time to the finished output", again});
+  faults.push_back(
+      {"bias", "the bias is added twice, the second time to the finished output", then_biases({}, 1)});
 }
 
 // As when each k tile or each slice adds it.
@@ -140,16 +148,7 @@ void add_repeated_bias(const OutputPatch& patch, Faults& faults) {
   const std::optional<Tensor> base = patch.rerun(unbiased);
   const double count = base ? std::round(fitted_factor(patch, numbers_of(*base))) : 0;
   if (!std::isfinite(count) || count < 3 || count > static_cast<double>(patch.problem().k)) return;
-  const Variant repeated{.run = [=](const Problem& problem, const Execution& execution) {
-    Problem sums = problem;
-    unbiased.alter(sums);
-    const Tensor bias = elements_of(problem, *problem.epilogue.bias);
-    return map_codes(solve(sums, execution), problem.out_format, [&](std::int64_t index, std::uint64_t code) {
-      const auto sum = static_cast<float>(number_of(code, sums.out_format) + count * bias.value(index));
-      return from_double(sum, problem.out_format, problem.out_round, problem.out_overflow).code;
-    });
-  }};
-  faults.push_back({"bias", fmt::format("the bias is added {} times", count), repeated});
+  faults.push_back({"bias", fmt::format("the bias is added {} times", count), then_biases(unbiased, count)});
 }
 
 double times(const std::optional<double>& stated, float factor) {

@@ -17,8 +17,12 @@ struct Recovery {
   bool undetermined = false;  ///< The output does not show which order gave it.
   std::vector<std::string> alike{};  ///< The flags of whatever else gives the output.
   std::vector<std::string> warnings{};
-  std::optional<Instruction>
-      withheld_instruction{};  ///< That of an order which gave `golden` but is not named.
+  /// That of an order which gave `golden` but is not named.
+  std::optional<Instruction> withheld_instruction{};
+
+  [[nodiscard]] Instruction golden_instruction() const {
+    return withheld_instruction.value_or(problem.instruction);
+  }
 };
 
 /// Looks for a schedule, an instruction or an architecture, as far as they are open, that gives the output.
