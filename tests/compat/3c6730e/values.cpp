@@ -82,7 +82,7 @@ void use_adapters() {
 
 }  // namespace
 
-int main() {  // NOLINT(bugprone-exception-escape): an exception fails the test.
+int main() {
   use_value_types();
   use_functions();
   use_adapters();
