@@ -72,6 +72,7 @@ Judgement internal::check_product(const Product& product, const Tensor& got, Gem
                                   const CheckOptions& check) {
   const DefaultFloatEnvironment environment;
   if (check.sample < 0) fail("--sample is {}; give a number of elements", check.sample);
+  if (check.effort < 1) fail("--effort is {}; give 1 or more", check.effort);
   const bool any_arch = lowercase(options.arch) == "auto";
   if (any_arch) options.arch = first_able_arch(product, options);
   const Problem problem = problem_for_output(product, options, got.format());

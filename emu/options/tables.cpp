@@ -215,6 +215,8 @@ Options options_of(CheckOptions& options) {
                                 .group = check,
                                 .help = "Do not look for the cause of a difference",
                                 .off_flag = "no-diagnosis"}),
+      option(options.effort,
+             {.name = "effort", .group = check, .help = "Give the diagnosis N times its usual budget"}),
   };
 }
 

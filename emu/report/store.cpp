@@ -43,8 +43,9 @@ LASTBIT_STORED_FIELDS(Report::Profile, name, evidence)
 LASTBIT_STORED_FIELDS(Report::Tolerance, name, rule, evidence, beyond, unpromised, largest_share)
 LASTBIT_STORED_FIELDS(Report::Details::Point, index, got, golden, exact)
 LASTBIT_STORED_FIELDS(Report::Details::Suspect, element, beyond_proven, relative_error)
+LASTBIT_STORED_FIELDS(Report::Details::Sketch, title, across, up, places, used, right)
 LASTBIT_STORED_FIELDS(Report::Details, map, folded_map, gap_map, points, farthest, suspects, suspect_limit,
-                      causes_sought)
+                      causes_sought, sketches)
 LASTBIT_STORED_FIELDS(Report, verdict, reason, op, format, shape, elements, mismatches, max_ulp,
                       max_finite_ulp, histogram, nan, infinity, negative_zero, nan_payload_mismatches, worst,
                       unit, schedule, accuracy, bounds, profile, tolerance, causes, warnings, sample, window,

@@ -19,6 +19,8 @@ struct CheckOptions {
   bool search = true;
   /// Look for the cause of a difference.
   bool diagnose = true;
+  /// Multiplies the work that the diagnosis may do. A warning says when it runs out.
+  std::int64_t effort = 1;
 };
 
 /// Judges `got` as the result of `gemm(a, b, options)`. Without an `out_format`, an output narrower than the

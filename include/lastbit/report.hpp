@@ -138,6 +138,16 @@ struct Report {
       double relative_error = 0;
     };
 
+    /// What the diagnosis solved for: the number that the kernel used at each place, beside the right one.
+    struct Sketch {
+      std::string title{};
+      std::string across{};  ///< What a place is: `k`.
+      std::string up{};      ///< What a number is: `times that the term is summed`.
+      std::vector<double> places{};
+      std::vector<double> used{};
+      std::vector<double> right{};
+    };
+
     std::vector<std::int64_t> map{};  ///< The mismatches in each cell of a grid; empty if there are none.
     std::vector<std::int64_t> folded_map{};
     std::vector<double> gap_map{};  ///< The largest absolute difference in each cell.
@@ -146,6 +156,7 @@ struct Report {
     std::vector<Suspect> suspects{};
     std::int64_t suspect_limit = 0;
     bool causes_sought = false;
+    std::vector<Sketch> sketches{};
   };
 
   Verdict verdict = Verdict::wrong;

@@ -219,6 +219,7 @@ class CheckOptions(TypedDict, total=False):
     seed: int | None
     search: bool | None
     diagnose: bool | None
+    effort: int | None
 
 
 class CheckGemmOptions(GemmOptions, CheckOptions):
