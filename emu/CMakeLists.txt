@@ -180,6 +180,12 @@ add_library(lastbit STATIC
   diagnose/quantizer_layouts.cpp
   diagnose/quantizer_trial.cpp
   diagnose/region.cpp
+  diagnose/residual/estimate.cpp
+  diagnose/residual/index_rule.cpp
+  diagnose/residual/locate_rules.cpp
+  diagnose/residual/locate_tables.cpp
+  diagnose/residual/numbers.cpp
+  diagnose/residual/relocation.cpp
   diagnose/rounding.cpp
   diagnose/scales.cpp
   diagnose/search.cpp

@@ -29,15 +29,6 @@ struct Run {
 
 bool lie_alike(const Site& x, const Site& y) { return x.place == y.place && x.phase == y.phase; }
 
-bool meet_inside(const Site& x, const Site& y, const Site::Place& bounds) {
-  bool inside = x.phase == y.phase;
-  for (std::size_t axis = 0; axis < bounds.size(); ++axis) {
-    const std::int64_t place = x.place[axis] + y.place[axis];
-    inside = inside && place >= 0 && place < bounds[axis];
-  }
-  return inside;
-}
-
 // The sites of one run are all inside the operand or all padding, whatever they meet.
 std::vector<Run> runs_of(std::span<const Site> sites) {
   std::vector<Run> runs;

@@ -21,6 +21,16 @@ struct Site {
   std::int64_t k = 0;      ///< Of a matrix's term, however the terms were reordered.
 };
 
+/// Whether a line and a term stand for an element, and not for padding.
+[[nodiscard]] inline bool meet_inside(const Site& x, const Site& y, const Site::Place& bounds) {
+  bool inside = x.phase == y.phase;
+  for (std::size_t axis = 0; axis < bounds.size(); ++axis) {
+    const std::int64_t place = x.place[axis] + y.place[axis];
+    inside = inside && place >= 0 && place < bounds[axis];
+  }
+  return inside;
+}
+
 struct Widening;
 
 /// Elements by batch, line and term. A line is a row of A or a column of B.
