@@ -180,12 +180,33 @@ add_library(lastbit STATIC
   diagnose/quantizer_layouts.cpp
   diagnose/quantizer_trial.cpp
   diagnose/region.cpp
+  diagnose/residual/axis_orders.cpp
+  diagnose/residual/confirm.cpp
   diagnose/residual/estimate.cpp
+  diagnose/residual/extra_terms.cpp
+  diagnose/residual/formula.cpp
+  diagnose/residual/formula_problem.cpp
+  diagnose/residual/free_fits.cpp
   diagnose/residual/index_rule.cpp
+  diagnose/residual/linear.cpp
   diagnose/residual/locate_rules.cpp
   diagnose/residual/locate_tables.cpp
+  diagnose/residual/misplaced.cpp
+  diagnose/residual/misuse.cpp
+  diagnose/residual/moved_results.cpp
+  diagnose/residual/noise.cpp
   diagnose/residual/numbers.cpp
+  diagnose/residual/pieces.cpp
+  diagnose/residual/reading.cpp
+  diagnose/residual/recodings.cpp
   diagnose/residual/relocation.cpp
+  diagnose/residual/residual.cpp
+  diagnose/residual/scene.cpp
+  diagnose/residual/sheet.cpp
+  diagnose/residual/solve_for.cpp
+  diagnose/residual/special_values.cpp
+  diagnose/residual/term_weights.cpp
+  diagnose/residual/window.cpp
   diagnose/rounding.cpp
   diagnose/scales.cpp
   diagnose/search.cpp

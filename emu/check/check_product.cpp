@@ -66,6 +66,24 @@ diagnose::Latitude latitude_of(const Problem& problem, const GemmOptions& option
                            diagnose::has_narrow_output(problem) && problem.out_format.has_nan()};
 }
 
+// A large product may take about half as long again as computing it does.
+double budget_for(const Problem& problem, const CheckOptions& check) {
+  const double products =
+      static_cast<double>(problem.batch * problem.m * problem.n) * static_cast<double>(problem.k);
+  return static_cast<double>(check.effort) * (diagnose::Budget::usual_steps + products / 48);
+}
+
+std::optional<Tensor> unread_c_of(const Product& product, GemmOptions options, const Problem& stated,
+                                  const Selection& sample) {
+  if (!options.c || stated.epilogue.c) return std::nullopt;
+  options.beta = 1;
+  try {
+    return elements_of(part_of(stated, sample), *product.problem(options).epilogue.c);
+  } catch (const InputError&) {
+    return std::nullopt;  // What is not read need not fit.
+  }
+}
+
 }  // namespace
 
 Judgement internal::check_product(const Product& product, const Tensor& got, GemmOptions options,
@@ -82,6 +100,8 @@ Judgement internal::check_product(const Product& product, const Tensor& got, Gem
   const Selection sample = check.sample == 0 ? Selection{} : draw_sample(problem, check.sample, check.seed);
   const Tensor judged = elements_of(part_of(problem, sample), output);
 
+  const auto budget = std::make_shared<diagnose::Budget>(budget_for(part_of(problem, sample), check));
+  const std::optional<Tensor> unread_c = unread_c_of(product, options, problem, sample);
   std::vector<diagnose::CheckRequest> requests;
   std::vector<bool> close;
   for (const Reading& reading : readings_of(product, options, problem)) {
@@ -92,7 +112,9 @@ Judgement internal::check_product(const Product& product, const Tensor& got, Gem
                                    .latitude = latitude_of(reading.problem, reading.options),
                                    .search = check.search,
                                    .instruction_stated = !reading.options.instruction.empty(),
-                                   .any_arch = any_arch};
+                                   .any_arch = any_arch,
+                                   .unread_c = unread_c,
+                                   .budget = budget};
     request.latitude.widen_form_stated = options.widen_form.has_value();
     if (product.convolution) request.conv = {product.a, product.b, *product.convolution, reading.options};
     if (!requests.empty()) request.reading_flags = reading.flags;

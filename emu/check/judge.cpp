@@ -140,6 +140,15 @@ void examine_difference(Report& report, Findings& findings, const diagnose::Chec
   } else {
     report.causes = explanation.causes;
   }
+  report.details.sketches = explanation.sketches.empty() ? subject.sketches() : explanation.sketches;
+  const bool names_fault = !report.causes.empty() && report.causes[0].id != "bad-region";
+  if (!is_wrong || (names_fault && report.causes[0].confirmed)) return;
+  if (request.budget->ran_out()) {
+    report.warnings.emplace_back(
+        "the diagnosis used up its budget before it had tried everything; give it more with --effort 10");
+  } else if (const std::string ruled_out = subject.ruled_out(); !names_fault && !ruled_out.empty()) {
+    report.warnings.push_back(ruled_out);
+  }
 }
 
 void add_warnings(Report& report, const diagnose::CheckRequest& request, const Tensor& golden) {

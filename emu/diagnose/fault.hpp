@@ -22,7 +22,8 @@ struct Fault {
   std::string message{};
   Variant variant{};
   Kind kind = Kind::general;
-  std::string flags{};  ///< Those with which the model gives the same bits, if there are any.
+  std::string flags{};     ///< Those with which the model gives the same bits, if there are any.
+  std::string other_id{};  ///< A second name for it, which follows the first among the causes.
 };
 
 using Faults = std::vector<Fault>;
@@ -67,6 +68,12 @@ Hypothesis constant_factor;
 
 /// The subnormals of both operands are zeros.
 [[nodiscard]] Variant with_flushed_operands();
+
+/// In the default order of a convolution: the terms of one filter tap. Else 0.
+[[nodiscard]] std::int64_t channels_of(const CheckRequest& request);
+
+/// Of ascending terms: `the last 8 terms of 72 (k = 64 to 71)`.
+[[nodiscard]] std::string terms_text(const std::vector<std::int64_t>& terms, const CheckRequest& request);
 
 /// The terms from `first` up to `end` are zeros.
 [[nodiscard]] Variant without_terms(std::int64_t first, std::int64_t end);

@@ -33,7 +33,7 @@ std::vector<Report::Cause> regional_causes(const CheckRequest& request, const Re
                                            : "; the others are as near as another order may leave them";
   if (!region.content.empty()) {
     return {{.id = "bad-region",
-             .message = fmt::format("there is nothing but {} in {}{}", region.content, region.place, rest),
+             .message = fmt::format("{} {} in {}{}", uniform_region_text, region.content, region.place, rest),
              .confirmed = rest_is_exact && 2 * region.marks.count <= request.got.size()}};
   }
   std::vector<Report::Cause> causes;

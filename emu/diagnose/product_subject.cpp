@@ -172,7 +172,9 @@ void ProductSubject::propose_with_schedules(const Offer& offer) {
 }
 
 Guess ProductSubject::guess_of(const Fault& fault, const std::optional<Variant>& schedule) {
-  return {.ids = {fault.id},
+  std::vector ids{fault.id};
+  if (!fault.other_id.empty()) ids.push_back(fault.other_id);
+  return {.ids = ids,
           .message = fault.message,
           .flags = fault.flags,
           .is_legal = fault.kind == Fault::Kind::legal,
@@ -230,9 +232,24 @@ Weight ProductSubject::weigh(const Fault& fault, const std::optional<Variant>& s
   return weigh_on(patch, LegalOrders(patch), mismatches);
 }
 
+Explanation ProductSubject::solve_residual() {
+  if (mismatches_.count == 0 || request_.problem.k == 0 || !is_worth_every_guess()) return {};
+  const Explanation solved = reader_.emplace(request_, golden_).solved_causes();
+  // Only the bounds, or every bit, can say that there is a fault at all.
+  return solved.decides_verdict || solved.causes.empty() || breaks_bounds() ? solved : Explanation{};
+}
+
 std::vector<Report::Cause> ProductSubject::estimate_causes() {
   if (mismatches_.count == 0) return {};
-  return likely_causes(request_, golden_, mismatches_, search(), [this] { return pooled_cause(); });
+  std::vector<Report::Cause> likely =
+      likely_causes(request_, golden_, mismatches_, search(), [this] { return pooled_cause(); });
+  if (!reader_ || (!likely.empty() && likely[0].id != "bad-region")) return likely;
+  Explanation shown = reader_->symptoms(false);
+  if (shown.causes.empty() && (likely.empty() || !likely[0].message.starts_with(uniform_region_text)))
+    shown = reader_->symptoms(true);
+  sketches_ = shown.sketches;
+  std::ranges::copy(likely, std::back_inserter(shown.causes));
+  return shown.causes;
 }
 
 }  // namespace lastbit::internal::diagnose

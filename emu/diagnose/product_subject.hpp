@@ -3,6 +3,7 @@
 
 #include "diagnose/candidates.hpp"
 #include "diagnose/fault_search.hpp"
+#include "diagnose/residual/reading.hpp"
 #include "diagnose/subject.hpp"
 
 namespace lastbit::internal::diagnose {
@@ -13,7 +14,13 @@ class ProductSubject : public Subject {
   ProductSubject(const CheckRequest& request, const Tensor& golden);
 
   void propose(Round round, const Offer& offer) override;
+  [[nodiscard]] Explanation solve_residual() override;
   [[nodiscard]] std::vector<Report::Cause> estimate_causes() override;
+
+  /// Of the causes that were estimated.
+  [[nodiscard]] const std::vector<Report::Details::Sketch>& sketches() const { return sketches_; }
+  /// For a report that names no fault; empty if the residual was not read.
+  [[nodiscard]] std::string ruled_out() const { return reader_ ? reader_->ruled_out() : ""; }
 
  protected:
   /// The pattern that the errors follow, if one explains them.
@@ -45,6 +52,8 @@ class ProductSubject : public Subject {
   ElementMask mismatches_;
   std::optional<FaultSearch> search_;
   std::optional<Candidates> candidates_;
+  std::optional<ResidualReader> reader_;
+  std::vector<Report::Details::Sketch> sketches_;
   std::int64_t reruns_left_;
   bool has_fit_ = false;
 };

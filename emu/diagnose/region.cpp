@@ -78,28 +78,6 @@ Crossing crossing_of(const ElementMask& marks, const Wanted& wanted) {
   return crossing;
 }
 
-std::string crossing_text(const CheckRequest& request, const Selection& lines) {
-  const Problem& problem = request.problem;
-  std::vector<std::string> parts;
-  const auto add = [&](std::vector<std::int64_t> indices, const Axis& axis, const std::string& name) {
-    if (std::ssize(indices) >= whole_share * static_cast<double>(axis.size())) return;
-    for (std::int64_t& index : indices)
-      index = axis.digits.size() == 1 ? axis.at(index)[0] : axis.picked(index);
-    std::ranges::sort(indices);
-    const std::string one = name == "batches" ? "batch" : name.substr(0, name.size() - 1);
-    parts.push_back(fmt::format("{} {}", indices.size() == 1 ? one : name, runs_text(indices)));
-  };
-  add(lines.rows, problem.rows, problem.row_name);
-  add(lines.columns, problem.columns, problem.column_name);
-  add(lines.batches, problem.batches, request.conv ? "groups" : "batches");
-  if (parts.empty()) return "the whole output";
-  if (!request.conv) return join(parts, " of ");
-  return fmt::format(
-      "{} (from {} to {})", join(parts, " of "),
-      bracketed(problem.locate(lines.batches.front(), lines.rows.front(), lines.columns.front())),
-      bracketed(problem.locate(lines.batches.back(), lines.rows.back(), lines.columns.back())));
-}
-
 // Whole rows and also whole columns, as at the ragged edges of a grid of tiles.
 std::optional<Region> edges_of(const CheckRequest& request, const ElementMask& marks, const Crossing& all) {
   const auto batches = static_cast<double>(all.lines.batches.size());
@@ -163,6 +141,28 @@ std::string content_of(const Tensor& got, const ElementMask& marks) {
 }
 
 }  // namespace
+
+std::string crossing_text(const CheckRequest& request, const Selection& lines) {
+  const Problem& problem = request.problem;
+  std::vector<std::string> parts;
+  const auto add = [&](std::vector<std::int64_t> indices, const Axis& axis, const std::string& name) {
+    if (std::ssize(indices) >= whole_share * static_cast<double>(axis.size())) return;
+    for (std::int64_t& index : indices)
+      index = axis.digits.size() == 1 ? axis.at(index)[0] : axis.picked(index);
+    std::ranges::sort(indices);
+    const std::string one = name == "batches" ? "batch" : name.substr(0, name.size() - 1);
+    parts.push_back(fmt::format("{} {}", indices.size() == 1 ? one : name, runs_text(indices)));
+  };
+  add(lines.rows, problem.rows, problem.row_name);
+  add(lines.columns, problem.columns, problem.column_name);
+  add(lines.batches, problem.batches, request.conv ? "groups" : "batches");
+  if (parts.empty()) return "the whole output";
+  if (!request.conv) return join(parts, " of ");
+  return fmt::format(
+      "{} (from {} to {})", join(parts, " of "),
+      bracketed(problem.locate(lines.batches.front(), lines.rows.front(), lines.columns.front())),
+      bracketed(problem.locate(lines.batches.back(), lines.rows.back(), lines.columns.back())));
+}
 
 std::optional<Region> region_of(const CheckRequest& request, const ElementMask& marks) {
   if (marks.count == 0) return std::nullopt;

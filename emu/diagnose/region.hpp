@@ -16,6 +16,9 @@ struct Region {
   std::string content{};  ///< If its elements are all alike: `zeros`.
 };
 
+/// `rows 64 to 95 of columns 0 to 31`. No list may be empty.
+[[nodiscard]] std::string crossing_text(const CheckRequest& request, const Selection& lines);
+
 [[nodiscard]] std::optional<Region> region_of(const CheckRequest& request, const ElementMask& marks);
 
 /// In a narrow output, a legal order moves a few elements anywhere. This leaves out such lone marks, unless

@@ -3,6 +3,7 @@
 
 #include <optional>
 
+#include "diagnose/budget.hpp"
 #include "kernel/problem.hpp"
 
 namespace lastbit::internal::diagnose {
@@ -36,6 +37,10 @@ struct CheckRequest {
   std::optional<ConvInputs> conv{};
   /// Set if the problem is not the stated one, but another legal reading of the options: what else states it.
   std::optional<std::string> reading_flags{};
+  /// [batch,M,N]: a C that was given with a beta of 0, and that the problem therefore lacks.
+  std::optional<Tensor> unread_c{};
+  /// One for all the readings of a check.
+  std::shared_ptr<Budget> budget = std::make_shared<Budget>(Budget::usual_steps);
 };
 
 /// Whether the output cast rounds what the epilogue computes.

@@ -20,15 +20,18 @@ bool is_square(const Problem& problem) {
 
 void add_block_order(const std::string& message, const std::vector<std::int64_t>& order, Fault::Kind kind,
                      Faults& faults) {
+  const bool is_swap = message.ends_with("change places");
   for (const std::string_view sides : {"A and B", "A", "B"}) {
-    faults.push_back({"swapped-scales",
+    faults.push_back({is_swap ? "swapped-scales" : "scale-index",
                       fmt::format("in the scales of {}, {}", sides, message),
                       {.alter =
                            [=](Problem& problem) {
                              if (sides != "B") pick_terms(problem.scales->a, order);
                              if (sides != "A") pick_terms(problem.scales->b, order);
                            }},
-                      kind});
+                      kind,
+                      "",
+                      is_swap ? "scale-index" : "swapped-scales"});
   }
 }
 
@@ -58,9 +61,12 @@ void add_scale_layout(Operand BlockScales::* side, const Problem& problem, Fault
   const Operand& scales = (*problem.scales).*side;
   const std::optional<Tensor> turned = scales.is_matrix ? in_other_layout(scales.tensor) : std::nullopt;
   if (!turned) return;
-  faults.push_back({"swapped-scales",
+  faults.push_back({"scale-layout",
                     fmt::format("the scales of {} are read transposed", side == &BlockScales::a ? "A" : "B"),
-                    {.reindex = [=](Problem& other) { (*other.scales).*side = Operand::of(*turned); }}});
+                    {.reindex = [=](Problem& other) { (*other.scales).*side = Operand::of(*turned); }},
+                    Fault::Kind::general,
+                    "",
+                    "swapped-scales"});
 }
 
 // Either the kernel or the caller took the plain layout for the swizzled one.
@@ -126,18 +132,6 @@ std::vector<float> round_numbers_near(double measured) {
   }
   add(measured);
   return numbers;
-}
-
-// An fp8 format and its fnuz twin differ by 1 in their bias, and by little else.
-std::optional<std::string> twin_format_message(const Problem& problem, float factor) {
-  for (const Format& format : lookalikes_of(problem.a.format())) {
-    const Format& stated = problem.a.format();
-    if (stated == problem.b.format() && format.is_float() && format.exponent_bits == stated.exponent_bits &&
-        factor == std::ldexp(1.0F, 2 * (stated.bias - format.bias))) {
-      return fmt::format("the bits of both operands are read as {}, not {}", format.name, stated.name);
-    }
-  }
-  return std::nullopt;
 }
 
 // What `first` gives, with the bias added `count` times to that output.
@@ -279,7 +273,10 @@ void wrong_epilogue(const CheckRequest& request, const OutputPatch& patch, Fault
   add(stated.c.has_value(), "C is not added", [](Problem& one) { one.epilogue.c.reset(); });
   add(stated.c && stated.beta != 1, "beta is taken to be 1", [](Problem& one) { one.epilogue.beta = 1; });
   add(stated.bias.has_value(), "the bias is not added", [](Problem& one) { one.epilogue.bias.reset(); });
-  add_other_activations(stated, faults);
+  // An integer sum would pass through f32 on its way to ReLU, which is a fault of its own.
+  const std::vector<double> results = numbers_of(patch.golden());
+  if (request.problem.out_format.is_float() || stated.relu || std::ranges::min(results) < 0)
+    add_other_activations(stated, faults);
   add(stated.scale_a.has_value(), "the scale of A is not applied",
       [](Problem& one) { one.epilogue.scale_a.reset(); });
   add(stated.scale_b.has_value(), "the scale of B is not applied",
@@ -289,9 +286,12 @@ void wrong_epilogue(const CheckRequest& request, const OutputPatch& patch, Fault
     add_repeated_bias(patch, faults);
   }
   if (stated.bias && !request.conv && is_square(request.problem)) {
-    faults.push_back({"wrong-epilogue", "the bias runs along the other axis", {.reindex = [](Problem& one) {
-                        one.epilogue.bias = one.epilogue.bias->transposed();
-                      }}});
+    faults.push_back({"bias",
+                      "the bias runs along the other axis",
+                      {.reindex = [](Problem& one) { one.epilogue.bias = one.epilogue.bias->transposed(); }},
+                      Fault::Kind::general,
+                      "",
+                      "wrong-epilogue"});
   }
 }
 
@@ -308,7 +308,7 @@ void constant_factor(const CheckRequest& request, const OutputPatch& patch, Faul
       });
     }};
     for (const Variant& variant : {before_cast, after_cast}) {
-      if (const auto twin = twin_format_message(request.problem, factor))
+      if (const auto twin = twin_format_text(request.problem.a.format(), request.problem.b.format(), factor))
         faults.push_back({"wrong-format", *twin, variant});
       faults.push_back({"constant-factor", fmt::format("every result is multiplied by {}", factor), variant});
     }
@@ -320,7 +320,7 @@ void constant_factor(const CheckRequest& request, const OutputPatch& patch, Faul
   for (const float alpha : round_numbers_near(fitted_factor(patch, numbers_of(*base)))) {
     const Variant variant{
         .alter = [alpha](Problem& other) { other.epilogue.alpha = times(other.epilogue.alpha, alpha); }};
-    if (const auto twin = twin_format_message(request.problem, alpha))
+    if (const auto twin = twin_format_text(request.problem.a.format(), request.problem.b.format(), alpha))
       faults.push_back({"wrong-format", *twin, variant});
     faults.push_back(
         {"constant-factor", fmt::format("every sum of products is multiplied by {}", alpha), variant});

@@ -14,9 +14,8 @@ struct FittingGuess {
   std::int64_t rank = 0;
 };
 
-std::vector<FittingGuess> fitting_guesses(Subject& subject) {
+std::vector<FittingGuess> fitting_guesses(Subject& subject, Subject::Round round, std::int64_t& rank) {
   std::vector<FittingGuess> fits;
-  std::int64_t rank = 0;
   const Subject::Offer offer = [&](const Guess& guess) {
     ++rank;
     if (std::ranges::any_of(fits, [&](const FittingGuess& one) { return one.guess.ids == guess.ids; }))
@@ -28,17 +27,21 @@ std::vector<FittingGuess> fitting_guesses(Subject& subject) {
     fits.push_back({guess, fit, rank});
     return !guess.is_legal && fits.size() < thresholds::most_causes;
   };
-  subject.propose(Subject::Round::alone, offer);
-  if (fits.empty())
-    subject.propose(Subject::Round::combined,
-                    [&](const Guess& guess) { return offer(guess) && fits.empty(); });
+  subject.propose(round, [&](const Guess& guess) {
+    return offer(guess) && (round == Subject::Round::alone || fits.empty());
+  });
   return fits;
 }
 
 }  // namespace
 
 Explanation find_causes(Subject& subject) {
-  const std::vector<FittingGuess> fits = fitting_guesses(subject);
+  std::int64_t guesses = 0;
+  std::vector<FittingGuess> fits = fitting_guesses(subject, Subject::Round::alone, guesses);
+  if (fits.empty()) {
+    if (Explanation solved = subject.solve_residual(); !solved.causes.empty()) return solved;
+    fits = fitting_guesses(subject, Subject::Round::combined, guesses);
+  }
   if (fits.empty()) return subject.breaks_bounds() ? Explanation{subject.estimate_causes()} : Explanation{};
 
   const Guess& first = fits[0].guess;

@@ -30,6 +30,14 @@ struct Guess {
   std::function<Weight(std::int64_t guesses)> weigh{};
 };
 
+struct Explanation {
+  std::vector<Report::Cause> causes{};
+  bool is_legal = false;  ///< The first cause is a legal choice.
+  /// The first gives every bit, on too many elements for a correct kernel to have met it by chance.
+  bool decides_verdict = false;
+  std::vector<Report::Details::Sketch> sketches{};
+};
+
 class Subject {
  public:
   /// Combinations are tried only if no fault fits alone.
@@ -48,15 +56,11 @@ class Subject {
   /// Offers the faults that the residual, got minus golden, suggests, the likeliest first.
   virtual void propose(Round round, const Offer& offer) = 0;
 
+  /// If no guess fits alone: the faults that can be solved for.
+  [[nodiscard]] virtual Explanation solve_residual() { return {}; }
+
   /// For an output that breaks the bounds, if no guess gives its bits.
   [[nodiscard]] virtual std::vector<Report::Cause> estimate_causes() { return {}; }
-};
-
-struct Explanation {
-  std::vector<Report::Cause> causes{};
-  bool is_legal = false;  ///< The first cause is a legal choice.
-  /// The first gives every bit, on too many elements for a correct kernel to have met it by chance.
-  bool decides_verdict = false;
 };
 
 /// For a subject whose output differs from the model's.

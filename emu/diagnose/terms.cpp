@@ -164,20 +164,7 @@ Variant variant_of(const Pattern& pattern, Fate fate) {
   }};
 }
 
-// In the default order of a convolution: the terms of one filter tap. Else 0.
-std::int64_t channels_of(const CheckRequest& request) {
-  if (!request.conv) return 0;
-  const Convolution& convolution = request.conv->convolution;
-  if (convolution.direction == Convolution::Direction::wgrad ||
-      convolution.k_order.value_or(Convolution::Order::rsc) != Convolution::Order::rsc) {
-    return 0;
-  }
-  const Shape& filter = request.conv->w.shape();
-  const std::int64_t inputs = convolution.layout == Convolution::Layout::nchw ? filter[1] : filter.back();
-  return request.problem.k / (request.conv->w.size() / filter[0] / inputs);
-}
-
-std::string terms_text(const Pattern& pattern, const CheckRequest& request) {
+std::string pattern_text(const Pattern& pattern, const CheckRequest& request) {
   const std::int64_t k = request.problem.k;
   const std::int64_t channels = channels_of(request);
   const std::int64_t count = pattern.end - pattern.first;
@@ -198,7 +185,7 @@ std::string terms_text(const Pattern& pattern, const CheckRequest& request) {
 void propose(const CheckRequest& request, const Pattern& pattern, bool repeated, Fault::Kind kind,
              Faults& faults) {
   if (pattern.first == pattern.end) return;
-  const std::string terms = terms_text(pattern, request);
+  const std::string terms = pattern_text(pattern, request);
   const std::int64_t granule = granule_of(request.problem);
   const bool movable = pattern.first % granule == 0 && pattern.end % granule == 0;
   if (repeated) {
@@ -213,6 +200,31 @@ void propose(const CheckRequest& request, const Pattern& pattern, bool repeated,
 }
 
 }  // namespace
+
+std::int64_t channels_of(const CheckRequest& request) {
+  if (!request.conv) return 0;
+  const Convolution& convolution = request.conv->convolution;
+  if (convolution.direction == Convolution::Direction::wgrad ||
+      convolution.k_order.value_or(Convolution::Order::rsc) != Convolution::Order::rsc) {
+    return 0;
+  }
+  const Shape& filter = request.conv->w.shape();
+  const std::int64_t inputs = convolution.layout == Convolution::Layout::nchw ? filter[1] : filter.back();
+  return request.problem.k / (request.conv->w.size() / filter[0] / inputs);
+}
+
+std::string terms_text(const std::vector<std::int64_t>& terms, const CheckRequest& request) {
+  const std::int64_t k = request.problem.k;
+  const auto gap =
+      std::ranges::adjacent_find(terms, [](std::int64_t x, std::int64_t y) { return y != x + 1; });
+  if (std::ssize(terms) == k) return "all " + counted(k, "term");
+  if (gap == terms.end()) return pattern_text({terms.front(), terms.back() + 1}, request);
+  const Pattern pattern{terms.front(), *gap + 1, gap[1] - terms.front()};
+  std::vector<std::int64_t> periodic = ascending(k);
+  std::erase_if(periodic, [&](std::int64_t term) { return !pattern.has(term); });
+  if (periodic == terms) return pattern_text(pattern, request);
+  return fmt::format("{} of {} (k = {})", counted(std::ssize(terms), "term"), k, runs_text(terms));
+}
 
 Variant without_terms(std::int64_t first, std::int64_t end) { return variant_of({first, end}, Fate::zeroed); }
 

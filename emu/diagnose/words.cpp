@@ -2,6 +2,9 @@
 
 #include <fmt/core.h>
 
+#include <cmath>
+#include <map>
+
 #include "support/text.hpp"
 
 namespace lastbit::internal::diagnose {
@@ -46,6 +49,35 @@ std::string other_activation_text(Activation stated, Activation applied) {
   if (applied == Activation::none) return fmt::format("{} is not applied", name(stated));
   if (stated == Activation::none) return fmt::format("{} is applied", name(applied));
   return fmt::format("the activation is {}, not {}", name(applied), name(stated));
+}
+
+std::optional<std::string> twin_format_text(const Format& a, const Format& b, double factor) {
+  for (const Format& format : lookalikes_of(a)) {
+    if (a == b && format.is_float() && format.exponent_bits == a.exponent_bits &&
+        factor == std::ldexp(1.0, 2 * (a.bias - format.bias))) {
+      return fmt::format("the bits of both operands are read as {}, not {}", format.name, a.name);
+    }
+  }
+  return std::nullopt;
+}
+
+std::string usual_origin(std::string_view id) {
+  static const std::map<std::string_view, std::string_view> origins{
+      {"missing-terms", "the bound of the k loop, its mask, and whether every slice or lane is added in"},
+      {"repeated-terms", "slices of K that overlap, and tiles that are computed twice"},
+      {"extra-terms", "the mask of the last k tile"},
+      {"stale-terms",
+       "a missing wait or barrier, a pointer that does not advance, and what is cleared before the sum"},
+      {"permuted-operand", "the layout of fragments, the swizzle of shared memory, and each block's offset"},
+      {"wrong-stride", "leading dimensions, views that are not contiguous, and offsets that overflow"},
+      {"nibble-order", "whether the kernel unpacks in the order in which the data was packed"},
+      {"scale-index", "the scale's offset for each slice, tile and group"},
+      {"scale-layout", "the layout in which the kernel expects its scales"},
+      {"zero-point", "how the zero points are stored and indexed"},
+      {"wrong-padding", "the test of each pixel against the image's edges"},
+      {"narrow-partials", "the type of the workspace or of the atomic additions"}};
+  const auto origin = origins.find(id);
+  return origin == origins.end() ? "" : fmt::format(". Look at {}", origin->second);
 }
 
 }  // namespace lastbit::internal::diagnose

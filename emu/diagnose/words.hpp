@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -34,5 +35,14 @@ inline constexpr std::array<NamedMode, 7> named_modes{{{Rounding::nearest_even, 
 [[nodiscard]] std::string lost_promotion_text(std::int64_t stated, std::int64_t length);
 
 [[nodiscard]] std::string other_activation_text(Activation stated, Activation applied);
+
+/// An fp8 format and its fnuz twin differ by 1 in their bias, and by little else. So a factor may show them.
+[[nodiscard]] std::optional<std::string> twin_format_text(const Format& a, const Format& b, double factor);
+
+inline constexpr std::string_view unread_c_text =
+    "C is read although beta is 0, so each NaN or infinity in it gives a NaN";
+
+/// What usually lies behind a cause with this id, as the end of a message. It may be empty.
+[[nodiscard]] std::string usual_origin(std::string_view id);
 
 }  // namespace lastbit::internal::diagnose

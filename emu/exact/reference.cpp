@@ -179,6 +179,11 @@ struct Planes {
 
 }  // namespace
 
+void multiply_add_float64(const double* a, const double* b, double* c, std::int64_t rows, std::int64_t depth,
+                          std::int64_t pitch) {
+  HWY_DYNAMIC_DISPATCH(multiply_add_doubles)(a, b, c, rows, pitch, depth, pitch);
+}
+
 Reference::Reference(std::int64_t rows, std::int64_t columns)
     : pitch(round_up(columns, 32) + 16),  // Not a power of two, so that rows do not share cache sets.
       sums(round_up(rows, 4) * pitch),

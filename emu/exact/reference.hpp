@@ -26,4 +26,9 @@ struct Reference {
   std::vector<double> weights;  ///< The same product of the operands' weight_of(), or a little more.
 };
 
+/// c += a * b, where a is [rows][depth], and b and c have rows of `pitch`. The rows come in fours, and the
+/// pitch is a multiple of 16.
+void multiply_add_float64(const double* a, const double* b, double* c, std::int64_t rows, std::int64_t depth,
+                          std::int64_t pitch);
+
 }  // namespace lastbit::internal

@@ -1,0 +1,340 @@
+// Fits with many free numbers. They show which tensor was wrong, where no rule says how.
+#include <fmt/core.h>
+
+#include <numeric>
+
+#include "diagnose/alter.hpp"
+#include "diagnose/residual/scene.hpp"
+
+namespace lastbit::internal::diagnose {
+namespace {
+
+struct Pair {
+  double right;
+  double used;
+  double error;
+  Place place;
+};
+
+std::vector<Pair> pairs_of(const Ingredient& own, const Solved& solved) {
+  std::vector<Pair> pairs;
+  pairs.reserve(solved.measurements.size());
+  for (const auto& [place, value, error] : solved.measurements)
+    pairs.push_back({own.numbers()(place), value, error, place});
+  return pairs;
+}
+
+Sketch sketch_of_pairs(const std::string& name, const std::vector<Pair>& pairs) {
+  constexpr std::size_t most_points = 256;
+  Sketch sketch{.title = "What was used for " + name, .across = "given number", .up = "number that was used"};
+  for (std::size_t i = 0; i < pairs.size(); i += pairs.size() / most_points + 1) {
+    sketch.places.push_back(pairs[i].right);
+    sketch.used.push_back(pairs[i].used);
+  }
+  sketch.right = sketch.places;
+  return sketch;
+}
+
+// Whether neighbours in the given numbers are neighbours in the used ones.
+bool is_function(std::vector<Pair> pairs) {
+  constexpr std::size_t fewest = 24;
+  std::ranges::sort(pairs, {}, &Pair::right);
+  std::vector<double> near;
+  std::vector<double> far;
+  for (std::size_t i = 1; i < pairs.size(); ++i) {
+    if (pairs[i].place == pairs[i - 1].place) continue;
+    near.push_back(std::abs(pairs[i].used - pairs[i - 1].used));
+    far.push_back(std::abs(pairs[i].used - pairs[(i + pairs.size() / 2) % pairs.size()].used));
+  }
+  if (near.size() < fewest) return false;
+  std::ranges::sort(near);
+  std::ranges::sort(far);
+  return near[9 * near.size() / 10] < far[far.size() / 2] / 8;
+}
+
+std::string factor_id(const Ingredient& own, const std::vector<Pair>& all, const std::vector<Pair>& wrong) {
+  const Format& format = own.numbers().format();
+  const auto all_wrong = [&](const auto& test) {
+    return 20 * std::ranges::count_if(wrong, test) >= 19 * std::ssize(wrong);
+  };
+  const auto is_gone = [](const Pair& one) { return std::abs(one.used) < 4 * one.error; };
+  const double least = std::ldexp(1, std::max(format.min_exponent(), -126));
+  if (all_wrong([&](const Pair& one) { return std::abs(one.right) < least; }))
+    return all_wrong(is_gone) ? "flushed-subnormals" : "wrong-format";
+  const Spread& spread = own.given->spread;
+  const double near = std::min(0.1, spread.deviation / std::abs(spread.mean) / 4);
+  if (all_wrong([&](const Pair& one) { return std::abs(one.used / one.right - 1) < near; }))
+    return "rounded-scales";
+  if (!is_function(all)) return "scale-index";
+  return all_wrong([](const Pair& one) { return std::abs(std::log2(one.used / one.right)) < 1.1; })
+             ? "rounded-scales"
+             : "wrong-format";
+}
+
+bool are_same_numbers(const Ingredient& own, const std::vector<Pair>& pairs) {
+  std::map<std::int64_t, Pair> distinct;
+  for (const Pair& one : pairs) distinct.emplace(own.numbers().flat(one.place), one);
+  const Place extents = own.numbers().extents();
+  if (extents.entry == 1 || extents.row == 1 || std::ssize(distinct) < extents.row * extents.entry)
+    return false;
+  std::array<std::vector<double>, 2> sorted;
+  double error = 0;
+  for (const auto& [index, one] : distinct) {
+    sorted[0].push_back(one.right);
+    sorted[1].push_back(one.used);
+    error = std::max(error, one.error);
+  }
+  std::ranges::for_each(sorted, std::ranges::sort);
+  return std::ranges::equal(sorted[0], sorted[1],
+                            [&](double x, double y) { return std::abs(x - y) <= 4 * error; });
+}
+
+std::optional<Finding> free_tensor(Scene& scene, std::size_t index) {
+  const Ingredient& own = scene.formula().ingredients[index];
+  const Solved& solved = scene.solved(index);
+  if (!solved.fits) return std::nullopt;
+  const std::vector<Pair> all = pairs_of(own, solved);
+  std::vector<Pair> wrong;
+  std::ranges::copy_if(all, std::back_inserter(wrong),
+                       [](const Pair& one) { return std::abs(one.used - one.right) > 6 * one.error; });
+  // Lines of zeros were never written.
+  if (wrong.empty() || std::ranges::all_of(scene.sheet().got(), [](double value) { return value == 0; }))
+    return std::nullopt;
+  std::string id = own.role == Ingredient::Role::zero ? "zero-point" : "bias";
+  if (own.is_factor()) id = factor_id(own, all, wrong);
+  if (id == "scale-index" && are_same_numbers(own, all)) id = "scale-layout";
+  const Pair& first = wrong.front();
+  const IndexNames& names = own.index_names;
+  return Finding{
+      {id},
+      fmt::format(
+          "the products are right, but other numbers are used for {}, such as {:.5g} in place of {:.5g} for "
+          "{} {}{}",
+          own.name, simplest_near(first.used, first.error), first.right, names.row, first.place.row,
+          own.numbers().extents().entry > 1 ? fmt::format(", {} {}", names.entry, first.place.entry) : ""),
+      sketch_of_pairs(own.name, all)};
+}
+
+// Whether one number for each line, times the feature, leaves only noise. It gives the first line's.
+std::optional<double> fit_lines(const Sheet& sheet, Side side, const std::vector<double>& feature) {
+  const std::int64_t columns = std::ssize(sheet.area().columns);
+  const std::int64_t lines = std::ssize(sheet.area().lines(side));
+  std::vector<std::array<double, 2>> sums(lines);
+  for (std::int64_t i = 0; i < sheet.size(); ++i) {
+    std::array<double, 2>& own = sums[side == Side::rows ? i / columns : i % columns];
+    own = {own[0] + feature[i] * sheet.residual()[i], own[1] + feature[i] * feature[i]};
+  }
+  double left = dot(sheet.residual(), sheet.residual());
+  for (const auto& [overlap, energy] : sums) left -= energy > 0 ? overlap * overlap / energy : 0;
+  const auto freedom = static_cast<double>(sheet.equations() - lines);
+  if (freedom < 8 || left > std::pow(1.5 * sheet.noise(), 2) * freedom ||
+      rms_of(sheet.residual()) < 3 * sheet.noise())
+    return std::nullopt;
+  return sums[0][0] / sums[0][1];
+}
+
+// Codes of one byte are classes of their own, and wider ones go by sign and exponent.
+std::optional<Finding> operand_table(Scene& scene, std::size_t index) {
+  const Ingredient& own = scene.formula().ingredients[index];
+  const Format& format = own.numbers().format();
+  const Sheet& sheet = scene.small_sheet();
+  const Indices& lines = sheet.area().lines(own.side);
+  const bool by_code = format.bytes() == 1;
+  const Doubles ones =
+      scaled_lines_of(scene.formula().with(index, own.fixed_at(1)), own.side, sheet.slab(), lines).values;
+  const Doubles none =
+      scaled_lines_of(scene.formula().with(index, own.fixed_at(0)), own.side, sheet.slab(), lines).values;
+  const Doubles partners =
+      sheet.lines(own.side == Side::rows ? Side::columns : Side::rows).values.transposed();
+  const std::int64_t columns = std::ssize(sheet.area().columns);
+  std::map<double, std::vector<double>> classes;
+  for (std::int64_t line = 0; line < ones.rows; ++line) {
+    for (std::int64_t k = 0; k < scene.problem().k; ++k) {
+      const double value = own.at(sheet.slab(), lines[line], k).value_or(0);
+      if (!std::isfinite(value) || (!by_code && value == 0)) continue;
+      std::vector<double>& feature =
+          classes[by_code ? value : std::copysign(std::exp2(std::logb(value)), value)];
+      feature.resize(sheet.size());
+      const double slope = (ones[line][k] - none[line][k]) * (by_code ? 1 : value);
+      for (std::int64_t partner = 0; partner < partners.columns; ++partner)
+        feature[own.side == Side::rows ? line * columns + partner : partner * columns + line] +=
+            slope * partners[k][partner];
+    }
+  }
+  scene.budget().spend(static_cast<double>(ones.values.size()) * static_cast<double>(60 + partners.columns));
+  if (3 * std::ssize(classes) > 2 * sheet.equations() || classes.empty()) return std::nullopt;
+  Doubles features;
+  for (const auto& entry : classes)
+    features.add_row(
+        sheet.weighted([&](std::int64_t i) { return sheet.predicted()[i].gain * entry.second[i]; }));
+  scene.budget().spend(NormalEquations::cost(features.rows, features.columns));
+  const NormalEquations::Solution fit =
+      NormalEquations(features).solve(sheet.residual(), sheet.noise() / 2, sheet.equations());
+  if (fit.rms > std::max(sheet.noise(), by_code ? 0 : rms_of(sheet.residual()) / 3) ||
+      rms_of(sheet.residual()) < 2 * sheet.noise())
+    return std::nullopt;
+  std::vector<Pair> all;
+  std::vector<Pair> wrong;
+  for (std::size_t c = 0; const auto& entry : classes) {
+    const double unit = by_code ? 1 : entry.first;
+    all.push_back(
+        {entry.first, entry.first + unit * fit.coefficients[c], std::abs(unit) * fit.errors[c], {}});
+    if (std::abs(fit.coefficients[c]) > 6 * fit.errors[c]) wrong.push_back(all.back());
+    ++c;
+  }
+  if (wrong.empty() ||
+      std::ranges::all_of(all, [](const Pair& one) { return std::abs(one.used) < 6 * one.error; }))
+    return std::nullopt;
+  const Pair worst =
+      std::ranges::max(wrong, {}, [](const Pair& one) { return std::abs(one.used - one.right) / one.error; });
+  const double normal = format.is_float() ? std::ldexp(1, format.min_exponent()) : 0;
+  const bool are_flushed = std::ranges::all_of(wrong, [&](const Pair& one) {
+    return std::abs(one.right) < normal && std::abs(one.used) < 6 * one.error;
+  });
+  return Finding{{are_flushed ? "flushed-subnormals" : "wrong-format"},
+                 fmt::format("some numbers of {} are decoded wrongly, such as {:.6g}, which counts as {:.4g}",
+                             own.name, worst.right, simplest_near(worst.used, worst.error)),
+                 sketch_of_pairs(own.name, all)};
+}
+
+std::string function_id(const std::vector<Pair>& all, const std::vector<Pair>& wrong, bool is_integer_sum) {
+  const auto all_wrong = [&](const auto& test) { return std::ranges::all_of(wrong, test); };
+  if (is_integer_sum && all_wrong([](const Pair& one) { return std::fmod(one.used - one.right, 256) == 0; }))
+    return "narrow-accumulator";
+  const double limit = std::ranges::max(all, {}, [](const Pair& one) { return std::abs(one.used); }).used;
+  const double slack = std::abs(limit) / 64;
+  if (limit != 0 && all_wrong([&](const Pair& one) {
+        return std::abs(one.used) > std::abs(limit) - slack && std::abs(one.right) > std::abs(one.used);
+      }))
+    return is_integer_sum && std::abs(limit) > 32000 ? "narrow-accumulator" : "overflow-policy";
+  const bool is_cut = all_wrong([](const Pair& one) {
+    return one.used == std::round(one.used) && std::abs(one.used - one.right) < 1.01 && one.used != 0;
+  });
+  const bool is_whole = std::ranges::all_of(all, [](const Pair& one) {
+    return one.used == std::round(one.used) && std::abs(one.used - one.right) < 1.01;
+  });
+  return is_cut || is_whole ||
+                 all_wrong([](const Pair& one) { return std::abs(one.used / one.right - 1) < 0.13; })
+             ? "output-rounding"
+             : "wrong-epilogue";
+}
+
+}  // namespace
+
+std::optional<Finding> free_tensors(Scene& scene) {
+  // Those with the fewest numbers come first.
+  for (std::size_t index = scene.formula().ingredients.size(); index-- > 2;) {
+    const Ingredient& own = scene.formula().ingredients[index];
+    if (!own.given || own.side == Side::both || own.role > Ingredient::Role::bias) continue;
+    if (const std::optional<Finding> finding = free_tensor(scene, index)) return finding;
+  }
+  return std::nullopt;
+}
+
+std::optional<Finding> free_lines(Scene& scene) {
+  const Sheet& sheet = scene.sheet();
+  const Formula& formula = scene.formula();
+  if (std::ranges::count(sheet.got(), sheet.got()[0]) == sheet.size()) return std::nullopt;
+  const bool has_codes = !formula.ingredients[0].numbers().format().is_float() ||
+                         !formula.ingredients[1].numbers().format().is_float();
+  const auto product = [&](std::int64_t i) { return sheet.predicted()[i].gain * sheet.predicted()[i].sum; };
+  for (const Side side : {Side::columns, Side::rows}) {
+    const std::string& line = formula.ingredients[side == Side::rows ? 0 : 1].index_names.row;
+    const std::int64_t first = sheet.area().lines(side).front();
+    if (const auto factor = fit_lines(sheet, side, sheet.weighted(product))) {
+      return Finding{{formula.factors().empty() ? "wrong-epilogue" : "scale-index"},
+                     fmt::format("each {0} is multiplied by a factor of its own, such as {1:.5g} for {0} {2}",
+                                 line, 1 + *factor, first)};
+    }
+    if (const auto offset = fit_lines(
+            sheet, side, sheet.weighted([&](std::int64_t i) { return sheet.predicted()[i].gain; }))) {
+      return Finding{{has_codes ? "zero-point" : "bias"},
+                     fmt::format("each {0} has an offset of its own, such as {1:.5g} for {0} {2}", line,
+                                 *offset, first)};
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<Finding> code_table(Scene& scene) {
+  for (const std::size_t index : {1, 0}) {
+    if (!scene.budget().allows_more()) break;
+    if (const std::optional<Finding> finding = operand_table(scene, index)) return finding;
+  }
+  return std::nullopt;
+}
+
+std::optional<Finding> function_of_result(Scene& scene) {
+  const Residual& residual = scene.residual();
+  const std::int64_t elements = std::clamp<std::int64_t>((1 << 22) / scene.problem().k, 256, 2048);
+  const Sheet sheet =
+      residual.sheet(scene.formula(), residual.slab_at(scene.sheet().place(0)).thinned_to(elements, 512));
+  for (const bool addend_last : {false, true}) {
+    std::vector<Pair> all;
+    std::vector<Pair> wrong;
+    for (std::int64_t i = 0; i < sheet.size(); ++i) {
+      const Predicted& element = sheet.predicted()[i];
+      const double late = addend_last ? element.addend : 0;
+      if (!std::isfinite(sheet.got()[i] + element.linear())) continue;
+      all.push_back({element.linear() - late, sheet.got()[i] - late, 0, {0, 0, i}});
+      if (sheet.is_bad(i)) wrong.push_back(all.back());
+    }
+    // Lines that are wrong beside lines that are right also make few jumps.
+    if (wrong.size() < 4 || !is_function(all) ||
+        (5 * wrong.size() < all.size() && scene.area().size() > 2 * residual.bad().count / 3 &&
+         scene.area().size() > 32))
+      continue;
+    if (addend_last)
+      return Finding{{"wrong-epilogue"},
+                     "the bias or C is added after the activation, or after another function of the sum",
+                     sketch_of_pairs("each sum", all)};
+    const Pair worst =
+        std::ranges::max(wrong, {}, [](const Pair& one) { return std::abs(one.used - one.right); });
+    return Finding{
+        {function_id(
+            all, wrong,
+            !scene.problem().instruction.accumulator().is_float() && scene.problem().epilogue.empty())},
+        fmt::format(
+            "the sums are right, but another function of them is stored, which gives {:.7g} for {:.7g}",
+            worst.used, worst.right),
+        sketch_of_pairs("each result", all)};
+  }
+  return std::nullopt;
+}
+
+// With too few equations to solve for a tensor, the output still shows whether it follows its ups and downs.
+std::optional<Finding> uncorrelated_tensors(Scene& scene) {
+  const Sheet& sheet = scene.sheet();
+  const Formula& formula = scene.formula();
+  std::optional<Finding> best;
+  double most = 6;
+  std::vector<std::vector<std::size_t>> sets{formula.factors()};
+  for (std::size_t index = 2; index < formula.ingredients.size(); ++index) sets.push_back({index});
+  for (const std::vector<std::size_t>& set : sets) {
+    if (set.empty() || !formula.ingredients[set[0]].given) continue;
+    Formula flat = formula;
+    for (const std::size_t index : set)
+      flat.ingredients[index] =
+          formula.ingredients[index].fixed_at(formula.ingredients[index].given->spread.mean);
+    Doubles features;
+    features.add_row(
+        sheet.weighted([&](std::int64_t i) { return sheet.predicted()[i].gain * sheet.predicted()[i].sum; }));
+    features.add_row(sheet.change_by(flat));
+    const NormalEquations::Solution fit =
+        NormalEquations(features).solve(sheet.residual(), 0, sheet.equations());
+    const double score = fit.coefficients[1] / fit.errors[1];
+    if (score <= most || fit.coefficients[1] < 0.2 || 1 + fit.coefficients[0] < 6 * fit.errors[0]) continue;
+    most = score;
+    const Ingredient& own = formula.ingredients[set[0]];
+    const bool is_swizzled = own.is_factor() && scene.problem().scales && scene.problem().scales->in_unit;
+    constexpr std::array ids{"",     "zero-point",   "scale-index", "scale-index",
+                             "bias", "wrong-stride", "wrong-stride"};
+    best = {{is_swizzled ? "scale-layout" : ids.at(static_cast<std::size_t>(own.role))},
+            fmt::format("the output has the right products, but does not follow {}, which must have come "
+                        "from other places",
+                        set.size() > 1 ? "the scales" : own.name)};
+  }
+  return best;
+}
+
+}  // namespace lastbit::internal::diagnose

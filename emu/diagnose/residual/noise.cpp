@@ -1,0 +1,222 @@
+// The right sum, with what looks like noise on top: roundings on the way, or the terms of other data.
+#include <fmt/core.h>
+
+#include <set>
+
+#include "diagnose/residual/scene.hpp"
+#include "support/integer.hpp"
+#include "support/text.hpp"
+
+namespace lastbit::internal::diagnose {
+namespace {
+
+// Veltkamp's split. It ignores the format's range.
+struct Rounder {
+  double splitter;
+
+  explicit Rounder(const Format& format) : splitter(std::ldexp(1, 52 - format.fraction_bits) + 1) {}
+  double operator()(double value) const {
+    const double large = value * splitter;
+    return large - (large - value);
+  }
+};
+
+// Each element's running sum after every `grain` terms.
+Doubles running_sums(const Sheet& sheet, std::int64_t grain) {
+  const Doubles& a = sheet.lines(Side::rows).values;
+  const Doubles& b = sheet.lines(Side::columns).values;
+  Doubles sums(sheet.size(), ceil_div(a.columns, grain) + 1);
+  for (std::int64_t i = 0; i < sheet.size(); ++i) {
+    for (std::int64_t first = 0, step = 0; first < a.columns; first += grain, ++step) {
+      sums[i][step + 1] =
+          sums[i][step] +
+          dot(a[i / b.rows].subspan(first, std::min(grain, a.columns - first)), b[i % b.rows].subspan(first));
+    }
+  }
+  return sums;
+}
+
+// The rounding errors of a sum in pieces depend on little but the pieces, so they show in any order.
+class RoundingSearch {
+ public:
+  struct Match {
+    double score = 0;
+    double share = 0;  // Of the residual's energy.
+    Format format{};
+    std::int64_t length = 0;
+    bool rounds_pieces = false;
+    bool rounds_total = false;
+  };
+
+  RoundingSearch(const Sheet& sheet, std::int64_t grain)
+      : sheet_(sheet), grain_(grain), sums_(running_sums(sheet, grain)) {
+    // The output's own cast is no fault.
+    const Rounder cast(sheet.formula().problem.out_format);
+    cast_errors_ = sheet.weighted(
+        [&](std::int64_t i) { return cast(sheet.predicted()[i].linear()) - sheet.predicted()[i].linear(); });
+  }
+
+  void consider(const Format& format, std::int64_t length, bool scaled_first, Budget& budget) {
+    const Rounder round(format);
+    const std::int64_t step = length / grain_;
+    std::array<std::vector<double>, 3> errors;
+    for (std::int64_t i = 0; i < sheet_.size(); ++i) {
+      const std::span<const double> sums = sums_[i];
+      const double gain = sheet_.predicted()[i].gain;
+      const double factor = scaled_first ? gain : 1;
+      std::array<double, 3> totals{};
+      for (std::int64_t first = 0; first + 1 < sums_.columns; first += step) {
+        const double piece = factor * (sums[std::min(first + step, sums_.columns - 1)] - sums[first]);
+        totals = {totals[0] + round(piece), round(totals[1] + piece), round(totals[2] + round(piece))};
+      }
+      for (std::size_t way = 0; way < 3; ++way) {
+        const double error = sheet_.weights()[i] * gain * (totals[way] / factor - sums.back());
+        errors[way].push_back(std::isfinite(error) ? error : 0);
+      }
+    }
+    budget.spend(static_cast<double>(sheet_.size() * (5 * sums_.columns / step + 60)));
+    for (std::size_t way = 0; way < 3; ++way) {
+      Doubles features;
+      features.add_row(cast_errors_);
+      features.add_row(errors[way]);
+      const NormalEquations::Solution fit =
+          NormalEquations(features).solve(sheet_.residual(), 0, sheet_.equations());
+      const double score = fit.coefficients[1] / fit.errors[1];
+      if (score > best_.score && fit.coefficients[1] > (way == 0 ? 0.6 : 0.15) && fit.coefficients[1] < 1.5)
+        best_ = {score,   1 - std::pow(fit.rms / rms_of(sheet_.residual()), 2), format, length, way != 1,
+                 way != 0};
+    }
+  }
+
+  [[nodiscard]] const Match& best() const { return best_; }
+
+ private:
+  const Sheet& sheet_;
+  std::int64_t grain_;
+  Doubles sums_;
+  std::vector<double> cast_errors_;
+  Match best_;
+};
+
+std::set<std::int64_t> piece_lengths(std::int64_t k, std::int64_t grain) {
+  std::set<std::int64_t> lengths;
+  for (std::int64_t length = grain; length < k; length *= 2) lengths.insert(length);
+  for (std::int64_t slices = 2; slices <= 32; slices += slices < 16 ? 1 : 4) {
+    for (const std::int64_t tile : {16, 32, 64, 128}) lengths.insert(round_up(ceil_div(k, slices), tile));
+  }
+  std::erase_if(lengths, [&](std::int64_t length) { return length >= k; });
+  return lengths;
+}
+
+// One over the number of terms of which the residual is a product, and its error. It is 0 for plain noise.
+std::pair<double, double> inverse_rank(const Sheet& sheet, double weight) {
+  constexpr std::int64_t fewest_lines = 4;
+  Doubles rest(std::ssize(sheet.area().rows), std::ssize(sheet.area().columns));
+  if (std::min(rest.rows, rest.columns) < fewest_lines) return {0, 1};
+  const std::vector<double> sums =
+      sheet.weighted([&](std::int64_t i) { return sheet.predicted()[i].gain * sheet.predicted()[i].sum; });
+  for (std::int64_t i = 0; i < sheet.size(); ++i)
+    rest.values[i] = sheet.residual()[i] - (weight - 1) * sums[i];
+  for (int turn = 0; turn < 2; ++turn) {
+    for (std::int64_t line = 0; line < rest.rows; ++line) {
+      const double size = rms_of(rest[line]);
+      for (double& value : rest[line]) value = size == 0 ? 0 : value / size;
+    }
+    rest = rest.transposed();
+  }
+  // The mean product of the four corners of a rectangle.
+  Doubles squares = rest;
+  for (double& value : squares.values) value *= value;
+  const Doubles overlaps = row_products(rest, rest);
+  const Doubles own = row_products(squares, squares);
+  double sum = 0;
+  for (std::int64_t i = 0; i < rest.rows; ++i) {
+    for (std::int64_t j = 0; j < i; ++j) sum += 2 * (overlaps[i][j] * overlaps[i][j] - own[i][j]);
+  }
+  const auto rectangles =
+      static_cast<double>(rest.rows * (rest.rows - 1) * rest.columns * (rest.columns - 1));
+  return {sum / rectangles, 2 / std::sqrt(rectangles)};
+}
+
+}  // namespace
+
+std::optional<Finding> narrow_roundings(Scene& scene) {
+  constexpr double significant = 7;
+  constexpr double most_noise = 0.25;
+  const Problem& problem = scene.problem();
+  const Sheet& sheet = scene.small_sheet();
+  if (scene.likeness().leftover > most_noise || sheet.equations() < 32 || !problem.out_format.is_float())
+    return std::nullopt;
+  const std::int64_t grain = problem.k * sheet.size() <= 1 << 20 ? 1 : (problem.k <= 4096 ? 8 : 16);
+  RoundingSearch search(sheet, grain);
+  scene.budget().spend(static_cast<double>(problem.k * sheet.size()));
+  const bool has_gain = sheet.predicted()[0].gain != 1;
+  const int allowed =
+      problem.schedule.split_k_format.value_or(problem.instruction.accumulator()).fraction_bits;
+  for (const Format& format : {formats::bf16, formats::f16, formats::f32}) {
+    const double step = std::ldexp(1, -format.fraction_bits);
+    const double noise = rms_of(sheet.residual());
+    if ((problem.instruction.accumulator().is_float() && format.fraction_bits >= allowed) ||
+        noise < step / 16 || noise > 256 * step)
+      continue;
+    for (const std::int64_t length : piece_lengths(problem.k, grain)) {
+      search.consider(format, length, false, scene.budget());
+      if (has_gain) search.consider(format, length, true, scene.budget());
+    }
+  }
+  const RoundingSearch::Match& best = search.best();
+  if (best.score < significant) return std::nullopt;
+  const std::int64_t pieces = ceil_div(problem.k, best.length);
+  const std::string evidence =
+      fmt::format("; those roundings account for {:.0f}% of the squared error", 100 * best.share);
+  const bool is_in_order = best.rounds_total && best.share > 0.8;
+  if (pieces > 32 || !best.rounds_pieces || (is_in_order && best.length <= 128 && pieces > 16)) {
+    return Finding{{"narrow-accumulator"},
+                   fmt::format("the running sum is rounded to {} after every {}{}", best.format.name,
+                               best.length == 1 ? "term" : counted(best.length, "term"), evidence)};
+  }
+  return Finding{
+      {"narrow-partials"},
+      fmt::format("K is split in {} slices of {} terms, whose sums are rounded to {} before they are added{}",
+                  pieces, best.length, best.format.name, evidence)};
+}
+
+std::optional<Finding> added_noise(Scene& scene) {
+  const Likeness& likeness = scene.likeness();
+  const Sheet& sheet = scene.sheet();
+  const double size = likeness.leftover;
+  if (std::abs(likeness.weight - 1) > 4 * likeness.error + size * size / 8 || likeness.error > 0.15 ||
+      10 * sheet.equations() < 9 * sheet.size() || !scene.term_weights().suspects.empty())
+    return std::nullopt;
+  const auto k = static_cast<double>(scene.problem().k);
+  const auto [inverse, error] = inverse_rank(sheet, likeness.weight);
+  const bool is_product = inverse > 4 * error;
+  const std::string amount = fmt::format("{:.2g} times as large as a sum", size);
+  const bool is_large = size * size * k > 0.1 && size > 0.02;
+  if (is_large && is_product && inverse - 2 * error > 1.4 / k) {
+    return Finding{
+        {"extra-terms"},
+        fmt::format("every right term is there, and on top a product of about {} of other data, {}",
+                    counted(std::max(1LL, std::llround(1 / inverse)), "term"), amount)};
+  }
+  if (size > 0.15) {
+    const bool may_overrun = scene.problem().k % 64 != 0 && size * size * k < 256 &&
+                             4 * error > 1 / (size * size * k) && !scene.residual().request().conv;
+    if (may_overrun)
+      return Finding{
+          {"extra-terms"},
+          fmt::format("every right term is there, and on top other data, {}; K ends within a tile", amount)};
+    return Finding{{"stale-terms"}, "every right term is there, and on top other data, " + amount};
+  }
+  if (is_product)
+    return Finding{
+        {"wrong-format"},
+        fmt::format("an operand has lost precision: the error is a product of noise with the other, {}",
+                    amount)};
+  if (size > 0.06 || scene.area().size() < scene.residual().slab_at(sheet.place(0)).size() / 4)
+    return std::nullopt;
+  return Finding{{"narrow-accumulator"},
+                 fmt::format("the error is noise, {}, as when a sum is kept in too few bits", amount)};
+}
+
+}  // namespace lastbit::internal::diagnose

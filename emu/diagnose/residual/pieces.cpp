@@ -1,0 +1,341 @@
+#include "diagnose/residual/pieces.hpp"
+
+#include <list>
+
+#include "diagnose/alter.hpp"
+
+namespace lastbit::internal::diagnose {
+namespace {
+
+// Against chance. Some thousands of formulas are tried.
+constexpr double least_bits = 32;
+constexpr double stray_share = 0.02;
+// A formula that leaves less of the squared errors than this is the fault, with another rounding on top.
+constexpr double nearly_all = 0.02;
+constexpr std::size_t most_pieces = 24;
+
+constexpr std::array quick_solvers{counted_terms,   wrong_window,       misused_tensors, recoded_tensors,
+                                   fitted_epilogue, terms_past_the_end, carried_sums};
+constexpr std::array locating_solvers{small_tensors_by_rule, small_tensors_by_table, operands_by_rule,
+                                      operands_by_table};
+
+// How a formula fares on the survey.
+struct Coverage {
+  Indices explained{};  // Bad elements that it gives, or that rest on data which we do not have.
+  std::int64_t given = 0;
+  std::int64_t left = 0;
+  std::int64_t spoiled = 0;
+};
+
+struct Partial {
+  Proposal proposal;
+  double energy;
+};
+
+// Where a part of the data is unknown, the output must follow the known part, and no longer the right
+// product.
+bool follows(const Sheet& sheet, const std::vector<Predicted>& predicted) {
+  Doubles features;
+  features.add_row(
+      sheet.weighted([&](std::int64_t i) { return predicted[i].linear() - sheet.predicted()[i].linear(); }));
+  features.add_row(
+      sheet.weighted([&](std::int64_t i) { return sheet.predicted()[i].gain * sheet.predicted()[i].sum; }));
+  features.add_row(sheet.weights());
+  const NormalEquations::Solution fit =
+      NormalEquations(features).solve(sheet.residual(), 0, sheet.equations());
+  return fit.coefficients[0] > 8 * fit.errors[0] &&
+         std::abs(fit.coefficients[0] - 1) < 0.1 + 3 * fit.errors[0];
+}
+
+// An offset of each row and column would hide what tells faults apart on data of one sign.
+double centred_energy(const Sheet& sheet, const std::vector<Predicted>& predicted) {
+  Doubles features;
+  features.add_row(
+      sheet.weighted([&](std::int64_t i) { return sheet.predicted()[i].gain * sheet.predicted()[i].sum; }));
+  const NormalEquations equations(features);
+  std::vector<double> left =
+      sheet.weighted([&](std::int64_t i) { return sheet.predicted()[i].linear() - predicted[i].linear(); });
+  for (std::size_t i = 0; i < left.size(); ++i) left[i] += sheet.residual()[i];
+  return std::pow(rms_of(left) / equations.solve(sheet.residual()).rms, 2);
+}
+
+}  // namespace
+
+class PieceSearch::Work {
+ public:
+  explicit Work(const Residual& residual)
+      : residual_(residual), open_{residual.bad().shape, std::vector<bool>(residual.bad().marked.size())} {
+    for (const Area& area : residual.survey()) {
+      const Sheet& sheet = survey_.emplace_back(residual.sheet(residual.formula(), area));
+      for (std::int64_t i = 0; i < sheet.size(); ++i) {
+        const std::int64_t index = residual.got().flat(sheet.place(i));
+        open_.marked[index] = residual.bad().marked[index];
+        open_.count += open_.marked[index] ? 1 : 0;
+      }
+      surveyed_ += sheet.size();
+    }
+    surveyed_bad_ = open_.count;
+    seed_ = next_seed();
+    main_.emplace(residual, residual.formula(),
+                  residual.crossing(residual.bad(), residual.slab_at(seed_), seed_));
+  }
+
+  Scene& main_scene() { return *main_; }
+  [[nodiscard]] std::vector<Area> main_tiles() const { return tiles_around(seed_, main_->area()); }
+
+  Pieces single_faults() {
+    Pieces found;
+    for (int failures = 0;
+         failures < 2 && found.pieces.size() < most_pieces && residual_.budget().allows_more();) {
+      if (static_cast<double>(open_.count) <= stray_share * static_cast<double>(surveyed_bad_)) break;
+      const bool is_first = found.pieces.empty() && failures == 0;
+      const Place seed = is_first ? seed_ : next_seed();
+      std::optional<Scene> later;
+      if (!is_first)
+        later.emplace(residual_, residual_.formula(), residual_.crossing(open_, surveyed_area(seed), seed));
+      Scene& scene = is_first ? *main_ : *later;
+      best_.reset();
+      search_around(scene, seed);
+      if (!best_) {
+        ++failures;
+        close(scene.area());
+        if (scene.area().size() > surveyed_bad_ / 2) break;
+        continue;
+      }
+      best_->explained = 0;
+      for (const std::int64_t index : best_coverage_.explained) best_->explained += close(index) ? 1 : 0;
+      if (best_->explained == 0) ++failures;
+      if (best_->is_global) found = {};
+      found.share += static_cast<double>(best_->explained) / static_cast<double>(surveyed_bad_);
+      found.pieces.push_back(*best_);
+      if (best_->is_global) found.share = 1;
+      if (best_->is_global) break;
+    }
+    return found;
+  }
+
+  Pieces two_faults() {
+    constexpr std::size_t most_tried = 2;
+    std::ranges::stable_sort(partials_, {}, &Partial::energy);
+    std::vector<Partial> tried;
+    for (const Partial& partial : partials_) {
+      const auto is_same_kind = [&](const Partial& other) {
+        return other.proposal.finding.ids[0] == partial.proposal.finding.ids[0];
+      };
+      if (tried.size() < most_tried && std::ranges::none_of(tried, is_same_kind)) tried.push_back(partial);
+    }
+    for (const Partial& partial : tried) {
+      if (!residual_.budget().allows_more()) break;
+      Scene scene(residual_, partial.proposal.formula, main_->area());
+      first_fault_ = &partial;
+      best_.reset();
+      if (!solve_with(quick_solvers, scene)) solve_with(locating_solvers, scene);
+      first_fault_ = nullptr;
+      if (best_)
+        return {{*best_},
+                static_cast<double>(best_coverage_.explained.size()) / static_cast<double>(surveyed_bad_)};
+    }
+    if (tried.empty()) return {};
+    const auto& [proposal, energy] = tried.front();
+    const Sheet& sheet = main_->sheet();
+    if (energy > nearly_all || centred_energy(sheet, sheet.predict(proposal.formula)) >
+                                   (proposal.finding.ids.back() == "constant-factor" ? 1.1 : 0.25))
+      return {.partial = proposal.evidence >= least_bits || energy < 0.3 ? std::optional(proposal.finding)
+                                                                         : std::nullopt};
+    const bool is_global = cover(proposal.formula).spoiled == 0 || 2 * surveyed_bad_ > surveyed_;
+    return {{{{proposal.finding}, proposal.formula, main_->area(), is_global, surveyed_bad_, energy}}, 1};
+  }
+
+ private:
+  // One in the line that has the most, since a stray element says little.
+  [[nodiscard]] Place next_seed() const {
+    Place best = residual_.got().place(residual_.bad().some(1).front());
+    std::int64_t most = 0;
+    for (const std::int64_t index : open_.some(32)) {
+      const Place at = residual_.got().place(index);
+      const Area& area = surveyed_area(at);
+      const auto is_open = [&](std::int64_t row, std::int64_t column) {
+        return open_.marked[residual_.got().flat({at.matrix, row, column})];
+      };
+      const std::int64_t marks =
+          std::ranges::count_if(area.rows, [&](std::int64_t row) { return is_open(row, at.entry); }) *
+          std::ranges::count_if(area.columns, [&](std::int64_t column) { return is_open(at.row, column); });
+      if (marks > most) std::tie(most, best) = std::pair(marks, at);
+    }
+    return best;
+  }
+
+  [[nodiscard]] const Area& surveyed_area(const Place& at) const {
+    const auto holds = [&](const Sheet& sheet) {
+      return sheet.area().batch == at.matrix && std::ranges::binary_search(sheet.area().rows, at.row);
+    };
+    return std::ranges::find_if(survey_, holds)->area();
+  }
+
+  bool close(std::int64_t index) {
+    if (!open_.marked[index]) return false;
+    open_.marked[index] = false;
+    --open_.count;
+    return true;
+  }
+
+  void close(const Area& area) {
+    for (const std::int64_t row : area.rows) {
+      for (const std::int64_t column : area.columns) close(residual_.got().flat({area.batch, row, column}));
+    }
+  }
+
+  [[nodiscard]] std::vector<Area> tiles_around(const Place& seed, const Area& whole) const {
+    constexpr std::int64_t fewest = 32;
+    const Area crossing = residual_.crossing(residual_.bad(), residual_.slab_at(seed), seed);
+    std::vector<Area> tiles;
+    for (const std::int64_t side : {128, 64, 32, 16, 8}) {
+      Area tile = crossing;
+      // A thin output has wider tiles.
+      const std::int64_t width = std::ssize(tile.rows) < 4 ? 4 * side : side;
+      std::erase_if(tile.rows, [&](std::int64_t row) { return row / side != seed.row / side; });
+      std::erase_if(tile.columns, [&](std::int64_t column) { return column / width != seed.entry / width; });
+      if (tile.size() >= fewest && tile != whole && (tiles.empty() || tile != tiles.back()))
+        tiles.push_back(tile);
+    }
+    return tiles;
+  }
+
+  void search_around(Scene& scene, const Place& seed) {
+    if (solve_with(quick_solvers, scene)) return;
+    // Tiles that each lack other terms still overlap the right product.
+    const bool may_differ_by_tile = scene.likeness().weight > 0.2;
+    std::list<Scene> tiles;
+    for (const Area& area : may_differ_by_tile ? tiles_around(seed, scene.area()) : std::vector<Area>{}) {
+      if (!residual_.budget().allows_more()) return;
+      Scene& tile = tiles.emplace_back(residual_, scene.formula(), area);
+      if (solve_with(std::array{counted_terms, fitted_epilogue, carried_sums}, tile)) break;
+    }
+    if (best_ && 2 * std::ssize(best_coverage_.explained) > open_.count) return;
+    const std::optional<Piece> in_tile = best_;
+    if (!in_tile || &scene == &*main_) {
+      if (solve_with(locating_solvers, scene) && !in_tile) return;
+    }
+    for (Scene& tile : tiles) {
+      if (best_) return;
+      if (!tile.term_weights().suspects.empty())
+        solve_with(std::array{operands_by_table, operands_by_rule}, tile);
+    }
+  }
+
+  // Until one fits.
+  bool solve_with(std::span<Solver* const> solvers, Scene& scene) {
+    bool fits = false;
+    for (Solver* const solver : solvers) {
+      if (!residual_.budget().allows_more()) break;
+      Proposals proposals;
+      solver(scene, proposals);
+      for (const Proposal& proposal : proposals) {
+        if (!residual_.budget().allows_more() && proposal.evidence == 0) continue;
+        fits = test(proposal, scene) || fits;
+        if (best_ && best_->is_global && best_coverage_.given == std::ssize(best_coverage_.explained))
+          return true;
+      }
+      // A formula that leaves elements open may yield to one that gives them.
+      if (fits && (best_->is_global || solver == operands_by_table || solver == carried_sums)) return true;
+    }
+    return fits;
+  }
+
+  bool test(const Proposal& proposal, Scene& scene) {
+    if (proposal.evidence == 0) {
+      const Sheet& probe = scene.probe();
+      const Sheet::Misfit quick = probe.misfit_of(probe.predict(proposal.formula));
+      const bool has_specials = probe.equations() < probe.size();
+      if (quick.energy > 0.75 && (!has_specials || quick.bits < 0.5 || 10 * quick.bad > quick.determined))
+        return false;
+    }
+    const Sheet& sheet = scene.sheet();
+    const std::vector<Predicted> predicted = sheet.predict(proposal.formula);
+    const Sheet::Misfit misfit = sheet.misfit_of(predicted);
+    const bool is_open = misfit.determined < sheet.size();
+    const bool gives =
+        static_cast<double>(misfit.bad) <= stray_share * static_cast<double>(misfit.determined);
+    if (!gives && &scene == &*main_ && misfit.energy < 0.92) partials_.push_back({proposal, misfit.energy});
+    if (!gives) return false;
+    const bool is_shown = misfit.bits >= least_bits ||
+                          (is_open && proposal.evidence >= least_bits && follows(sheet, predicted));
+    if (!is_shown && misfit.bits < 0.5) return false;
+    const Coverage coverage = cover(proposal.formula);
+    const auto few = [&](std::int64_t count, std::int64_t of) {
+      return static_cast<double>(count) <= stray_share * static_cast<double>(of);
+    };
+    const bool is_global = few(coverage.left + coverage.spoiled, std::ssize(coverage.explained));
+    // Scattered elements make a small area, and then all of them together must show it.
+    const double rarity = 2 + std::log2(static_cast<double>(surveyed_) / static_cast<double>(surveyed_bad_));
+    if (!is_shown && (!is_global || is_open || rarity * static_cast<double>(coverage.given) < least_bits))
+      return false;
+    if (is_open && !is_global && 4 * misfit.determined < sheet.size()) return false;
+    if (best_ && std::pair(best_->is_global, best_coverage_.given + best_coverage_.given / 50) >=
+                     std::pair(is_global, coverage.given))
+      return true;
+    best_ = Piece{{proposal.finding}, proposal.formula, scene.area(), is_global};
+    if (!is_global && !proposal.local_id.empty()) best_->findings[0].ids[0] = proposal.local_id;
+    if (first_fault_ != nullptr)
+      best_->findings.insert(first_fault_->energy < 0.5 ? best_->findings.begin() : best_->findings.end(),
+                             first_fault_->proposal.finding);
+    best_coverage_ = coverage;
+    if (!is_global) grow(*best_, coverage);
+    return true;
+  }
+
+  // To the whole region that it explains, which may be larger than the tile in which it was found.
+  void grow(Piece& piece, const Coverage& coverage) const {
+    ElementMask marks{open_.shape, std::vector<bool>(open_.marked.size())};
+    for (const std::int64_t index : coverage.explained) marks.marked[index] = true;
+    const auto seed = std::ranges::find_if(coverage.explained, [&](std::int64_t index) {
+      const Place at = residual_.got().place(index);
+      return at.matrix == piece.area.batch && std::ranges::binary_search(piece.area.rows, at.row) &&
+             std::ranges::binary_search(piece.area.columns, at.entry);
+    });
+    if (seed == coverage.explained.end() || surveyed_ < residual_.got().size()) return;
+    const Place at = residual_.got().place(*seed);
+    piece.area = residual_.crossing(marks, residual_.slab_at(at), at);
+  }
+
+  [[nodiscard]] Coverage cover(const Formula& formula) const {
+    Coverage coverage;
+    for (const Sheet& sheet : survey_) {
+      const std::vector<Predicted> predicted = sheet.predict(formula);
+      for (std::int64_t i = 0; i < sheet.size(); ++i) {
+        const std::int64_t index = residual_.got().flat(sheet.place(i));
+        const bool is_given = agrees(sheet.got()[i], predicted[i], residual_.problem().out_format);
+        if (!residual_.bad().marked[index]) {
+          coverage.spoiled += is_given ? 0 : 1;
+        } else if (is_given || !predicted[i].is_determined) {
+          coverage.explained.push_back(index);
+          coverage.given += is_given ? 1 : 0;
+        } else {
+          ++coverage.left;
+        }
+      }
+    }
+    return coverage;
+  }
+
+  const Residual& residual_;
+  std::vector<Sheet> survey_;
+  ElementMask open_;  // Bad elements of the survey that no piece has taken yet.
+  std::int64_t surveyed_ = 0;
+  std::int64_t surveyed_bad_ = 0;
+  Place seed_;
+  std::optional<Scene> main_;
+  std::optional<Piece> best_;
+  Coverage best_coverage_;
+  std::vector<Partial> partials_;
+  const Partial* first_fault_ = nullptr;
+};
+
+PieceSearch::PieceSearch(const Residual& residual) : work_(std::make_unique<Work>(residual)) {}
+PieceSearch::~PieceSearch() = default;
+Scene& PieceSearch::main_scene() { return work_->main_scene(); }
+std::vector<Area> PieceSearch::main_tiles() const { return work_->main_tiles(); }
+Pieces PieceSearch::single_faults() { return work_->single_faults(); }
+Pieces PieceSearch::two_faults() { return work_->two_faults(); }
+
+}  // namespace lastbit::internal::diagnose

@@ -1,0 +1,34 @@
+// Reads the cause of a wrong product from its residual. docs/diagnosis.md describes the method.
+#pragma once
+
+#include "diagnose/request.hpp"
+#include "diagnose/subject.hpp"
+
+namespace lastbit::internal::diagnose {
+
+class ResidualReader {
+ public:
+  /// Both must outlive it.
+  ResidualReader(const CheckRequest& request, const Tensor& golden);
+  ~ResidualReader();
+  ResidualReader(const ResidualReader&) = delete;
+  ResidualReader& operator=(const ResidualReader&) = delete;
+
+  /// Whether some elements are further off than rounding leaves them.
+  [[nodiscard]] bool has_bad_elements() const;
+
+  /// One or two faults that give the bad elements. They are confirmed if the model with them gives every bit.
+  [[nodiscard]] Explanation solved_causes();
+
+  /// Where there are none: what kind of fault the residual shows. `is_weak` admits those that say least.
+  [[nodiscard]] Explanation symptoms(bool is_weak);
+
+  /// What was solved for in vain.
+  [[nodiscard]] std::string ruled_out() const;
+
+ private:
+  class Work;
+  std::unique_ptr<Work> work_;
+};
+
+}  // namespace lastbit::internal::diagnose

@@ -1,0 +1,162 @@
+#include "diagnose/residual/relocation.hpp"
+
+#include <fmt/core.h>
+
+#include <set>
+
+namespace lastbit::internal::diagnose {
+namespace {
+
+constexpr std::int64_t most_measured = 1 << 16;
+
+Estimate estimate_of(const OutputPair& outputs, const Indices& bad) {
+  std::vector<Measurement> measurements;
+  for (const std::int64_t index : bad) {
+    const Place at = outputs.got.place(index);
+    const double value = outputs.got(at);
+    // A zero is as likely to be an element that was never written.
+    if (value == 0) continue;
+    // The tolerance is that of the place which the value came from, so this only estimates it.
+    const double tolerance = outputs.tolerance(at);
+    const double rounding = outputs.got.format().is_float() && tolerance > 0
+                                ? std::ldexp(std::abs(value), -outputs.got.format().fraction_bits)
+                                : 0;
+    measurements.push_back({at, value, std::max(tolerance, rounding) / 2});
+  }
+  return {outputs.want, measurements};
+}
+
+std::string id_of(const Misplacement& found) {
+  using enum Misplacement::Kind;
+  if (found.kind == transposed) return "transposed";
+  if (found.manner == IndexRule::Kind::shuffle) return "permuted-output";
+  if (found.manner == IndexRule::Kind::stride) return "wrong-stride";
+  return found.kind == matrices && found.is_rule ? "wrong-stride" : "permuted-operand";
+}
+
+std::string message_of(const Misplacement& found, const std::string& id) {
+  if (id == "permuted-output") {
+    return fmt::format(
+        "the results are right, but they are stored {}; the epilogue's layout or the order of "
+        "the tiles is the usual cause",
+        found.words);
+  }
+  if (id == "permuted-operand") {
+    return fmt::format("some results stand in for others, {}; usually an operand's pointer lacks an offset",
+                       found.words);
+  }
+  return fmt::format("the results are right, but the output, or an operand that they follow, is addressed {}",
+                     found.words);
+}
+
+// Nothing unless the results that it moves agree far too often for chance.
+std::optional<Relocation> verified(const OutputPair& outputs, const Indices& bad, const Misplacement& found) {
+  constexpr double least_bits = 40;
+  constexpr double least_agreeing = 0.9;
+  // An element that is near the golden one may have moved all the same.
+  const auto source = [got = outputs.got, want = outputs.want, marks = &outputs.bad,
+                       map = found.source](const Place& at) {
+    const Place from = map(at, want.extents());
+    if (marks->marked[got.flat(at)]) return from;
+    return want.holds(from) && std::abs(got(at) - want(from)) < std::abs(got(at) - want(at)) ? from : at;
+  };
+  const double spread = spread_of(outputs.want).deviation;
+  double agreeing = 0;
+  double unwritten = 0;
+  double bits = 0;
+  std::set<double> seen;
+  for (const std::int64_t index : bad) {
+    const Place at = outputs.got.place(index);
+    const Place from = source(at);
+    const double value = outputs.got(at);
+    if (!outputs.want.holds(from)) {
+      ++unwritten;
+      continue;
+    }
+    const double want = outputs.want(from);
+    const double tolerance = outputs.tolerance(from);
+    const bool agrees =
+        value == want || std::abs(value - want) <= tolerance || (std::isnan(value) && std::isnan(want));
+    agreeing += agrees ? 1 : 0;
+    if (agrees && bits < 4 * least_bits && seen.insert(value).second)
+      bits += std::clamp(std::log2(spread / (4 * tolerance + 0x1p-500)), 0.0, 8.0);
+  }
+  const auto count = static_cast<double>(bad.size());
+  // A table has as many parameters as it has lines, and its score has paid for them.
+  if (bits < least_bits || agreeing < least_agreeing * (count - unwritten) ||
+      (!found.is_rule && (found.score.evidence < least_bits || unwritten > agreeing)))
+    return std::nullopt;
+  const std::string id = id_of(found);
+  return Relocation{.id = id,
+                    .message = message_of(found, id),
+                    .source = source,
+                    .sketch = sketch_of(found, outputs.want.extents(), outputs.got.place(bad.front()).matrix,
+                                        outputs.names, "Which result each place holds"),
+                    .kind = found.kind,
+                    .explained = agreeing / count,
+                    .unwritten = unwritten / count};
+}
+
+// Sorted, two outputs of unrelated values are about as far apart as neighbours in them; those of the same
+// values are as near as rounding leaves them.
+bool holds_same_values(const OutputPair& outputs) {
+  constexpr std::int64_t fewest = 256;
+  if (outputs.bad.count < fewest || outputs.bad.count > 16 * most_measured) return false;
+  std::vector<double> got;
+  std::vector<double> want;
+  for (const std::int64_t index : outputs.bad.some(outputs.bad.count)) {
+    const Place at = outputs.got.place(index);
+    if (!std::isfinite(outputs.got(at) + outputs.want(at))) return false;
+    got.push_back(outputs.got(at));
+    want.push_back(outputs.want(at));
+  }
+  std::ranges::sort(got);
+  std::ranges::sort(want);
+  const auto size = static_cast<double>(got.size());
+  double apart = 0;
+  for (std::size_t i = 0; i < got.size(); ++i) apart += std::abs(got[i] - want[i]) / size;
+  const double quartiles = want[3 * want.size() / 4] - want[want.size() / 4];
+  return apart < quartiles / std::sqrt(size) / 8;
+}
+
+void keep_best(std::optional<Relocation>& best, const OutputPair& outputs, const Indices& bad,
+               const Misplacements& guesses, Budget& budget) {
+  for (const Misplacement& guess : guesses) {
+    budget.spend(60 * static_cast<double>(bad.size()));
+    const std::optional<Relocation> found = verified(outputs, bad, guess);
+    if (found && (!best || found->explained > best->explained + 0.01)) best = found;
+  }
+}
+
+}  // namespace
+
+std::optional<Relocation> find_relocation(const OutputPair& outputs, bool thorough, Budget& budget) {
+  const Indices bad = outputs.bad.some(most_measured);
+  const Estimate estimate = estimate_of(outputs, bad);
+  budget.spend(150 * static_cast<double>(bad.size()));
+  const Place extents = outputs.want.extents();
+  std::optional<Relocation> best;
+  Misplacements known = outputs.guesses;
+  double steps = 0;
+  std::erase_if(known, [&](const Misplacement& guess) {
+    const auto source = [&](const Place& at) { return guess.source(at, extents); };
+    return estimate.score_sources(estimate.sample(), source, steps).gain <= 0;
+  });
+  keep_best(best, outputs, bad,
+            locate_by_rules(estimate, outputs.names, {extents.matrix, extents.row, extents.entry}, budget),
+            budget);
+  keep_best(best, outputs, bad, known, budget);
+  if (!thorough || (best && best->explained > 0.95)) return best;
+  keep_best(best, outputs, bad, locate_by_tables(estimate, outputs.names, budget), budget);
+  if (best) return best;
+  const bool is_shuffled = holds_same_values(outputs);
+  const std::optional<std::string> example = locate_runs(estimate, outputs.names, budget);
+  if (!is_shuffled && !example) return std::nullopt;
+  return Relocation{
+      .id = is_shuffled ? "permuted-output" : "wrong-stride",
+      .message = fmt::format("{} right results in the wrong places, by no rule that was tried{}",
+                             is_shuffled ? "the output holds the" : "the output holds some",
+                             example ? ": " + *example : "")};
+}
+
+}  // namespace lastbit::internal::diagnose

@@ -1,0 +1,193 @@
+#include "diagnose/residual/residual.hpp"
+
+#include <cmath>
+
+#include "diagnose/alter.hpp"
+#include "diagnose/legal_orders.hpp"
+#include "kernel/widening.hpp"
+#include "support/integer.hpp"
+
+namespace lastbit::internal::diagnose {
+namespace {
+
+// Those with at least a share of the marks that the seed's line has, or that the usual marked line has.
+Indices full_lines(const Indices& lines, const Indices& counts, std::int64_t seed) {
+  constexpr double least_share = 0.3;
+  const auto own = static_cast<double>(counts[std::ranges::find(lines, seed) - lines.begin()]);
+  Indices full;
+  for (std::size_t i = 0; i < lines.size(); ++i) {
+    if (lines[i] == seed || static_cast<double>(counts[i]) > least_share * own) full.push_back(lines[i]);
+  }
+  return full;
+}
+
+// Up to `most` lines: the marked ones take three quarters, if there are so many.
+Indices mostly_marked(const Indices& lines, const std::vector<bool>& is_marked, std::int64_t most) {
+  Area parts;
+  for (const std::int64_t line : lines) (is_marked[line] ? parts.rows : parts.columns).push_back(line);
+  const std::int64_t marked =
+      std::min(std::ssize(parts.rows), std::max(3 * most / 4, most - std::ssize(parts.columns)));
+  parts = parts.thinned(marked, most - marked);
+  Indices chosen;
+  std::ranges::merge(parts.rows, parts.columns, std::back_inserter(chosen));
+  return chosen;
+}
+
+}  // namespace
+
+Residual::Residual(const CheckRequest& request, const Tensor& golden, Budget& budget)
+    : request_(request),
+      budget_(budget),
+      formula_(formula_of(request)),
+      got_(request.got),
+      golden_(golden),
+      bad_(mismatches_of(request.got, golden)) {
+  const Problem& stated = problem();
+  const std::int64_t slabs = stated.group_ends ? std::ssize(*stated.group_ends) : stated.batch;
+  norms_ = {std::vector<double>(stated.batch * stated.m, -1), std::vector<double>(slabs * stated.n, -1)};
+  calibrate();
+  std::int64_t index = 0;
+  for (Place at; at.matrix < stated.batch; ++at.matrix) {
+    for (at.row = 0; at.row < stated.m; ++at.row) {
+      budget.spend(static_cast<double>(stated.n));
+      for (at.entry = 0; at.entry < stated.n; ++at.entry, ++index) {
+        if (!bad_.marked[index]) continue;
+        const double want = golden_(at);
+        const bool is_near =
+            std::isfinite(want) && std::abs(got_(at) - want) <= allowance_.of_output * std::abs(want);
+        if (!is_near && !agrees(got_(at), expected(at), stated.out_format)) continue;
+        bad_.marked[index] = false;
+        --bad_.count;
+      }
+    }
+  }
+}
+
+// The longest legal chain loses the most, and another rounding of the operands comes on top.
+void Residual::calibrate() {
+  constexpr double deviations = 8;
+  const Problem& stated = problem();
+  const Format& out = stated.out_format;
+  const bool rounds = stated.instruction.accumulator().is_float() || out.is_float();
+  allowance_ = {.of_sum = rounds ? std::ldexp(4, -stated.work_format().fraction_bits) : 0,
+                .of_output = out.is_float() ? std::ldexp(1, -out.fraction_bits) : 0,
+                .least = out.is_float() ? std::ldexp(1, out.min_exponent() - out.fraction_bits) : 0.5};
+  if (!rounds) return;
+  const Area area = slab_at({}).thinned_to(std::clamp<std::int64_t>((1 << 20) / stated.k, 16, 256), 64);
+  Problem bare = dense_copy(part_of(stated, {{0}, area.rows, area.columns}));
+  const Sheet plain = sheet(formula_, area);
+  bare.epilogue = {};
+  bare.schedule.epilogue.reset();
+  bare.schedule.scale_at.reset();
+  bare.out_format = stated.work_format();
+  double worst = 0;
+  for (const Variant& order : {Variant{}, lossy_orders(bare, request_.latitude).front()}) {
+    const std::optional<Tensor> sums =
+        output_with(order, bare, {.threads = 1, .path = request_.execution.path});
+    std::vector<double> errors;
+    for (std::int64_t i = 0; sums && i < plain.size(); ++i) {
+      const Predicted& element = plain.predicted()[i];
+      const double error =
+          (sums->value(i) - element.sum) / (element.size / std::abs(element.gain) + std::abs(element.sum));
+      if (std::isfinite(error)) errors.push_back(error);
+    }
+    worst = std::max(worst, rms_of(errors));
+  }
+  allowance_.of_sum += deviations * worst + (stated.instruction.accumulator().is_float()
+                                                 ? std::ldexp(std::sqrt(static_cast<double>(stated.k)),
+                                                              -stated.work_format().fraction_bits)
+                                                 : 0);
+  const Widening* widening = stated.b.widening.get();
+  if (widening != nullptr && widening->scales)
+    allowance_.of_sum += std::ldexp(1.5, -widening->format.fraction_bits);
+  if (stated.epilogue.is_curved()) allowance_.of_sum += 0x1p-12;
+}
+
+double Residual::norm_of(Side side, std::int64_t slab, std::int64_t line) const {
+  const Problem& stated = problem();
+  double& norm = side == Side::rows ? norms_[0][(stated.group_ends ? 0 : slab) * stated.m + line]
+                                    : norms_[1][slab * stated.n + line];
+  if (norm < 0) norm = scaled_lines_of(formula_, side, slab, {line}).norms[0];
+  return norm;
+}
+
+Predicted Residual::expected(const Place& at) const {
+  const std::int64_t slab = formula_.slab_of(at.matrix, at.row);
+  Predicted element{.size = norm_of(Side::rows, slab, at.row) * norm_of(Side::columns, slab, at.entry) /
+                            std::sqrt(static_cast<double>(problem().k))};
+  finish_prediction(element, formula_, at, allowance_);
+  element.value = golden_(at);
+  const double rest = std::abs(element.value - element.addend);
+  if (std::isfinite(rest)) {
+    element.tolerance += (allowance_.of_output * (element.addend == 0 ? 1 : 2) + allowance_.of_sum) * rest;
+  }
+  if (!std::isfinite(element.tolerance)) element.tolerance = allowance_.of_output * std::abs(element.value);
+  element.sum = (element.value - element.addend) / element.gain;
+  return element;
+}
+
+Area Residual::slab_at(const Place& at) const {
+  const Problem& stated = problem();
+  Area area{at.matrix, ascending(stated.m), ascending(stated.n)};
+  if (stated.group_ends)
+    std::erase_if(area.rows,
+                  [&](std::int64_t row) { return stated.group_of(row) != stated.group_of(at.row); });
+  return area;
+}
+
+Area Residual::crossing(const ElementMask& marks, const Area& within, const Place& seed) const {
+  const auto is_marked = [&](std::int64_t row, std::int64_t column) {
+    return marks.marked[got_.flat({within.batch, row, column})];
+  };
+  Area area{within.batch, {seed.row}, {}};
+  for (int turn = 0; turn < 3; ++turn) {
+    const bool finds_columns = turn != 1;
+    const Indices& lines = finds_columns ? within.columns : within.rows;
+    const Area known = area.thinned(64, 64);
+    Indices counts(lines.size());
+    for (std::size_t i = 0; i < lines.size(); ++i) {
+      for (const std::int64_t other : finds_columns ? known.rows : known.columns)
+        counts[i] += (finds_columns ? is_marked(other, lines[i]) : is_marked(lines[i], other)) ? 1 : 0;
+    }
+    (finds_columns ? area.columns : area.rows) =
+        full_lines(lines, counts, finds_columns ? seed.entry : seed.row);
+  }
+  // In a single line, an element that is right by chance is still worth its equation.
+  if (10 * area.columns.size() > 9 * within.columns.size() && area.rows.size() < 4)
+    area.columns = within.columns;
+  if (10 * area.rows.size() > 9 * within.rows.size() && area.columns.size() < 4) area.rows = within.rows;
+  return area;
+}
+
+std::vector<Area> Residual::survey() const {
+  constexpr std::int64_t most_slabs = 32;
+  constexpr std::int64_t most_elements = 1 << 17;
+  constexpr std::int64_t most_products = 1 << 26;
+  constexpr std::int64_t most_numbers = 1 << 21;
+  const Problem& stated = problem();
+  const std::vector<Span> runs = runs_in_groups(stated, {0, stated.m});
+  const std::int64_t slabs = stated.batch * std::ssize(runs);
+  std::vector<bool> bad_slabs(slabs);
+  std::vector<bool> bad_rows(stated.m);
+  std::vector<bool> bad_columns(stated.n);
+  for (const std::int64_t index : bad_.some(1 << 14)) {
+    const Place at = got_.place(index);
+    const auto run = std::ranges::upper_bound(runs, at.row, {}, &Span::end) - runs.begin();
+    bad_slabs[at.matrix * std::ssize(runs) + run] = bad_rows[at.row] = bad_columns[at.entry] = true;
+  }
+  const Indices chosen = mostly_marked(ascending(slabs), bad_slabs, most_slabs);
+  const std::int64_t share = std::ssize(chosen);
+  std::vector<Area> areas;
+  for (const std::int64_t slab : chosen) {
+    const Span& rows = runs[slab % std::ssize(runs)];
+    const Area all{slab / std::ssize(runs), ascending(rows.count, rows.first), ascending(stated.n)};
+    const Area room =
+        all.thinned_to(std::max<std::int64_t>(std::min(most_elements, most_products / stated.k) / share, 64),
+                       std::max<std::int64_t>(most_numbers / stated.k / share, 16));
+    areas.push_back({all.batch, mostly_marked(all.rows, bad_rows, std::ssize(room.rows)),
+                     mostly_marked(all.columns, bad_columns, std::ssize(room.columns))});
+  }
+  return areas;
+}
+
+}  // namespace lastbit::internal::diagnose
