@@ -165,6 +165,16 @@ add_library(lastbit STATIC
   diagnose/candidates.cpp
   diagnose/disagreement.cpp
   diagnose/elementwise.cpp
+  diagnose/elementwise/computation.cpp
+  diagnose/elementwise/detours.cpp
+  diagnose/elementwise/explain.cpp
+  diagnose/elementwise/finding.cpp
+  diagnose/elementwise/memory.cpp
+  diagnose/elementwise/places.cpp
+  diagnose/elementwise/relations.cpp
+  diagnose/elementwise/residual.cpp
+  diagnose/elementwise/settings.cpp
+  diagnose/elementwise/value_classes.cpp
   diagnose/families.cpp
   diagnose/fault_search.cpp
   diagnose/legal_orders.cpp
@@ -174,10 +184,13 @@ add_library(lastbit STATIC
   diagnose/orders.cpp
   diagnose/patch.cpp
   diagnose/product_subject.cpp
+  diagnose/quantizer_blocks.cpp
   diagnose/quantizer_bounds.cpp
   diagnose/quantizer_choices.cpp
   diagnose/quantizer_faults.cpp
   diagnose/quantizer_layouts.cpp
+  diagnose/quantizer_residual.cpp
+  diagnose/quantizer_scales.cpp
   diagnose/quantizer_trial.cpp
   diagnose/region.cpp
   diagnose/residual/axis_orders.cpp

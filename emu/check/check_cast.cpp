@@ -43,10 +43,11 @@ Report check_cast(const Tensor& input, const Tensor& got, const Format& to, cons
   const bool stochastic = rule.round == Rounding::stochastic;
   const bool bits_unknown = stochastic && !options.stochastic.random && !options.stochastic.seed;
 
-  Report report = measure_difference(
-      output, bits_unknown ? nearest_stochastic_output(input, output, rule) : cast(input, to, options));
+  const Tensor golden =
+      bits_unknown ? nearest_stochastic_output(input, output, rule) : cast(input, to, options);
+  Report report = measure_difference(output, golden);
   report.op = "cast";
-  diagnose::diagnose_cast(report, input, output, options);
+  diagnose::diagnose_cast(report, input, output, golden, options);
   conclude(report, {.basis = Findings::Basis::cast, .random_bits_unknown = bits_unknown});
   if (stochastic && !bits_unknown) {
     const Dithers dithers(input, to, options);

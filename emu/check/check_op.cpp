@@ -162,6 +162,22 @@ VendorBound bound_for(OpPlan& plan, const std::string& family) {
   return bound;
 }
 
+// Only errors that no approximation has are diagnosed. Without a bound, that is more than the few steps that
+// vendors' libraries allow themselves.
+diagnose::Tolerates approximation_of(const OpPlan& plan, const std::optional<VendorBound>& bound) {
+  return [&plan, bound](const ElementCodes& codes, std::uint64_t got, std::uint64_t model) {
+    const Format& format = plan.format;
+    if (bound) {
+      const auto allowance = bound->allowance_at(to_double(codes[bound->operand], format));
+      // Twice the bound, since this measures from a rounded value.
+      return !allowance || error_against(*allowance, got, decode(model, format), plan.rule).share <= 2;
+    }
+    const std::int64_t usual = format.bits() >= 32 ? 16 : 2;
+    const std::optional<std::int64_t> steps = ulp_distance(got, model, format);
+    return steps && *steps != 0 && std::abs(*steps) <= usual;
+  };
+}
+
 Tensor output_under_test(const Tensor& got, const OpPlan& plan) {
   require_comparable(got, plan.shape);
   const bool bare =
@@ -191,8 +207,11 @@ Report check_op(std::string_view name, const std::vector<Tensor>& operands, cons
   report.profile = plan.profile;
   const bool is_function = plan.rule.operation.code == Opcode::function;
   if (bound) judge_by_bound(report, plan, *bound, output, golden, options.threads);
-  // A function is slow to rerun, and an approximation of it has no single cause.
-  if (!bound && !is_function && fit.formula.empty()) diagnose::diagnose_op(report, plan, output, options);
+  if (bound ? report.tolerance->beyond > 0 : is_function && report.mismatches > 0) {
+    diagnose::diagnose_approximation(report, plan, output, golden, options, approximation_of(plan, bound));
+  } else if (!bound && !is_function && fit.formula.empty()) {
+    diagnose::diagnose_op(report, plan, output, golden, options);
+  }
   conclude(report, {.basis = is_function ? Findings::Basis::function : Findings::Basis::operation,
                     .nan_bits_fixed = options.like.vendor == Vendor::cuda,
                     .formula = fit.formula});

@@ -5,6 +5,7 @@
 #include "check/quantizer_output.hpp"
 #include "diagnose/quantizer_choices.hpp"
 #include "diagnose/quantizer_faults.hpp"
+#include "diagnose/quantizer_residual.hpp"
 #include "lastbit/cast.hpp"
 #include "ops/blocks.hpp"
 #include "support/fail.hpp"
@@ -179,7 +180,7 @@ void explain_difference(Report& report, Findings::Quantizer& findings, const Qua
   report.causes = bounds.all() ? diagnose::faults_within_bounds(input, got, golden)
                                : diagnose::quantizer_faults(input, got, judged.swizzled_scales);
   if (!bounds.all() && report.causes.empty())
-    report.causes = diagnose::quantizer_symptoms(input, got, golden, bounds);
+    diagnose::read_quantizer_residual(report, input, got, golden, bounds, !judged.swizzled_scales.empty());
 }
 
 Report judge_quantizer(const QuantizerInput& subject, const JudgedQuantized& judged, const Format& format) {

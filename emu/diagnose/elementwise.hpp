@@ -1,5 +1,7 @@
-// Why a cast or an elementwise operation gave other bits. docs/diagnosis.md lists the causes.
+// Why a cast or an elementwise operation gave other bits. docs/diagnosis-elementwise.md lists the causes.
 #pragma once
+
+#include <functional>
 
 #include "lastbit/cast.hpp"
 #include "lastbit/report.hpp"
@@ -10,7 +12,16 @@ namespace lastbit::internal::diagnose {
 // Each takes a report that has its counts and its worst elements, and adds the causes and the warnings.
 // `got` is in the result's format.
 
-void diagnose_cast(Report& report, const Tensor& input, const Tensor& got, const CastOptions& options);
-void diagnose_op(Report& report, const OpPlan& plan, const Tensor& got, const OpOptions& options);
+void diagnose_cast(Report& report, const Tensor& input, const Tensor& got, const Tensor& golden,
+                   const CastOptions& options);
+void diagnose_op(Report& report, const OpPlan& plan, const Tensor& got, const Tensor& golden,
+                 const OpOptions& options);
+
+/// Whether an approximation may give `got` for these operands, where the correctly rounded result is `model`.
+using Tolerates = std::function<bool(const ElementCodes&, std::uint64_t got, std::uint64_t model)>;
+
+/// For a function, or an operation that breaks a bound.
+void diagnose_approximation(Report& report, const OpPlan& plan, const Tensor& got, const Tensor& golden,
+                            const OpOptions& options, const Tolerates& tolerates);
 
 }  // namespace lastbit::internal::diagnose

@@ -204,63 +204,6 @@ class QuantizerFaultSearch {
   std::vector<Report::Cause> causes_;
 };
 
-Report::Cause scale_symptom(const QuantizerOutput& got, const QuantizerOutput& golden, bool elements_fit) {
-  double least = HUGE_VAL;
-  double most = -HUGE_VAL;
-  bool reciprocal = true;
-  for (std::size_t i = 0; i < got.scales.size(); ++i) {
-    if (same_number(got.scales[i], golden.scales[i])) continue;
-    least = std::min(least, got.scales[i] / golden.scales[i]);
-    most = std::max(most, got.scales[i] / golden.scales[i]);
-    reciprocal = reciprocal && std::abs(got.scales[i] * golden.scales[i] - 1) < 0.01;
-  }
-  if (reciprocal)
-    return {.id = "rounded-scales",
-            .message = "the scales are the reciprocals of the right ones; a value is element * scale"};
-  return {
-      .id = "rounded-scales",
-      .message = fmt::format(
-          "the scales follow no legal rule: those that differ are {:.6g} to {:.6g} times the golden ones{}",
-          least, most, elements_fit ? ", and the elements fit them" : "")};
-}
-
-// The rows and the places along them, if the differences keep to under half of the elements.
-std::optional<Report::Cause> region_symptom(const QuantizerInput& input, const QuantizerOutput& got,
-                                            const QuantizerOutput& golden) {
-  const std::int64_t length = input.blocked.values.shape().back();
-  std::vector<std::int64_t> lines;
-  std::vector<bool> touched(length);
-  std::int64_t count = 0;
-  for (std::int64_t i = 0; i < std::ssize(got.elements); ++i) {
-    if (got.elements[i] == golden.elements[i]) continue;
-    if (lines.empty() || lines.back() != i / length) lines.push_back(i / length);
-    touched[i % length] = true;
-    ++count;
-  }
-  std::vector<std::int64_t> places;
-  for (std::int64_t i = 0; i < length; ++i) {
-    if (touched[i]) places.push_back(i);
-  }
-  const std::int64_t area = std::ssize(lines) * std::ssize(places);
-  if (count == 0 || 2 * count < area || 2 * area > std::ssize(got.elements)) return std::nullopt;
-  const bool by_rows = input.options.axis == BlockAxis::last;
-  return Report::Cause{
-      .id = "bad-region",
-      .message = fmt::format("only the elements in rows {} and columns {} differ",
-                             runs_text(by_rows ? lines : places), runs_text(by_rows ? places : lines))};
-}
-
-bool are_neighbours(const QuantizerInput& input, const QuantizerOutput& got, const QuantizerOutput& golden) {
-  const Format& format = input.scheme.element;
-  const auto rank = [&](std::uint64_t code) {
-    if (!format.is_float()) return to_double(code, format);
-    return static_cast<double>(detail::magnitude_of(code, format)) * (decode(code, format).negative ? -1 : 1);
-  };
-  return std::ranges::equal(got.elements, golden.elements, [&](std::uint8_t one, std::uint8_t other) {
-    return one == other || std::abs(rank(one) - rank(other)) <= 1;
-  });
-}
-
 }  // namespace
 
 std::vector<Report::Cause> quantizer_faults(const QuantizerInput& input, const QuantizerOutput& got,
@@ -280,19 +223,6 @@ std::vector<Report::Cause> faults_within_bounds(const QuantizerInput& input, con
   }
   if (significands.size() < telling_significands) return {};
   return QuantizerFaultSearch(input, got).run_within_bounds();
-}
-
-std::vector<Report::Cause> quantizer_symptoms(const QuantizerInput& input, const QuantizerOutput& got,
-                                              const QuantizerOutput& golden, const QuantizerBounds& bounds) {
-  if (!bounds.scales && bounds.elements) return {scale_symptom(got, golden, true)};
-  if (const std::optional<Report::Cause> region = region_symptom(input, got, golden)) return {*region};
-  if (!bounds.scales) return {scale_symptom(got, golden, false)};
-  if (!bounds.zeros)
-    return {{.id = "zero-point", .message = "the zero points do not fit the ends of their blocks"}};
-  if (are_neighbours(input, got, golden))
-    return {{.id = "output-rounding",
-             .message = "every element is within one step of the golden one, but not all are the nearest"}};
-  return {};
 }
 
 }  // namespace lastbit::internal::diagnose

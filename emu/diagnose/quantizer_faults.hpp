@@ -17,10 +17,4 @@ namespace lastbit::internal::diagnose {
                                                               const QuantizerOutput& got,
                                                               const QuantizerOutput& golden);
 
-/// Where no fault gives every bit: what can be said of the part that breaks its bound. It is not confirmed.
-[[nodiscard]] std::vector<Report::Cause> quantizer_symptoms(const QuantizerInput& input,
-                                                            const QuantizerOutput& got,
-                                                            const QuantizerOutput& golden,
-                                                            const QuantizerBounds& bounds);
-
 }  // namespace lastbit::internal::diagnose

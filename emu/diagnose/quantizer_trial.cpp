@@ -40,7 +40,8 @@ QuantizerInput::QuantizerInput(const Tensor& input, const Scheme& of, const Quan
     : scheme(of),
       options(stated),
       blocked(input, of, stated.axis),
-      scale_shape(of.scale_shape(blocked.values.shape())) {
+      scale_shape(of.scale_shape(blocked.values.shape())),
+      is_contiguous(input.is_contiguous()) {
   for_each_block_row(
       scheme, blocked.values.shape(),
       [&](std::int64_t block, std::int64_t first, std::int64_t end) { runs.push_back({block, first, end}); });

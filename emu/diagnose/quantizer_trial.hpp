@@ -28,6 +28,7 @@ struct QuantizerInput {
   Shape scale_shape;
   std::vector<BlockRun> runs;
   std::vector<Precision> narrow;  ///< The 16-bit formats that hold every value; bf16 first.
+  bool is_contiguous;             ///< As the caller holds it.
   bool refuse_power_of_two = false;
 };
 

@@ -31,7 +31,8 @@ def test_check_cast_passes_equal_bits_and_repeats_the_evidence(lastbit, values):
         ("--to e4m3", lambda x: x.astype(E4M3), "--like torch@2.12"),
         ("--to e5m2", lambda x: x.astype("f2").astype(ml_dtypes.float8_e5m2), "by way of f16"),
         ("--to s32", lambda x: x.astype("i4"), "--round rz"),
-        ("--to f16", lambda x: -x.astype("f2"), "no single change"),
+        ("--to f16", lambda x: np.sin(x * 1e3).astype("f2"), "no single change"),
+        ("--to f16", lambda x: -x.astype("f2"), "constant-factor"),
     ],
 )
 def test_check_cast_names_what_gives_the_wrong_bits(lastbit, values, arguments, convert, cause):
