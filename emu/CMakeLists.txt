@@ -286,6 +286,24 @@ add_library(lastbit STATIC
   report/wording.cpp
 
   hunt/elementwise.cpp
+  hunt/follow_up.cpp
+  hunt/probe/counts.cpp
+  hunt/probe/elementwise_probes.cpp
+  hunt/probe/evidence.cpp
+  hunt/probe/folder.cpp
+  hunt/probe/linearity.cpp
+  hunt/probe/misread.cpp
+  hunt/probe/options.cpp
+  hunt/probe/plan.cpp
+  hunt/probe/probe_set.cpp
+  hunt/probe/product_probes.cpp
+  hunt/probe/routes.cpp
+  hunt/probe/scales.cpp
+  hunt/probe/side.cpp
+  hunt/probe/state.cpp
+  hunt/probe/text.cpp
+  hunt/probe/window.cpp
+  hunt/probe/wiring.cpp
   hunt/products.cpp
   hunt/search.cpp
   hunt/shrink.cpp

@@ -58,6 +58,13 @@ HuntTarget gemm_target(const Format& a, const Format& b, const GemmOptions& opti
   target.check = [&options](const Tensors& in, const Tensor& got) {
     return check_gemm(in[0], in[1], got, options_for(options, in, got));
   };
+  target.probe_options = [=, &options](const Shape& mnk) {
+    return ProbeOptions{.shape = mnk,
+                        .format = a,
+                        .b_format = b,
+                        .transpose_a = options.transpose_a,
+                        .transpose_b = options.transpose_b};
+  };
   return target;
 }
 
@@ -124,6 +131,12 @@ HuntResult hunt_scaled_gemm(const TensorFunction& function, const Format& a, con
     }
     return inputs;
   };
+  target.probe_options = [&, unscaled = target.probe_options](const Shape& mnk) {
+    ProbeOptions scaled = unscaled({mnk[0], mnk[1], round_up(mnk[2], block)});
+    scaled.scale_format = scale;
+    scaled.scale_block = block;
+    return scaled;
+  };
   return run_hunt(target, hunt);
 }
 
@@ -153,6 +166,15 @@ HuntResult hunt_conv(const BinaryFunction& function, const Format& x, const Form
   };
   target.check = [&](const Tensors& in, const Tensor& got) {
     return check_conv(in[0], in[1], got, convolution, hunted::options_for(options, in, got));
+  };
+  target.probe_options = [&](const Shape& extents) {
+    const std::vector<Shape> shapes = target.shapes(extents);
+    return ProbeOptions{.op = "conv",
+                        .shape = shapes[0],
+                        .format = x,
+                        .b_format = w,
+                        .w_shape = shapes[1],
+                        .convolution = convolution};
   };
   return run_hunt(target, hunt);
 }

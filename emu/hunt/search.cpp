@@ -13,6 +13,8 @@ namespace {
 // Shrinking stops at a local minimum. While that has more terms than this, a later find may do better.
 constexpr std::int64_t few_terms = 3;
 constexpr int most_finds = 8;
+// Enough for two shapes in the narrowest formats.
+constexpr std::int64_t probing_calls = 1000;
 
 class Hunter {
  public:
@@ -45,22 +47,31 @@ class Hunter {
       const Pattern pattern = patterns_[trial % patterns_.size()];
       const FailingInput failing = draw(pattern, part_seed(options_.seed, trial));
       if (!disagrees(failing.inputs)) continue;
-      ++finds;
+      if (finds++ == 0) drawn_extents_ = failing.extents;
       shrink_and_keep(failing, pattern, shrink_calls_left_ / 4);
       if (result_.counterexample->terms <= few_terms) break;
     }
     if (auto& found = result_.counterexample) {
       last_disagreement_ = found->got;
-      shrink_and_keep({kept_extents_, found->inputs}, found->pattern, shrink_calls_left_);
+      // Probing comes last, since a kernel that it crashes may take no more calls.
+      const bool probes = options_.probe && target_.probe_options;
+      const std::int64_t spared = probes ? std::min(shrink_calls_left_ / 2, probing_calls) : 0;
+      shrink_and_keep({kept_extents_, found->inputs}, found->pattern, shrink_calls_left_ - spared);
       found->report = target_.check(found->inputs, found->got);
+      if (probes)
+        follow_up(target_, {drawn_extents_, kept_extents_, in_elements(tiles_)}, shrink_calls_left_, result_);
     }
     return result_;
   }
 
  private:
+  [[nodiscard]] Shape in_elements(Shape tiles) const {
+    for (std::size_t i = 0; i < tiles.size(); ++i) tiles[i] *= multiple_[i];
+    return tiles;
+  }
+
   [[nodiscard]] FailingInput draw(Pattern pattern, std::uint64_t seed) const {
-    Shape extents = ragged_shape(tiles_, seed);
-    for (std::size_t i = 0; i < extents.size(); ++i) extents[i] *= multiple_[i];
+    const Shape extents = in_elements(ragged_shape(tiles_, seed));
     Tensors inputs = target_.generate(target_.shapes(extents), {.pattern = pattern, .seed = seed});
     // A fault that takes a coincidence does not shrink, since every term is part of it. Look again among
     // inputs that have few terms from the start.
@@ -120,6 +131,7 @@ class Hunter {
   Shape tiles_;
   std::int64_t shrink_calls_left_ = std::max(options_.shrink_calls, 0);
   Tensor last_disagreement_;
+  Shape drawn_extents_;
   Shape kept_extents_;
   HuntResult result_;
 };

@@ -21,6 +21,8 @@ struct HuntTarget {
   /// Both take the inputs and the function's output, whose format may decide the model's.
   std::function<Tensor(const Tensors&, const Tensor&)> model{};
   std::function<Report(const Tensors&, const Tensor&)> check{};
+  /// Given the extents. Empty if a failure is not probed.
+  std::function<ProbeOptions(const Shape&)> probe_options{};
 
   /// The code toward which the elements of one input shrink.
   [[nodiscard]] std::uint64_t neutral_code(const Tensors& inputs, std::size_t which) const;
@@ -38,6 +40,16 @@ struct ShrinkTest {
 
 /// Makes the input smaller and simpler, for as long as it still disagrees.
 void shrink(FailingInput& failing, const HuntTarget& target, const Shape& multiple, const ShrinkTest& test);
+
+/// Extents.
+struct FailingShapes {
+  Shape drawn{};
+  Shape shrunk{};
+  Shape largest{};  ///< That the function may be given.
+};
+
+/// Probes the function behind `result.counterexample`, in at most `calls` calls.
+void follow_up(const HuntTarget& target, const FailingShapes& shapes, std::int64_t calls, HuntResult& result);
 
 [[nodiscard]] HuntResult run_hunt(const HuntTarget& target, const HuntOptions& options);
 

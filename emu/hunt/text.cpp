@@ -36,6 +36,9 @@ std::string to_text(const HuntResult& result) {
   int number = 0;
   for (const Tensor& input : found.inputs)
     text += fmt::format("Input {}: {}", ++number, detail::describe(input));
+  if (result.probe) text += '\n' + to_text(*result.probe);
+  if (!result.not_probed.empty())
+    text += fmt::format("\nNot probed{}: {}.\n", result.probe ? " at another shape" : "", result.not_probed);
   return text + '\n' + to_text(found.report);
 }
 

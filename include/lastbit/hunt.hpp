@@ -13,6 +13,7 @@
 #include "lastbit/gemm.hpp"
 #include "lastbit/generate.hpp"
 #include "lastbit/op.hpp"
+#include "lastbit/probe.hpp"
 #include "lastbit/report.hpp"
 
 namespace lastbit {
@@ -29,7 +30,8 @@ struct HuntOptions {
   /// Every extent is a multiple of these, for a kernel of whole tiles. Equal to `largest`, it fixes the
   /// shape.
   Shape multiple{};
-  int shrink_calls = 5000;  ///< How often shrinking may call the function.
+  int shrink_calls = 5000;  ///< How often shrinking and probing may call the function.
+  bool probe = true;        ///< Whether a product that fails is then probed.
 };
 
 struct Counterexample {
@@ -43,11 +45,15 @@ struct Counterexample {
 
 struct HuntResult {
   int trials = 0;
-  std::int64_t calls = 0;  ///< Of the function, shrinking included.
+  std::int64_t calls = 0;  ///< Of the function, shrinking and probing included.
   std::optional<Counterexample> counterexample{};
+  /// What the function sums for each output, if a product failed.
+  std::optional<ProbeResult> probe{};
+  std::string not_probed{};  ///< Why not, if it could not be probed.
 };
 
-// Each function gets row-major tensors of its own, on the caller's thread. What it throws ends the hunt.
+// Each function gets row-major tensors of its own, on the caller's thread. What it throws ends the hunt,
+// but a std::exception during probing ends only the probing.
 using UnaryFunction = std::function<Tensor(const Tensor&)>;
 using BinaryFunction = std::function<Tensor(const Tensor&, const Tensor&)>;
 using TensorFunction = std::function<Tensor(const std::vector<Tensor>&)>;
@@ -79,7 +85,7 @@ using TensorFunction = std::function<Tensor(const std::vector<Tensor>&)>;
 [[nodiscard]] HuntResult hunt_cast(const UnaryFunction& function, const Format& from, const Format& to,
                                    const CastOptions& options = {}, const HuntOptions& hunt = {});
 
-/// The elements that are left of the inputs, then the report.
+/// The elements that are left of the inputs, what probing showed, and the report.
 [[nodiscard]] std::string to_text(const HuntResult& result);
 
 }  // namespace lastbit

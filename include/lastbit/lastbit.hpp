@@ -17,6 +17,7 @@
 #include "lastbit/op.hpp"
 #include "lastbit/path.hpp"
 #include "lastbit/peak.hpp"
+#include "lastbit/probe.hpp"
 #include "lastbit/profile.hpp"
 #include "lastbit/quantize.hpp"
 #include "lastbit/quantized_io.hpp"

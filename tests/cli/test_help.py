@@ -4,6 +4,7 @@ import re
 from shutil import copy
 
 import numpy as np
+from test_probe_files import answer
 from test_replay import write_recording
 
 
@@ -28,6 +29,8 @@ def test_each_help_starts_with_an_example_that_runs(lastbit, release_build):
     for writer in ("gemm", "conv", "cast", "op", "quantize"):
         lastbit.run(examples.pop(writer))
     copy("d.npy", "golden.npy")
+    lastbit.run("probe gemm -o answered --shape 4x4x8 --format f16")
+    answer(np.matmul, "answered")
     # test_golden.py runs these two, which take a while.
     for example in sorted(
         set(examples.values()) - {examples["golden verify"], examples["golden regenerate"]}

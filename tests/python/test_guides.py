@@ -29,7 +29,13 @@ GUIDES = ["vendor-kernel", "golden-output", "without-a-gpu", "read-a-report", "p
 
 @pytest.mark.parametrize(
     "page",
-    ["python.md", "check-quantize.md", "diagnosis-elementwise.md", *(f"guides/{name}.md" for name in GUIDES)],
+    [
+        "python.md",
+        "check-quantize.md",
+        "diagnosis-elementwise.md",
+        "probing.md",
+        *(f"guides/{name}.md" for name in GUIDES),
+    ],
 )
 def test_the_commands_give_what_the_page_shows(root, environment, tmp_path, page):
     follow(root / "docs" / page, environment, tmp_path)

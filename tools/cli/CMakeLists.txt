@@ -21,6 +21,7 @@ add_executable(lastbit_cli
   op.cpp
   option_arguments.cpp
   peak.cpp
+  probe.cpp
   product.cpp
   product_arguments.cpp
   quantize.cpp

@@ -20,6 +20,7 @@ void add_suite(const Command& program);
 void add_compact(const Command& program);
 void add_units(const Command& program);
 void add_generate(const Command& program);
+void add_probe(const Command& program);
 void add_golden(const Command& program);
 void add_compare_archs(const Command& program);
 void add_peak(const Command& program);

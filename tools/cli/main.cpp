@@ -27,6 +27,7 @@ void add_commands(const Command& program) {
   add_quantize(program);
   add_dequantize(program);
   add_generate(program);
+  add_probe(program);
   add_golden(program);
   add_replay(program);
   add_suite(program);

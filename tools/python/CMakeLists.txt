@@ -24,6 +24,7 @@ nanobind_add_module(lastbit_python NB_SUPPRESS_WARNINGS
   binding/module.cpp
   binding/quantize.cpp
   binding/peak.cpp
+  binding/probe.cpp
   binding/reports.cpp
   binding/tensors.cpp
   binding/warp.cpp

@@ -3,17 +3,28 @@
 
 #include "binding.hpp"
 #include "format/names.hpp"
+#include "probe.hpp"
 #include "products.hpp"
 #include "support/fail.hpp"
 
 namespace lastbit::python {
 namespace {
 
-// What Python raises, KeyboardInterrupt included, crosses the library as an nb::python_error.
+// KeyboardInterrupt or SystemExit. It is no std::exception, so probing does not take it for a refusal.
+struct HuntStopped {
+  std::exception_ptr error;
+};
+
+// What else Python raises crosses the library as an nb::python_error.
 TensorFunction hunted_function(nb::handle function) {
   return [function](const std::vector<Tensor>& inputs) {
     const nb::gil_scoped_acquire lock;
-    return tensor_of(function(inputs), "the function's result");
+    try {
+      return tensor_of(function(inputs), "the function's result");
+    } catch (const nb::python_error& error) {
+      if (error.matches(PyExc_Exception)) throw;
+      throw HuntStopped{std::current_exception()};
+    }
   };
 }
 
@@ -41,7 +52,8 @@ Format required_format(const std::optional<Format>& format) {
 }
 
 HuntResult hunt_product(const TensorFunction& function, bool is_convolution, Keywords& keywords) {
-  const HuntOptions hunt = read_hunt_options(keywords);
+  HuntOptions hunt = read_hunt_options(keywords);
+  keywords.read("probe", hunt.probe);
   GemmOptions options;
   Convolution convolution;
   keywords.read(internal::options_of(options));
@@ -102,16 +114,22 @@ nb::tuple hunt_with(nb::handle kernel, std::string_view kind, const nb::dict& gi
   (void)keywords.find("device");  // The package reads it.
   const TensorFunction function = hunted_function(kernel);
   HuntResult result;
-  if (kind == "gemm" || kind == "conv") {
-    result = hunt_product(function, kind == "conv", keywords);
-  } else {
-    result = kind == "cast" ? hunt_conversion(function, keywords) : hunt_operation(function, kind, keywords);
+  try {
+    if (kind == "gemm" || kind == "conv") {
+      result = hunt_product(function, kind == "conv", keywords);
+    } else {
+      result =
+          kind == "cast" ? hunt_conversion(function, keywords) : hunt_operation(function, kind, keywords);
+    }
+  } catch (const HuntStopped& stopped) {
+    std::rethrow_exception(stopped.error);
   }
   nb::object fields = nb::none();
   if (const std::optional<Counterexample>& found = result.counterexample)
     fields =
         nb::make_tuple(found->inputs, found->got, found->report, found->terms, to_string(found->pattern));
-  return nb::make_tuple(result.trials, result.calls, to_text(result), fields);
+  const nb::object probed = result.probe ? nb::object(probe_fields(*result.probe)) : nb::none();
+  return nb::make_tuple(result.trials, result.calls, to_text(result), fields, probed, result.not_probed);
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include "binding.hpp"
 #include "lastbit/error.hpp"
+#include "probe.hpp"
 #include "quantize.hpp"
 #include "support/interrupt.hpp"
 
@@ -57,6 +58,7 @@ NB_MODULE(_core, module) {
   bind_tensors(module);
   bind_dlpack(module);
   bind_hunt(module);
+  bind_probe(module);
   bind_inspection(module);
   bind_reports(module);
   bind_elementwise(module);

@@ -15,6 +15,16 @@ from ._info import FileInfo, TensorInfo, info
 from ._inspect import Explanation, compare_archs, explain
 from ._matrix import Kernel, Unit, check_conv, check_gemm, conv, gemm, kernels, units
 from ._peak import Peak, peak_conv, peak_gemm
+from ._probe import (
+    Finding,
+    ProbeResult,
+    probe_cast,
+    probe_conv,
+    probe_gemm,
+    probe_op,
+    read_probes,
+    write_probes,
+)
 from ._quantize import (
     Quantized,
     check_quantize,
@@ -38,10 +48,12 @@ __all__ = [
     "Counterexample",
     "Explanation",
     "FileInfo",
+    "Finding",
     "HuntResult",
     "InputError",
     "Kernel",
     "Peak",
+    "ProbeResult",
     "Quantized",
     "Report",
     "TensorInfo",
@@ -71,7 +83,12 @@ __all__ = [
     "patterns",
     "peak_conv",
     "peak_gemm",
+    "probe_cast",
+    "probe_conv",
+    "probe_gemm",
+    "probe_op",
     "quantize",
+    "read_probes",
     "save",
     "save_quantized",
     "scaled_mm",
@@ -82,4 +99,5 @@ __all__ = [
     "unpack_gptq",
     "unswizzle_scales",
     "warp",
+    "write_probes",
 ]

@@ -1,14 +1,14 @@
 """Searching for inputs on which a function disagrees with the model, and shrinking them."""
 
-import importlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal, overload
 
 from typing_extensions import Unpack
 
 from . import _core
-from ._arrays import is_torch_dtype, to_numpy, to_torch
+from ._callee import Callee
+from ._probe import ProbeResult, probe_result
 from ._report import Report
 from ._types import HuntCastOptions, HuntConvOptions, HuntGemmOptions, HuntOpOptions
 
@@ -26,12 +26,14 @@ class Counterexample:
 
 @dataclass(frozen=True, eq=False)
 class HuntResult:
-    """`print` gives what is left of the inputs, and then the report."""
+    """`print` gives what is left of the inputs, what probing showed, and the report."""
 
     trials: int
-    calls: int  #: Of the function, shrinking included.
+    calls: int  #: Of the function, shrinking and probing included.
     counterexample: Counterexample | None
     text: str = field(repr=False)
+    probe: ProbeResult | None = None  #: What the function sums for each output, if a product failed.
+    not_probed: str = ""  #: Why not, if it could not be probed.
 
     def __bool__(self) -> bool:
         """True if nothing was found, so that `assert hunt(...)` can fail."""
@@ -45,13 +47,6 @@ class HuntResult:
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         printer.text(self.text)
-
-
-def _pair_axes(op: str, options: Mapping[str, Any]) -> dict[int, int]:
-    """The operands of a GEMM whose fp4 pairs do not lie along the last axis, since they lie along k."""
-    if op != "gemm":
-        return {}
-    return {0: -2 if options.get("transpose_a") else -1, 1: -1 if options.get("transpose_b") else -2}
 
 
 @overload
@@ -77,30 +72,13 @@ def hunt(function: Callable[..., object], op: str = "gemm", **options: Any) -> H
     """
     if not callable(function):
         raise TypeError('the function comes first, as in hunt(my_add, "add", format="f16")')
-    device = options.pop("device", None)
-    if device is None and any(is_torch_dtype(value) for value in options.values()):
-        device = "cpu"
-    if device is not None:
-        importlib.import_module("torch")
-    axes = _pair_axes(op, options)
-
-    def array(tensor: _core.Tensor, axis: int = -1) -> Any:
-        return (
-            to_numpy(tensor) if device is None else to_torch(tensor.words(), tensor.format, axis).to(device)
-        )
-
-    def arrays(tensors: Sequence[_core.Tensor]) -> tuple[Any, ...]:
-        return tuple(array(tensor, axes.get(i, -1)) for i, tensor in enumerate(tensors))
-
-    def call(tensors: Sequence[_core.Tensor]) -> object:
-        result = function(*arrays(tensors))
-        if result is None:
-            raise TypeError("the function returned None; return its output")
-        return result
-
-    trials, calls, text, found = _core.hunt(call, op, options)
+    callee = Callee(function, op, options)
+    trials, calls, text, found, probed, not_probed = _core.hunt(callee, op, options)
     counterexample = None
     if found is not None:
         inputs, got, report, terms, pattern = found
-        counterexample = Counterexample(arrays(inputs), array(got), Report(report), terms, pattern)
-    return HuntResult(trials, calls, counterexample, text.rstrip("\n"))
+        counterexample = Counterexample(
+            callee.arrays(inputs), callee.array(got), Report(report), terms, pattern
+        )
+    probe = None if probed is None else probe_result(probed)
+    return HuntResult(trials, calls, counterexample, text.rstrip("\n"), probe, not_probed)

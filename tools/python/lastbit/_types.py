@@ -266,6 +266,27 @@ class CompareArchsOptions(GemmOptions, total=False):
     against_instruction: str | None
 
 
+class ProbeOptions(TypedDict, total=False):
+    format: Required[FormatLike]
+    device: "str | torch.device | None"
+
+
+class ProbeProductOptions(ProbeOptions, total=False):
+    b_format: "FormatLike | None"
+    out_format: "FormatLike | None"
+
+
+class ProbeGemmOptions(ProbeProductOptions, total=False):
+    transpose_a: bool | None
+    transpose_b: bool | None
+    scale_format: "FormatLike | None"
+    scale_block: int | None
+
+
+class ProbeConvOptions(ProbeProductOptions, ConvGeometry):
+    pass
+
+
 class HuntOptions(TypedDict, total=False):
     trials: int | None
     seed: int | None
@@ -277,12 +298,12 @@ class HuntOptions(TypedDict, total=False):
     device: "str | torch.device | None"
 
 
-class HuntGemmOptions(GemmOptions, HuntOptions):
-    pass
+class HuntGemmOptions(GemmOptions, HuntOptions, total=False):
+    probe: bool | None
 
 
-class HuntConvOptions(ConvOptions, HuntOptions):
-    pass
+class HuntConvOptions(ConvOptions, HuntOptions, total=False):
+    probe: bool | None
 
 
 class HuntCastOptions(CastOptions, HuntOptions):
