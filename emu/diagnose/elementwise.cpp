@@ -10,12 +10,8 @@
 #include "support/text.hpp"
 
 namespace lastbit::internal::diagnose {
+namespace elementwise {
 namespace {
-
-using elementwise::Change;
-using elementwise::Changes;
-using elementwise::Computation;
-using elementwise::Recipe;
 
 std::vector<std::int64_t> worst_indices(const Report& report) {
   const Shape strides = row_major_strides(report.shape);
@@ -105,9 +101,9 @@ void add_setting_causes(Report& report, const Computation& computation, const Ch
 void add_read_causes(Report& report, const Computation& computation, const Changes& settings,
                      const Tensor& golden) {
   const DefaultFloatEnvironment environment;
-  const elementwise::Residual residual(computation, computation.stated, golden);
+  const Residual residual(computation, computation.stated, golden);
   if (residual.mask.count == 0) return;
-  Budget budget = elementwise::budget_for(golden.size());
+  Budget budget = budget_for(golden.size());
   report_findings(
       report, explain(residual, settings, budget),
       "other modes, policies and formats; special, huge or tiny values alone; a factor, an offset or old "
@@ -131,38 +127,39 @@ void add_causes(Report& report, const Computation& computation, const Changes& s
 }
 
 }  // namespace
+}  // namespace elementwise
 
 void diagnose_cast(Report& report, const Tensor& input, const Tensor& got, const Tensor& golden,
                    const CastOptions& options) {
   const CastRule rule = make_cast_rule(input.format(), got.format(), options);
-  const Computation computation = elementwise::cast_computation(input, got, options);
-  const Changes settings = elementwise::cast_settings(input.format(), got.format(), rule);
-  add_causes(report, computation, settings, golden, true);
+  const elementwise::Computation computation = elementwise::cast_computation(input, got, options);
+  const elementwise::Changes settings = elementwise::cast_settings(input.format(), got.format(), rule);
+  elementwise::add_causes(report, computation, settings, golden, true);
   if (report.causes.empty() && rule.round != Rounding::stochastic)
-    add_warnings(report, computation, settings);
+    elementwise::add_warnings(report, computation, settings);
 }
 
 void diagnose_op(Report& report, const OpPlan& plan, const Tensor& got, const Tensor& golden,
                  const OpOptions& options) {
-  const Computation computation = elementwise::op_computation(plan, got, options);
-  const Changes settings = elementwise::op_settings(plan.rule);
-  add_causes(report, computation, settings, golden, options.like.vendor == Vendor::cuda);
-  if (report.causes.empty()) add_warnings(report, computation, settings);
+  const elementwise::Computation computation = elementwise::op_computation(plan, got, options);
+  const elementwise::Changes settings = elementwise::op_settings(plan.rule);
+  elementwise::add_causes(report, computation, settings, golden, options.like.vendor == Vendor::cuda);
+  if (report.causes.empty()) elementwise::add_warnings(report, computation, settings);
 }
 
 void diagnose_approximation(Report& report, const OpPlan& plan, const Tensor& got, const Tensor& golden,
                             const OpOptions& options, const Tolerates& tolerates) {
   // An approximation gives each neighbour of a true value at times, but not always the same one.
   constexpr std::int64_t telling_mismatches = 32;
-  Computation computation = elementwise::op_computation(plan, got, options);
-  const Changes settings = elementwise::op_settings(plan.rule);
+  elementwise::Computation computation = elementwise::op_computation(plan, got, options);
+  const elementwise::Changes settings = elementwise::op_settings(plan.rule);
   if (report.mismatches - report.nan_payload_mismatches >= telling_mismatches) {
-    Changes modes = settings;
-    std::erase_if(modes, [](const Change& change) { return change.id != "output-rounding"; });
-    add_setting_causes(report, computation, modes);
+    elementwise::Changes modes = settings;
+    std::erase_if(modes, [](const elementwise::Change& change) { return change.id != "output-rounding"; });
+    elementwise::add_setting_causes(report, computation, modes);
   }
   computation.tolerates = tolerates;
-  if (report.causes.empty()) add_read_causes(report, computation, settings, golden);
+  if (report.causes.empty()) elementwise::add_read_causes(report, computation, settings, golden);
 }
 
 }  // namespace lastbit::internal::diagnose

@@ -5,7 +5,7 @@
 
 #include "diagnose/quantizer_choices.hpp"
 
-namespace lastbit::internal::diagnose {
+namespace lastbit::internal::diagnose::elementwise {
 namespace {
 
 // Relative. The first allows for arithmetic in 16 bits; the second is for faults that hide in that.
@@ -200,4 +200,4 @@ std::optional<Misplacement> locate_measured(const Numbers& want, const std::vect
   return std::nullopt;
 }
 
-}  // namespace lastbit::internal::diagnose
+}  // namespace lastbit::internal::diagnose::elementwise

@@ -7,7 +7,7 @@
 #include "diagnose/elementwise/finding.hpp"
 #include "diagnose/quantizer_bounds.hpp"
 
-namespace lastbit::internal::diagnose {
+namespace lastbit::internal::diagnose::elementwise {
 
 struct BlockFacts {
   std::int64_t elements = 0;
@@ -77,10 +77,10 @@ class QuantizerBlocks {
 // What the scales show. `followed` says that the elements were made with the stored ones.
 
 /// Only blocks of zeros, or of values that are not finite, tiny or huge, are wrong.
-[[nodiscard]] elementwise::Findings read_special_blocks(const QuantizerBlocks& blocks);
-[[nodiscard]] elementwise::Finding read_stored_scales(const QuantizerBlocks& blocks, bool followed,
-                                                      bool swizzled, Budget& budget);
+[[nodiscard]] Findings read_special_blocks(const QuantizerBlocks& blocks);
+[[nodiscard]] Finding read_stored_scales(const QuantizerBlocks& blocks, bool followed, bool swizzled,
+                                         Budget& budget);
 /// The elements were made with other scales than either the stored or the right ones.
-[[nodiscard]] elementwise::Findings read_solved_scales(const QuantizerBlocks& blocks, Budget& budget);
+[[nodiscard]] Findings read_solved_scales(const QuantizerBlocks& blocks, Budget& budget);
 
-}  // namespace lastbit::internal::diagnose
+}  // namespace lastbit::internal::diagnose::elementwise

@@ -8,10 +8,8 @@
 #include "ops/blocks.hpp"
 
 namespace lastbit::internal::diagnose {
+namespace elementwise {
 namespace {
-
-using elementwise::Finding;
-using elementwise::Findings;
 
 // The input, rounded to 16 bits or taken for the other format of that size, and then quantised rightly.
 Findings read_input_formats(const QuantizerInput& input, const QuantizerOutput& got) {
@@ -66,13 +64,12 @@ Findings read_elements(const QuantizerBlocks& blocks, bool by_stored, Budget& bu
     return contiguous(oriented(tensor, input.options.axis));
   };
   const Tensor values = laid_out(Tensor::view(scaled.data(), formats::f32, shape));
-  const elementwise::Computation computation = elementwise::cast_computation(
-      values, laid_out(Tensor::view(blocks.got.elements.data(), format, shape)), options);
-  const elementwise::Residual residual(computation, computation.stated, cast(values, format, options));
+  const Computation computation =
+      cast_computation(values, laid_out(Tensor::view(blocks.got.elements.data(), format, shape)), options);
+  const Residual residual(computation, computation.stated, cast(values, format, options));
   if (residual.mask.count == 0) return {};
-  elementwise::Changes settings =
-      elementwise::cast_settings(formats::f32, format, make_cast_rule(formats::f32, format, options));
-  std::erase_if(settings, [](const elementwise::Change& change) { return change.id == "other-profile"; });
+  Changes settings = cast_settings(formats::f32, format, make_cast_rule(formats::f32, format, options));
+  std::erase_if(settings, [](const Change& change) { return change.id == "other-profile"; });
   Findings findings = explain(residual, settings, budget);
   for (Finding& finding : findings) {
     finding.message = "in the cast of the scaled values to elements, " + finding.message;
@@ -118,7 +115,7 @@ Findings read_moved_input(const QuantizerBlocks& blocks, Budget& budget) {
   const std::vector<std::uint8_t>& elements = blocks.got.elements;
   if (std::ranges::count(elements, elements.front()) == std::ssize(elements)) return {};
   const QuantizerInput& input = blocks.input;
-  const Numbers want = elementwise::as_stack(input.blocked.values);
+  const Numbers want = as_stack(input.blocked.values);
   const std::int64_t step = (want.size() >> 13) | 1;
   std::vector<Measurement> measurements;
   for (const BlockRun& run : input.runs) {
@@ -135,7 +132,7 @@ Findings read_moved_input(const QuantizerBlocks& blocks, Budget& budget) {
   const IndexNames names = blocks.names("");
   const std::optional<Misplacement> found = locate_measured(want, measurements, names, budget);
   if (!found) return {};
-  std::string id = elementwise::misplacement_id(*found, want.extents(), "permuted-operand");
+  std::string id = misplacement_id(*found, want.extents(), "permuted-operand");
   if (id == "transposed" && !input.is_contiguous) id = "wrong-stride";
   return {{.id = id,
            .message = fmt::format("the output is a sound quantisation, but of an input that is read {}",
@@ -176,9 +173,7 @@ struct WrongScales {
 class QuantizerReading {
  public:
   QuantizerReading(const QuantizerBlocks& blocks, bool swizzled)
-      : blocks_(blocks),
-        swizzled_(swizzled),
-        budget_(elementwise::budget_for(std::ssize(blocks.got.elements))) {
+      : blocks_(blocks), swizzled_(swizzled), budget_(budget_for(std::ssize(blocks.got.elements))) {
     for (const BlockFacts& block : blocks.facts) {
       misses_ += static_cast<double>(std::min(block.stored_misses, block.right_misses));
       if (!block.has_wrong_scale) continue;
@@ -244,13 +239,14 @@ class QuantizerReading {
 };
 
 }  // namespace
+}  // namespace elementwise
 
 void read_quantizer_residual(Report& report, const QuantizerInput& input, const QuantizerOutput& got,
                              const QuantizerOutput& golden, const QuantizerBounds& bounds, bool swizzled) {
-  Findings findings = read_input_formats(input, got);
+  elementwise::Findings findings = elementwise::read_input_formats(input, got);
   if (findings.empty()) {
-    const QuantizerBlocks blocks(input, got, golden, bounds);
-    findings = QuantizerReading(blocks, swizzled).run(bounds);
+    const elementwise::QuantizerBlocks blocks(input, got, golden, bounds);
+    findings = elementwise::QuantizerReading(blocks, swizzled).run(bounds);
   }
   report_findings(
       report, findings,

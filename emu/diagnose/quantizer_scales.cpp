@@ -9,11 +9,8 @@
 #include "ops/blocks.hpp"
 #include "support/text.hpp"
 
-namespace lastbit::internal::diagnose {
+namespace lastbit::internal::diagnose::elementwise {
 namespace {
-
-using elementwise::Finding;
-using elementwise::Findings;
 
 constexpr std::int64_t most_blocks_read = 1 << 13;
 
@@ -28,8 +25,7 @@ Numbers scale_logarithms(const QuantizerBlocks& blocks) {
   std::vector<double> logarithms(blocks.right.scales.size());
   std::ranges::transform(blocks.right.scales, logarithms.begin(),
                          [](double scale) { return std::log2(std::abs(scale)); });
-  return elementwise::as_stack(
-      Tensor::view(logarithms.data(), formats::f64, blocks.input.scale_shape).copy());
+  return as_stack(Tensor::view(logarithms.data(), formats::f64, blocks.input.scale_shape).copy());
 }
 
 // Well under the distance between two scales of the format.
@@ -196,7 +192,7 @@ class StoredScales {
   }
 
   [[nodiscard]] std::optional<std::string> region_of_blocks() const {
-    const std::optional<std::string> text = elementwise::region_text(mask_);
+    const std::optional<std::string> text = region_text(mask_);
     return text && blocks_.input.options.axis != BlockAxis::last
                ? std::optional(*text + " of the transposed scales")
                : text;
@@ -344,7 +340,7 @@ Findings read_solved_scales(const QuantizerBlocks& blocks, Budget& budget) {
                             std::log2(facts[i].most / facts[i].least) / 5 + 0.002});
     factors.push_back(blocks.got.scales[i] / facts[i].solved_scale());
   }
-  const double factor = elementwise::median_of(factors);
+  const double factor = median_of(factors);
   const auto [least, most] = std::ranges::minmax(factors);
   const bool are_stored_right =
       share_of_blocks(wrong, [&](std::int64_t i) { return facts[i].has_wrong_scale; }) < 0.5;
@@ -385,4 +381,4 @@ Findings read_solved_scales(const QuantizerBlocks& blocks, Budget& budget) {
            .sketch = sketch}};
 }
 
-}  // namespace lastbit::internal::diagnose
+}  // namespace lastbit::internal::diagnose::elementwise
