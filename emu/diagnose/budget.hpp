@@ -20,9 +20,9 @@ class Budget {
   }
 
   /// Ask before optional work. A refusal is remembered, since the report must then warn.
-  [[nodiscard]] bool allows_more() {
-    ran_out_ = ran_out_ || left_ <= 0;
-    return left_ > 0;
+  [[nodiscard]] bool allows_more(double reserve = 0) {
+    ran_out_ = ran_out_ || left_ <= reserve;
+    return left_ > reserve;
   }
 
   [[nodiscard]] double left() const { return std::max(left_, 0.0); }

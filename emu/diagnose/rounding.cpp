@@ -1,6 +1,7 @@
 // Hypotheses: the right terms, rounded in the wrong way.
 #include <fmt/core.h>
 
+#include <cmath>
 #include <utility>
 
 #include "diagnose/alter.hpp"
@@ -92,6 +93,19 @@ Tensor with_narrow_total(Problem problem, const Execution& execution, const Form
   return solve(problem, execution);
 }
 
+Variant cast_before_epilogue(const Format& format) {
+  return {.run = [=](Problem problem, const Execution& execution) {
+    Problem bare = problem;
+    bare.epilogue = {};
+    bare.out_format = format;
+    bare.out_overflow = Overflow::nonfinite;
+    problem.acc_init = rounded_to(solve(bare, execution), problem.instruction.accumulator(), Rounding::nearest_even, Overflow::nonfinite);
+    problem.schedule = in_style({}, problem.schedule);
+    pick_terms(problem, {});
+    return solve(problem, execution);
+  }, .cost = 1.5};
+}
+
 Variant with_unit_and_schedule(const Instruction& instruction, const Schedule& schedule) {
   return {.alter = [=](Problem& problem) {
     problem.instruction = instruction;
@@ -157,10 +171,18 @@ void add_narrow_partials(const Problem& problem, bool few, Faults& faults) {
 
 }  // namespace
 
-void output_rounding(const CheckRequest& request, const OutputPatch& /*patch*/, Faults& faults) {
+void output_rounding(const CheckRequest& request, const OutputPatch& patch, Faults& faults) {
   const Problem& problem = request.problem;
   const Format& out = problem.out_format;
-  if (!out.is_float()) return;
+  if (!out.is_float()) {
+    faults.push_back({"output-rounding", "the result passes through f32, which holds only 24 bits of it", by_way_of(formats::f32, Rounding::nearest_even)});
+    return;
+  }
+  // A matmul and then a scaling is a legal way to compute this, until its sums overflow.
+  const auto specials = [](const Tensor& output) { return std::ranges::count_if(numbers_of(output), [](double value) { return !std::isfinite(value); }); };
+  if (!problem.epilogue.empty() && problem.instruction.accumulator().is_float() && specials(patch.got()) > specials(patch.golden())) {
+    faults.push_back({"output-rounding", "the sum is cast to f16 before it is scaled, and overflows there", cast_before_epilogue(formats::f16)});
+  }
   for (const auto& [mode, words] : named_modes) {
     if (mode == problem.out_round || !has_narrow_output(problem)) continue;
     faults.push_back({"output-rounding",
@@ -200,9 +222,10 @@ void narrow_accumulator(const CheckRequest& request, const OutputPatch& /*patch*
   for (const std::int64_t every : {16, 32, 64, 128, 8, 4, 1}) {
     const bool fits = every == 1 ? !problem.scales : every % problem.instruction.k == 0;
     if (!fits || every >= problem.k) continue;
-    for (const Format& format : narrow_formats(problem)) {
+    const bool is_integer = !problem.instruction.accumulator().is_float();
+    for (const Format& format : is_integer ? std::vector{formats::f32} : narrow_formats(problem)) {
       for (const Carry carry : {Carry::chained, Carry::added, Carry::rounded_and_added}) {
-        if (every == 1 && carry == Carry::chained) continue;
+        if ((every == 1 || is_integer) && carry == Carry::chained) continue;
         faults.push_back({"narrow-accumulator",
                           fmt::format("the running sum is rounded to {} after every {}", format.name,
                                       every == 1 ? "term" : counted(every, "term")),

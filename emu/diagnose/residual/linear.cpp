@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 #include <limits>
+#include <numeric>
 
 #include "exact/reference.hpp"
 #include "support/integer.hpp"
@@ -40,6 +41,11 @@ double dot(std::span<const double> x, std::span<const double> y) {
 
 double rms_of(std::span<const double> x) {
   return x.empty() ? 0 : std::sqrt(dot(x, x) / static_cast<double>(x.size()));
+}
+
+void centre(std::span<double> numbers) {
+  const double mean = std::accumulate(numbers.begin(), numbers.end(), 0.0) / static_cast<double>(numbers.size());
+  for (double& number : numbers) number -= mean;
 }
 
 Doubles row_products(const Doubles& a, const Doubles& b) {

@@ -32,6 +32,9 @@ struct Doubles {
 [[nodiscard]] double dot(std::span<const double> x, std::span<const double> y);
 [[nodiscard]] double rms_of(std::span<const double> x);
 
+/// Subtracts their mean.
+void centre(std::span<double> numbers);
+
 /// Each row of `a` times each row of `b`.
 [[nodiscard]] Doubles row_products(const Doubles& a, const Doubles& b);
 

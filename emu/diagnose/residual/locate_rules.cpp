@@ -111,10 +111,10 @@ class RuleSearch {
 
  private:
   static constexpr std::size_t most_kept = 6;
-  // What one family of guesses may take. Each tries its likeliest first.
-  static constexpr double family_steps = 8e6;
+  
 
-  void begin_family() { limit_ = steps_ + std::min(family_steps, budget_.left() / 32); }
+  // Each family of guesses tries its likeliest first.
+void begin_family() { limit_ = steps_ + budget_.left() / 256; }
   [[nodiscard]] bool has_room() const { return steps_ < limit_; }
 
   // `describe` completes the guess, and is called only for one that is kept.
@@ -134,7 +134,7 @@ class RuleSearch {
   }
 
   void try_index(Kind kind, std::int64_t Place::* axis, const std::string& name) {
-    limit_ = steps_ + budget_.left() / 8;
+    limit_ = steps_ + budget_.left() / 16;
     for (const IndexRule& rule : usual_index_rules(extents_.*axis)) {
       if (!has_room()) return;
       const auto source = [axis, used = rule.source](Place at, const Place&) {

@@ -2,6 +2,8 @@
 #include <fmt/core.h>
 
 #include <map>
+#include <numeric>
+#include <set>
 
 #include "diagnose/residual/locate.hpp"
 #include "support/integer.hpp"
@@ -9,7 +11,6 @@
 namespace lastbit::internal::diagnose {
 namespace {
 
-using Cell = Estimate::Cell;
 using Choices = std::map<std::int64_t, std::int64_t>;
 constexpr std::int64_t no_source = -1;
 
@@ -43,43 +44,45 @@ class TableSearch {
     const double price = std::log(static_cast<double>(options));
     const std::size_t wanted = std::max<std::size_t>(estimate_.cells_for(8 * price + 16), 24);
     // A class with too few cells would fit something by chance.
-    if (options < 2 ||
+    if (options < 2 || static_cast<double>(estimate_.cells_for(9) * static_cast<std::size_t>(classes * options)) > budget_.left() / 64 ||
         estimate_.cells_for(price) * static_cast<std::size_t>(classes) > 4 * estimate_.cells().size() ||
         !budget_.allows_more())
       return std::nullopt;
-    std::map<std::int64_t, std::vector<Cell>> members;
+    std::map<std::int64_t, std::vector<Estimate::Cell>> members;
     const std::size_t taken =
         std::min(estimate_.cells().size(), 2 * wanted * static_cast<std::size_t>(classes));
-    for (const Cell& cell : std::span(estimate_.cells()).first(taken)) {
-      std::vector<Cell>& own = members[class_of(cell.place)];
+    for (const Estimate::Cell& cell : std::span(estimate_.cells()).first(taken)) {
+      std::vector<Estimate::Cell>& own = members[class_of(cell.place)];
       if (own.size() < wanted) own.push_back(cell);
     }
     double steps = 40 * static_cast<double>(taken);
-    const double limit = budget_.left() / 4;
+    const double limit = budget_.left() / 12;
     Choices choices;
     std::int64_t lost = 0;
+std::int64_t doubtful = 0;
     score_ = {.gain = 0};
     for (const auto& [key, cells] : members) {
       const std::optional<std::int64_t> choice = choose_for(cells, options, source, steps);
       if (choice) choices[key] = *choice;
       lost += choice == no_source ? 1 : 0;
-      if (steps > limit || (lost > 8 && 4 * lost > 3 * std::ssize(choices))) {
+      doubtful += !choice && std::accumulate(cells.begin(), cells.end(), 0.0, [](double sum, const Estimate::Cell& cell) { return sum + cell.own; }) < 0 ? 1 : 0;
+      if (steps > limit || (lost + doubtful > 4 && 4 * (lost + doubtful) > 3 * (std::ssize(choices) + doubtful))) {
         choices.clear();
         break;
       }
     }
     budget_.spend(steps);
-    if (lost == std::ssize(choices)) return std::nullopt;
+    if (lost == std::ssize(choices) || score_.evidence <= static_cast<double>(std::ssize(choices) - lost)) return std::nullopt;
     return choices;
   }
 
   template <typename Source>
-  std::optional<std::int64_t> choose_for(const std::vector<Cell>& cells, std::int64_t options,
+  std::optional<std::int64_t> choose_for(const std::vector<Estimate::Cell>& cells, std::int64_t options,
                                          const Source& source, double& steps) {
     const double price = std::log(static_cast<double>(options));
     double own = 0;
     bool has_misfit = false;
-    for (const Cell& cell : cells) {
+    for (const Estimate::Cell& cell : cells) {
       own += cell.own;
       has_misfit = has_misfit || cell.own < -3;
     }
@@ -115,7 +118,7 @@ class TableSearch {
     IndexPairs pairs;
     const std::size_t looked_at = std::min<std::size_t>(estimate_.cells().size(), 1 << 15);
     std::int64_t other_matrix = no_source;
-    for (const Cell& cell : std::span(estimate_.cells()).first(looked_at)) {
+    for (const Estimate::Cell& cell : std::span(estimate_.cells()).first(looked_at)) {
       const Place from = table.source(cell.place, extents_);
       if (!estimate_.stored().holds(from)) continue;
       pairs[cell.place.*axis] = from.*axis;
@@ -198,7 +201,7 @@ class TableSearch {
     std::int64_t& count = axis == &Place::row ? measured_.row : measured_.entry;
     if (count > 0) return count;
     std::vector<bool> seen(extents_.matrix * (extents_.*axis));
-    for (const Cell& cell : estimate_.cells())
+    for (const Estimate::Cell& cell : estimate_.cells())
       seen[(axis == &Place::row ? cell.place.matrix * extents_.row : 0) + cell.place.*axis] = true;
     return count = std::ranges::count(seen, true);
   }
@@ -213,10 +216,10 @@ class TableSearch {
 };
 
 // The cells that follow `first` along an axis, within an aligned run.
-std::vector<Cell> run_at(const Estimate& estimate, const Place& first, std::int64_t Place::* axis,
+std::vector<Estimate::Cell> run_at(const Estimate& estimate, const Place& first, std::int64_t Place::* axis,
                          std::int64_t length) {
-  std::vector<Cell> run;
-  for (const Cell& cell : estimate.cells()) {
+  std::vector<Estimate::Cell> run;
+  for (const Estimate::Cell& cell : estimate.cells()) {
     Place aligned = cell.place;
     aligned.*axis = first.*axis;
     if (aligned == first && cell.place.*axis / length == first.*axis / length) run.push_back(cell);
@@ -225,7 +228,7 @@ std::vector<Cell> run_at(const Estimate& estimate, const Place& first, std::int6
 }
 
 // Along either axis of the tensor, since a layout may turn a run.
-std::optional<Place> find_run(const Estimate& estimate, const std::vector<Cell>& run,
+std::optional<Place> find_run(const Estimate& estimate, const std::vector<Estimate::Cell>& run,
                               std::int64_t Place::* axis, double& steps) {
   const Numbers& stored = estimate.stored();
   const Place first = run.front().place;
@@ -270,13 +273,16 @@ std::optional<std::string> locate_runs(const Estimate& estimate, const IndexName
     int tried = 0;
     int found = 0;
     std::string example;
-    for (const Cell& cell : estimate.sample()) {
+    for (const Estimate::Cell& cell : estimate.sample()) {
       if (tried - found > trials - needed || length > 128 || !budget.allows_more()) break;
       if (cell.own > -1) continue;
       ++tried;
       double steps = 4 * static_cast<double>(estimate.cells().size());
-      const std::vector<Cell> run = run_at(estimate, cell.place, axis, length);
-      const std::optional<Place> from = find_run(estimate, run, axis, steps);
+      const std::vector<Estimate::Cell> run = run_at(estimate, cell.place, axis, length);
+      std::set<double> distinct;
+      for (const Estimate::Cell& one : run) distinct.insert(one.value);
+      // A run of few values is found anywhere.
+      const std::optional<Place> from = distinct.size() < 6 ? std::nullopt : find_run(estimate, run, axis, steps);
       budget.spend(steps);
       if (!from) continue;
       example = fmt::format("{} holds what belongs at {}", words(run.front().place), words(*from));

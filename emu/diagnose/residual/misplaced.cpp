@@ -89,7 +89,14 @@ class MisplacedTensor {
     const Source at_suspects = [source = found.source, suspects](const Place& at, const Place& extents) {
       return std::ranges::binary_search(suspects, at.entry) ? source(at, extents) : at;
     };
-    add(found, at_suspects, " for " + terms_text(suspects, scene_.residual().request()));
+    Misplacement some = found;
+    if (found.kind != Misplacement::Kind::entries) return add(some, at_suspects, " for " + terms_text(suspects, scene_.residual().request()));
+    IndexPairs pairs;
+    for (const std::int64_t k : suspects) pairs[k] = found.source({0, 0, k}, own_.numbers().extents()).entry;
+    some.words = "with k = " + pairs_text(pairs);
+    some.is_rule = false;
+some.manner = kind_of(pairs);
+    add(some, at_suspects, "");
   }
 
  private:
@@ -142,7 +149,7 @@ class MisplacedTensor {
                            sketch_of(found, own_.numbers().extents(), start, own_.index_names,
                                      "Where " + own_.name + " came from")},
                           formula,
-                          is_trusted ? found.score.evidence : 0});
+                          !found.is_rule ? std::min(found.score.evidence / 8, 40.0) : (is_trusted ? found.score.evidence : 0)});
   }
 
   Scene& scene_;
@@ -161,9 +168,8 @@ std::vector<std::size_t> suspect_tensors(Scene& scene, bool operands) {
       indices.push_back(index);
   }
   const Likeness& likeness = scene.likeness();
-  if (!operands ||
-      (scene.term_weights().suspects.empty() && likeness.weight > 0.9 && likeness.leftover < 0.2))
-    return indices;
+  const bool has_every_term = likeness.weight > 1 - 3 * likeness.error - std::min(std::pow(likeness.leftover, 2) / 8, 0.3);
+  if (!operands || scene.is_blank() || (scene.term_weights().suspects.empty() && has_every_term)) return indices;
   // The one with more equations for each of its lines is solved more sharply. Packing is the likelier fault.
   const auto bits = [&](std::size_t index) { return all[index].numbers().format().bits(); };
   const bool b_first = std::min(bits(0), bits(1)) < 8
@@ -188,6 +194,24 @@ void propose_misplaced(Scene& scene, std::size_t index, bool by_rule, Proposals&
 }
 
 }  // namespace
+
+// Where the scales of both sides are wrong, neither can be solved for alone.
+void blocks_by_rule(Scene& scene, Proposals& proposals) {
+  constexpr std::int64_t most_blocks = 64;
+  const Formula& formula = scene.formula();
+  const std::vector<std::size_t> scales = formula.all_of(Ingredient::Role::scale);
+  if (scales.size() < 2 || formula.ingredients[scales[0]].span != formula.ingredients[scales[1]].span) return;
+  const std::int64_t blocks = formula.ingredients[scales[0]].numbers().extents().entry;
+  for (const IndexRule& rule : usual_index_rules(blocks)) {
+    if (blocks > most_blocks || (rule.kind == IndexRule::Kind::shuffle && rule.period > 8)) continue;
+    const Source source = [used = rule.source](const Place& at, const Place&) { return Place{at.matrix, at.row, used(at.entry)}; };
+    Proposal proposal{{{"scale-index"}, fmt::format("the scales of A and B are read with {} in place of block", rule.text("block"))}, formula};
+    const Ingredient& first = formula.ingredients[scales[0]];
+    proposal.finding.sketch = sketch_of({.source = source}, first.numbers().extents(), 0, first.index_names, "Whose scales each block has");
+    for (const std::size_t index : scales) proposal.formula.ingredients[index] = formula.ingredients[index].read_from(source);
+    proposals.push_back(proposal);
+  }
+}
 
 void small_tensors_by_rule(Scene& scene, Proposals& proposals) {
   for (const std::size_t index : suspect_tensors(scene, false))

@@ -51,7 +51,8 @@ class RoundingSearch {
   RoundingSearch(const Sheet& sheet, std::int64_t grain)
       : sheet_(sheet), grain_(grain), sums_(running_sums(sheet, grain)) {
     // The output's own cast is no fault.
-    const Rounder cast(sheet.formula().problem.out_format);
+    const Format& out = sheet.formula().problem.out_format;
+const Rounder cast(out.is_float() ? out : formats::f32);
     cast_errors_ = sheet.weighted(
         [&](std::int64_t i) { return cast(sheet.predicted()[i].linear()) - sheet.predicted()[i].linear(); });
   }
@@ -110,7 +111,7 @@ std::set<std::int64_t> piece_lengths(std::int64_t k, std::int64_t grain) {
 
 // One over the number of terms of which the residual is a product, and its error. It is 0 for plain noise.
 std::pair<double, double> inverse_rank(const Sheet& sheet, double weight) {
-  constexpr std::int64_t fewest_lines = 4;
+  constexpr std::int64_t fewest_lines = 6;
   Doubles rest(std::ssize(sheet.area().rows), std::ssize(sheet.area().columns));
   if (std::min(rest.rows, rest.columns) < fewest_lines) return {0, 1};
   const std::vector<double> sums =
@@ -119,7 +120,8 @@ std::pair<double, double> inverse_rank(const Sheet& sheet, double weight) {
     rest.values[i] = sheet.residual()[i] - (weight - 1) * sums[i];
   for (int turn = 0; turn < 2; ++turn) {
     for (std::int64_t line = 0; line < rest.rows; ++line) {
-      const double size = rms_of(rest[line]);
+      centre(rest[line]);
+const double size = rms_of(rest[line]);
       for (double& value : rest[line]) value = size == 0 ? 0 : value / size;
     }
     rest = rest.transposed();
@@ -135,7 +137,9 @@ std::pair<double, double> inverse_rank(const Sheet& sheet, double weight) {
   }
   const auto rectangles =
       static_cast<double>(rest.rows * (rest.rows - 1) * rest.columns * (rest.columns - 1));
-  return {sum / rectangles, 2 / std::sqrt(rectangles)};
+  // Centring takes one degree of freedom from each line.
+const double bias = 1 / static_cast<double>((rest.rows - 1) * (rest.columns - 1));
+return {sum / rectangles - bias, 2 / std::sqrt(rectangles)};
 }
 
 }  // namespace
@@ -145,8 +149,7 @@ std::optional<Finding> narrow_roundings(Scene& scene) {
   constexpr double most_noise = 0.25;
   const Problem& problem = scene.problem();
   const Sheet& sheet = scene.small_sheet();
-  if (scene.likeness().leftover > most_noise || sheet.equations() < 32 || !problem.out_format.is_float())
-    return std::nullopt;
+  if (scene.likeness().leftover > most_noise || sheet.equations() < 32 ) return std::nullopt;
   const std::int64_t grain = problem.k * sheet.size() <= 1 << 20 ? 1 : (problem.k <= 4096 ? 8 : 16);
   RoundingSearch search(sheet, grain);
   scene.budget().spend(static_cast<double>(problem.k * sheet.size()));
@@ -163,12 +166,15 @@ std::optional<Finding> narrow_roundings(Scene& scene) {
       search.consider(format, length, false, scene.budget());
       if (has_gain) search.consider(format, length, true, scene.budget());
     }
+    if (has_gain) search.consider(format, round_up(problem.k, grain), false, scene.budget());
   }
   const RoundingSearch::Match& best = search.best();
   if (best.score < significant) return std::nullopt;
   const std::int64_t pieces = ceil_div(problem.k, best.length);
   const std::string evidence =
       fmt::format("; those roundings account for {:.0f}% of the squared error", 100 * best.share);
+  if (pieces == 1)
+    return Finding{{"output-rounding"}, fmt::format("the sum is cast to {} before it is scaled{}", best.format.name, evidence)};
   const bool is_in_order = best.rounds_total && best.share > 0.8;
   if (pieces > 32 || !best.rounds_pieces || (is_in_order && best.length <= 128 && pieces > 16)) {
     return Finding{{"narrow-accumulator"},

@@ -1,6 +1,7 @@
 #include "diagnose/residual/pieces.hpp"
 
 #include <list>
+#include <dlfcn.h> // TRACE
 
 #include "diagnose/alter.hpp"
 
@@ -16,8 +17,8 @@ constexpr std::size_t most_pieces = 24;
 
 constexpr std::array quick_solvers{counted_terms,   wrong_window,       misused_tensors, recoded_tensors,
                                    fitted_epilogue, terms_past_the_end, carried_sums};
-constexpr std::array locating_solvers{small_tensors_by_rule, small_tensors_by_table, operands_by_rule,
-                                      operands_by_table};
+constexpr std::array small_tensor_solvers{blocks_by_rule, small_tensors_by_rule, small_tensors_by_table};
+constexpr std::array operand_solvers{operands_by_rule, operands_by_table};
 
 // How a formula fares on the survey.
 struct Coverage {
@@ -31,6 +32,16 @@ struct Partial {
   Proposal proposal;
   double energy;
 };
+
+// The lines that follow one another around this one.
+Indices run_around(const Indices& lines, std::int64_t line) {
+  const std::int64_t place = std::ranges::find(lines, line) - lines.begin();
+  Indices run;
+  for (std::int64_t i = 0; i < std::ssize(lines); ++i) {
+    if (lines[i] - i == line - place) run.push_back(lines[i]);
+  }
+  return run;
+}
 
 // Where a part of the data is unknown, the output must follow the known part, and no longer the right
 // product.
@@ -85,10 +96,10 @@ class PieceSearch::Work {
 
   Pieces single_faults() {
     Pieces found;
-    for (int failures = 0;
-         failures < 2 && found.pieces.size() < most_pieces && residual_.budget().allows_more();) {
+reserve_ = residual_.budget().left() / 4;
+    while (failures_ < 4 && found.pieces.size() < most_pieces && has_budget()) {
       if (static_cast<double>(open_.count) <= stray_share * static_cast<double>(surveyed_bad_)) break;
-      const bool is_first = found.pieces.empty() && failures == 0;
+      const bool is_first = found.pieces.empty() && failures_ == 0;
       const Place seed = is_first ? seed_ : next_seed();
       std::optional<Scene> later;
       if (!is_first)
@@ -97,14 +108,16 @@ class PieceSearch::Work {
       best_.reset();
       search_around(scene, seed);
       if (!best_) {
-        ++failures;
-        close(scene.area());
-        if (scene.area().size() > surveyed_bad_ / 2) break;
+        ++failures_;
+        const std::vector<Area> tiles = tiles_around(seed, scene.area());
+        const auto tile = std::ranges::find_if(tiles, [](const Area& area) { return area.size() <= 1024; });
+        close(found.pieces.empty() || tile == tiles.end() ? scene.area() : *tile);
+        if (found.pieces.empty() && (failures_ == 2 || scene.area().size() > surveyed_bad_ / 2)) break;
         continue;
       }
       best_->explained = 0;
       for (const std::int64_t index : best_coverage_.explained) best_->explained += close(index) ? 1 : 0;
-      if (best_->explained == 0) ++failures;
+      if (best_->explained == 0) ++failures_;
       if (best_->is_global) found = {};
       found.share += static_cast<double>(best_->explained) / static_cast<double>(surveyed_bad_);
       found.pieces.push_back(*best_);
@@ -116,6 +129,7 @@ class PieceSearch::Work {
 
   Pieces two_faults() {
     constexpr std::size_t most_tried = 2;
+reserve_ = 0;
     std::ranges::stable_sort(partials_, {}, &Partial::energy);
     std::vector<Partial> tried;
     for (const Partial& partial : partials_) {
@@ -125,11 +139,11 @@ class PieceSearch::Work {
       if (tried.size() < most_tried && std::ranges::none_of(tried, is_same_kind)) tried.push_back(partial);
     }
     for (const Partial& partial : tried) {
-      if (!residual_.budget().allows_more()) break;
+      if (!has_budget()) break;
       Scene scene(residual_, partial.proposal.formula, main_->area());
       first_fault_ = &partial;
       best_.reset();
-      if (!solve_with(quick_solvers, scene)) solve_with(locating_solvers, scene);
+      if (!solve_with(quick_solvers, scene) && !solve_with(small_tensor_solvers, scene)) solve_with(operand_solvers, scene);
       first_fault_ = nullptr;
       if (best_)
         return {{*best_},
@@ -140,13 +154,15 @@ class PieceSearch::Work {
     const Sheet& sheet = main_->sheet();
     if (energy > nearly_all || centred_energy(sheet, sheet.predict(proposal.formula)) >
                                    (proposal.finding.ids.back() == "constant-factor" ? 1.1 : 0.25))
-      return {.partial = proposal.evidence >= least_bits || energy < 0.3 ? std::optional(proposal.finding)
+      return {.partial = proposal.evidence >= 2 * least_bits || energy < 0.3 ? std::optional(proposal.finding)
                                                                          : std::nullopt};
     const bool is_global = cover(proposal.formula).spoiled == 0 || 2 * surveyed_bad_ > surveyed_;
     return {{{{proposal.finding}, proposal.formula, main_->area(), is_global, surveyed_bad_, energy}}, 1};
   }
 
  private:
+  [[nodiscard]] bool has_budget() const { return residual_.budget().allows_more(reserve_); }
+
   // One in the line that has the most, since a stray element says little.
   [[nodiscard]] Place next_seed() const {
     Place best = residual_.got().place(residual_.bad().some(1).front());
@@ -188,7 +204,8 @@ class PieceSearch::Work {
   [[nodiscard]] std::vector<Area> tiles_around(const Place& seed, const Area& whole) const {
     constexpr std::int64_t fewest = 32;
     const Area crossing = residual_.crossing(residual_.bad(), residual_.slab_at(seed), seed);
-    std::vector<Area> tiles;
+    std::vector<Area> tiles{{crossing.batch, run_around(crossing.rows, seed.row), run_around(crossing.columns, seed.entry)}};
+    if (tiles[0] == whole || tiles[0].size() < fewest) tiles.clear();
     for (const std::int64_t side : {128, 64, 32, 16, 8}) {
       Area tile = crossing;
       // A thin output has wider tiles.
@@ -202,36 +219,53 @@ class PieceSearch::Work {
   }
 
   void search_around(Scene& scene, const Place& seed) {
-    if (solve_with(quick_solvers, scene)) return;
+    // What explained one tile is likely to explain the next.
+    for (const Area& area : tile_size_ > 0 ? tiles_around(seed, {}) : std::vector<Area>{}) {
+      if (area.size() > tile_size_ || 4 * area.size() < tile_size_) continue;
+      Scene tile(residual_, scene.formula(), area);
+      if (solve_with(std::array{counted_terms, fitted_epilogue, operands_by_table}, tile)) return;
+    }
+    if (tile_size_ > 0 && failures_ > 0) return;
+    if (solve_with(quick_solvers, scene) || solve_with(small_tensor_solvers, scene)) return;
+    // A tensor that can be solved for is the fault, whether or not its numbers were located.
+    if (&scene == &*main_ && free_tensors(scene)) return;
     // Tiles that each lack other terms still overlap the right product.
-    const bool may_differ_by_tile = scene.likeness().weight > 0.2;
+    const bool may_differ_by_tile = scene.likeness().weight > 0.2 - 2 * scene.likeness().error;
     std::list<Scene> tiles;
     for (const Area& area : may_differ_by_tile ? tiles_around(seed, scene.area()) : std::vector<Area>{}) {
-      if (!residual_.budget().allows_more()) return;
+      if (!has_budget()) return;
       Scene& tile = tiles.emplace_back(residual_, scene.formula(), area);
-      if (solve_with(std::array{counted_terms, fitted_epilogue, carried_sums}, tile)) break;
+      if (solve_with(std::array{counted_terms, fitted_epilogue}, tile)) break;
     }
-    if (best_ && 2 * std::ssize(best_coverage_.explained) > open_.count) return;
-    const std::optional<Piece> in_tile = best_;
-    if (!in_tile || &scene == &*main_) {
-      if (solve_with(locating_solvers, scene) && !in_tile) return;
+    // Other tiles may have a plainer fault.
+    for (const std::int64_t index : may_differ_by_tile && !best_ && &scene == &*main_ ? open_.some(8) : Indices{}) {
+      for (const Area& area : tiles_around(residual_.got().place(index), scene.area())) {
+        if (best_ || area.size() > 1024 || area.size() < 256 || !has_budget()) continue;
+        Scene tile(residual_, scene.formula(), area);
+        solve_with(std::array{counted_terms}, tile);
+      }
     }
+    if (best_ && (&scene != &*main_ || 2 * std::ssize(best_coverage_.explained) > open_.count)) return;
+    const bool in_tile = best_.has_value();
+    if (solve_with(operand_solvers, scene) || in_tile) return;
     for (Scene& tile : tiles) {
-      if (best_) return;
-      if (!tile.term_weights().suspects.empty())
-        solve_with(std::array{operands_by_table, operands_by_rule}, tile);
+      const bool is_other = tile.term_weights().suspects != scene.term_weights().suspects && !tile.term_weights().suspects.empty();
+      if (is_other && solve_with(std::array{operands_by_table}, tile)) return;
+      if (tile.area().size() <= 1024 && solve_with(std::array{carried_sums}, tile)) return;
     }
   }
 
-  // Until one fits.
+// Until one fits.
   bool solve_with(std::span<Solver* const> solvers, Scene& scene) {
     bool fits = false;
     for (Solver* const solver : solvers) {
-      if (!residual_.budget().allows_more()) break;
+      if (!has_budget()) break;
       Proposals proposals;
-      solver(scene, proposals);
+      const double before = residual_.budget().left(); const auto t0 = clock(); // TRACE
+solver(scene, proposals);
+struct Tr { double b; long t0; Budget& bu; Scene& sc; void* f; size_t n; long t1 = clock(); ~Tr() { if (getenv("LBT")) { Dl_info i; dladdr(f, &i); fprintf(stderr, "%lx %zux%zu@%ld,%ld w=%.2f l=%.3f n=%zu %.0fMs %ld+%ldms\n", (char*)f - (char*)i.dli_fbase, sc.area().rows.size(), sc.area().columns.size(), sc.area().rows[0], sc.area().columns[0], sc.likeness().weight, sc.likeness().leftover, n, (b - bu.left()) / 1e6, (t1 - t0) / 1000, (clock() - t1) / 1000); } } } tr{before, t0, residual_.budget(), scene, (void*)solver, proposals.size()}; // TRACE
       for (const Proposal& proposal : proposals) {
-        if (!residual_.budget().allows_more() && proposal.evidence == 0) continue;
+        if (!has_budget() && proposal.evidence == 0) continue;
         fits = test(proposal, scene) || fits;
         if (best_ && best_->is_global && best_coverage_.given == std::ssize(best_coverage_.explained))
           return true;
@@ -253,10 +287,11 @@ class PieceSearch::Work {
     const Sheet& sheet = scene.sheet();
     const std::vector<Predicted> predicted = sheet.predict(proposal.formula);
     const Sheet::Misfit misfit = sheet.misfit_of(predicted);
-    const bool is_open = misfit.determined < sheet.size();
+    if (getenv("LBT")) fprintf(stderr, "     bad %ld/%ld/%ld bits %.0f en %.3f ev %.0f %s\n", misfit.bad, misfit.determined, sheet.size(), misfit.bits, misfit.energy, proposal.evidence, proposal.finding.message.substr(0, 150).c_str()); // TRACE
+const bool is_open = misfit.determined < sheet.size();
     const bool gives =
         static_cast<double>(misfit.bad) <= stray_share * static_cast<double>(misfit.determined);
-    if (!gives && &scene == &*main_ && misfit.energy < 0.92) partials_.push_back({proposal, misfit.energy});
+    if (!gives && &scene == &*main_ && misfit.energy < 0.92 && !scene.is_blank()) partials_.push_back({proposal, misfit.energy});
     if (!gives) return false;
     const bool is_shown = misfit.bits >= least_bits ||
                           (is_open && proposal.evidence >= least_bits && follows(sheet, predicted));
@@ -270,7 +305,9 @@ class PieceSearch::Work {
     const double rarity = 2 + std::log2(static_cast<double>(surveyed_) / static_cast<double>(surveyed_bad_));
     if (!is_shown && (!is_global || is_open || rarity * static_cast<double>(coverage.given) < least_bits))
       return false;
-    if (is_open && !is_global && 4 * misfit.determined < sheet.size()) return false;
+    // Many faults give zeros, and so does a tile that was never written.
+    const bool is_zeros = std::ranges::count(sheet.got(), 0.0) == sheet.size();
+    if (!is_global && (is_zeros || 4 * misfit.determined < sheet.size())) return false;
     if (best_ && std::pair(best_->is_global, best_coverage_.given + best_coverage_.given / 50) >=
                      std::pair(is_global, coverage.given))
       return true;
@@ -280,7 +317,8 @@ class PieceSearch::Work {
       best_->findings.insert(first_fault_->energy < 0.5 ? best_->findings.begin() : best_->findings.end(),
                              first_fault_->proposal.finding);
     best_coverage_ = coverage;
-    if (!is_global) grow(*best_, coverage);
+    if (!is_global && &scene != &*main_) tile_size_ = scene.area().size();
+if (!is_global) grow(*best_, coverage);
     return true;
   }
 
@@ -323,10 +361,13 @@ class PieceSearch::Work {
   ElementMask open_;  // Bad elements of the survey that no piece has taken yet.
   std::int64_t surveyed_ = 0;
   std::int64_t surveyed_bad_ = 0;
-  Place seed_;
+  double reserve_ = 0;  // Of the budget, for a second fault.
+Place seed_;
   std::optional<Scene> main_;
   std::optional<Piece> best_;
   Coverage best_coverage_;
+std::int64_t tile_size_ = 0;  // Of the last piece that was found in a tile.
+int failures_ = 0;
   std::vector<Partial> partials_;
   const Partial* first_fault_ = nullptr;
 };

@@ -68,7 +68,9 @@ class ResidualReader::Work {
     const Pieces both = search_->two_faults();
     if (both.share >= telling_share) {
       pieces_ = both;
-      return of_pieces();
+      // A tensor that is solved for may yet leave nothing at all.
+      const bool can_do_better = both.pieces[0].leftover > 0 && (free_tensors(scene()) || free_lines(scene()));
+      return can_do_better ? Explanation{} : of_pieces();
     }
     pieces_.partial = both.partial;
     return may_be_moved && may_restore ? of_restored_output() : Explanation{};
@@ -119,14 +121,12 @@ class ResidualReader::Work {
     for (Symptom* const symptom : symptoms) {
       std::optional<Finding> finding = symptom(where);
       if (!finding) continue;
-      const Area slab = residual_.slab_at(where.sheet().place(0));
-      const bool is_all =
-          2 * residual_.bad().count > residual_.got().size() && 2 * where.area().size() > slab.size();
-      const bool is_scattered = 4 * where.area().size() < residual_.bad().count && &where == &scene() &&
-                                4 * where.area().size() < slab.size();
-      return explanation_of(
+      const bool is_part = 2 * residual_.bad().count <= residual_.got().size() || &where != &scene();
+      const std::int64_t marks = where.sheet().misfit_of(where.sheet().predicted()).bad;
+      const bool has_place = is_part && 10 * marks > 8 * where.sheet().size() && where.area().size() >= 8;
+return explanation_of(
           {*finding}, false,
-          is_all || is_scattered || !has_bad_elements() ? "" : "; seen in " + place_of(where.area()));
+          has_place ? "; seen in " + place_of(where.area()) : "");
     }
     return {};
   }

@@ -4,6 +4,8 @@
 
 #include <set>
 
+#include "diagnose/alter.hpp"
+
 namespace lastbit::internal::diagnose {
 namespace {
 
@@ -49,8 +51,26 @@ std::string message_of(const Misplacement& found, const std::string& id) {
                      found.words);
 }
 
+// A rule that fits the bad lines need not hold for the others. The lines themselves then say more.
+std::string words_for_bad(const OutputPair& outputs, const Indices& bad, const Misplacement& found) {
+  using enum Misplacement::Kind;
+  if (found.kind > matrices || !found.is_rule) return found.words;
+  const auto axis = found.kind == entries ? &Place::entry : (found.kind == rows ? &Place::row : &Place::matrix);
+  const Place extents = outputs.want.extents();
+  IndexPairs pairs;
+  for (const std::int64_t index : bad) pairs[outputs.got.place(index).*axis] = found.source(outputs.got.place(index), extents).*axis;
+  std::int64_t moved = 0;
+  for (Place at = outputs.got.place(bad.front()); const std::int64_t line : ascending(extents.*axis)) {
+    at.*axis = line;
+    moved += found.source(at, extents) != at ? 1 : 0;
+  }
+  const IndexNames& names = outputs.names;
+  if (10 * std::ssize(pairs) > 9 * moved) return found.words;
+  return fmt::format("with {} {}", found.kind == entries ? names.entry : (found.kind == rows ? names.row : names.matrix), pairs_text(pairs));
+}
+
 // Nothing unless the results that it moves agree far too often for chance.
-std::optional<Relocation> verified(const OutputPair& outputs, const Indices& bad, const Misplacement& found) {
+std::optional<Relocation> verified(const OutputPair& outputs, const Indices& bad, Misplacement found) {
   constexpr double least_bits = 40;
   constexpr double least_agreeing = 0.9;
   // An element that is near the golden one may have moved all the same.
@@ -87,6 +107,7 @@ std::optional<Relocation> verified(const OutputPair& outputs, const Indices& bad
       (!found.is_rule && (found.score.evidence < least_bits || unwritten > agreeing)))
     return std::nullopt;
   const std::string id = id_of(found);
+  found.words = words_for_bad(outputs, bad, found);
   return Relocation{.id = id,
                     .message = message_of(found, id),
                     .source = source,
@@ -110,13 +131,15 @@ bool holds_same_values(const OutputPair& outputs) {
     got.push_back(outputs.got(at));
     want.push_back(outputs.want(at));
   }
+  double in_place = 0;
+  for (std::size_t i = 0; i < got.size(); ++i) in_place += std::abs(got[i] - want[i]) / static_cast<double>(got.size());
   std::ranges::sort(got);
   std::ranges::sort(want);
   const auto size = static_cast<double>(got.size());
   double apart = 0;
   for (std::size_t i = 0; i < got.size(); ++i) apart += std::abs(got[i] - want[i]) / size;
   const double quartiles = want[3 * want.size() / 4] - want[want.size() / 4];
-  return apart < quartiles / std::sqrt(size) / 8;
+  return apart < std::min(quartiles, in_place) / std::sqrt(size) / 8;
 }
 
 void keep_best(std::optional<Relocation>& best, const OutputPair& outputs, const Indices& bad,

@@ -72,6 +72,10 @@ class Scene {
   [[nodiscard]] const Sheet& probe();
 
   [[nodiscard]] const Likeness& likeness() const { return likeness_; }
+  /// The output is small, and unrelated to the product, as one that was never written often is.
+  [[nodiscard]] bool is_blank() const {
+    return std::abs(likeness_.weight) <= 4 * likeness_.error + 0x1p-40 && likeness_.leftover < 0.2;
+  }
   [[nodiscard]] const TermWeights& term_weights();
   /// An operand is solved for at the suspect terms alone.
   [[nodiscard]] const Solved& solved(std::size_t ingredient);
@@ -101,7 +105,8 @@ Solver carried_sums;
 Solver fitted_epilogue;  // misuse.cpp
 Solver misused_tensors;
 Solver recoded_tensors;        // recodings.cpp
-Solver small_tensors_by_rule;  // misplaced.cpp
+Solver blocks_by_rule;  // misplaced.cpp
+Solver small_tensors_by_rule;
 Solver small_tensors_by_table;
 Solver operands_by_rule;
 Solver operands_by_table;

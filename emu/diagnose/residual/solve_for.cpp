@@ -184,13 +184,8 @@ class TensorSolver {
                std::sqrt(pooled_rms_ / static_cast<double>(std::max<std::int64_t>(sheet_.equations(), 1)));
   }
 
-  static void centre(std::span<double> numbers) {
-    double mean = 0;
-    for (const double number : numbers) mean += number / static_cast<double>(numbers.size());
-    for (double& number : numbers) number -= mean;
-  }
-
-  // All lines share their features, which are the other operand's columns.
+  
+// All lines share their features, which are the other operand's columns.
   void solve_operand() {
     const ScaledLines& other = sheet_.lines(other_side(own_.side));
     Doubles features(std::ssize(entries_), partners_);
@@ -267,7 +262,7 @@ class TensorSolver {
 }  // namespace
 
 Solved solve_for(Scene& scene, std::size_t ingredient) {
-  if (scene.sheet().equations() == 0 || !scene.budget().allows_more()) return {};
+  if (scene.sheet().equations() == 0 ) return {};
   return TensorSolver(scene, ingredient).run();
 }
 

@@ -30,6 +30,19 @@ TermSets runs_of(const Indices& terms, std::int64_t length) {
   return runs;
 }
 
+// Under noise, some terms of a bad tile pass for right.
+Indices in_whole_tiles(const Indices& suspects, std::int64_t terms) {
+  constexpr std::int64_t tile = 16;
+  std::vector<bool> is_suspect(terms);
+  for (const std::int64_t k : suspects) is_suspect[k] = true;
+  Indices filled;
+  for (const Indices& run : runs_of(ascending(terms), tile)) {
+    const bool is_most = 4 * std::ranges::count_if(run, [&](std::int64_t k) { return is_suspect[k]; }) > 2 * std::ssize(run);
+    std::ranges::copy_if(run, std::back_inserter(filled), [&](std::int64_t k) { return is_most || is_suspect[k]; });
+  }
+  return filled;
+}
+
 class TermSolver {
  public:
   TermSolver(const Sheet& sheet, Budget& budget)
@@ -47,6 +60,8 @@ class TermSolver {
     if (most_features_ < 2) return result_;
     const State start = best_;
     refine_runs();
+    // Whole runs that are clearly gone leave no room for a pattern within them.
+    may_be_periodic_ = may_be_periodic_ && std::ranges::any_of(result_.runs, [](const TermWeights::Run& run) { return std::abs(run.weight - std::round(run.weight)) > run.error; });
     std::vector<TermSets> folds;
     if (channels > 1 && channels < terms_)
       folds = {runs_of(ascending(terms_), channels), folded(channels, 1)};
@@ -97,7 +112,7 @@ class TermSolver {
 
   // Takes every weight that is clearly a whole number into the state. What is returned is still to be added.
   NormalEquations::Solution settle(const TermSets& sets, State& state) {
-    constexpr double clear_error = 0.2;
+    constexpr double clear_error = 0.15;
     constexpr int most_times = 256;
     Doubles features;
     for (const Indices& set : sets) features.add_row(partial_product(set));
@@ -111,7 +126,7 @@ class TermSolver {
     for (std::size_t f = 0; f < sets.size(); ++f) {
       const double whole = std::round(fit.coefficients[f]);
       const double count = state.counts[sets[f].front()] + whole;
-      if (whole == 0 || fit.errors[f] > clear_error || count < 0 || count > most_times ||
+      if (whole == 0 || fit.errors[f] > clear_error * std::abs(whole) || count < 0 || count > most_times ||
           std::abs(fit.coefficients[f] - whole) > 3.5 * fit.errors[f])
         continue;
       for (const std::int64_t k : sets[f])
@@ -135,7 +150,7 @@ class TermSolver {
     result_.fits = fit.rms <= sheet_.noise() && sheet_.equations() >= features.rows + 16;
     // Terms that are lost or doubled overlap the residual by all its energy, and replaced ones by half.
     const double energy = dot(sheet_.residual(), sheet_.residual());
-    may_be_periodic_ = std::abs(overlap) > 0.6 * energy - 3 * std::sqrt(energy);
+    may_be_periodic_ = std::abs(overlap) > 0.7 * energy - 3 * std::sqrt(energy);
   }
 
   void refine_runs() {
@@ -154,7 +169,7 @@ class TermSolver {
           std::ranges::copy(sets[f], std::back_inserter(still));
       }
       // Losses that are spread evenly may not stand out in any one run.
-      if (still.empty() && may_be_periodic_ && !is_settled()) still = open;
+      if (still.empty() && may_be_periodic_ && state.counts == sheet_.formula().counts) still = open;
       const std::int64_t finer = std::max(length / 16, length_for(std::ssize(still), most_features_));
       if (finer >= length || is_settled() || !budget_.allows_more()) {
         result_.suspects = still;
@@ -172,8 +187,7 @@ class TermSolver {
     for (std::int64_t k = 0; k < terms_; ++k) {
       if (state.counts[k] < sheet_.formula().counts[k]) result_.suspects.push_back(k);
     }
-    std::ranges::sort(result_.suspects);
-    result_.suspects.erase(std::ranges::unique(result_.suspects).begin(), result_.suspects.end());
+    result_.suspects = in_whole_tiles(result_.suspects, terms_);
   }
 
   const Sheet& sheet_;
@@ -232,7 +246,9 @@ void counted_terms(Scene& scene, Proposals& proposals) {
   // Zeros in place of results were never written.
   const bool leaves_zeros =
       lost.size() == counts.size() && !scene.problem().epilogue.bias && !scene.problem().epilogue.c;
-  if (counts == scene.formula().counts || leaves_zeros) return;
+  // All terms several times over are a constant factor.
+  const bool is_factor = counts[0] > 1 && std::ranges::count(counts, counts[0]) == std::ssize(counts);
+  if (counts == scene.formula().counts || leaves_zeros || is_factor) return;
   const int most = std::ranges::max(counts);
   Finding finding{.sketch = sketch_of_counts(counts)};
   if (again.empty()) {
@@ -279,6 +295,8 @@ std::optional<Finding> replaced_terms(Scene& scene) {
     return run.weight > 6 * run.error && std::abs(run.weight - 1) < 3 * run.error + 0.05;
   });
   if (lost.empty() || !rest_is_there || 2 * lost.size() < weights.suspects.size()) return std::nullopt;
+  // Lost terms that are scattered singly are only the weakest of a run that is partly there.
+  if (4 * runs_of_equal({0, std::ssize(lost)}, [&](std::int64_t i) { return lost[i] - i; }).size() > lost.size() + 8 && weights.energy >= 0.15) return std::nullopt;
   const std::string which = terms_text(lost, scene.residual().request());
   if (weights.energy < 0.15)
     return Finding{{"missing-terms"}, "the sum lacks " + which, sketch_of_counts(weights.counts)};
