@@ -94,16 +94,19 @@ Tensor with_narrow_total(Problem problem, const Execution& execution, const Form
 }
 
 Variant cast_before_epilogue(const Format& format) {
-  return {.run = [=](Problem problem, const Execution& execution) {
-    Problem bare = problem;
-    bare.epilogue = {};
-    bare.out_format = format;
-    bare.out_overflow = Overflow::nonfinite;
-    problem.acc_init = rounded_to(solve(bare, execution), problem.instruction.accumulator(), Rounding::nearest_even, Overflow::nonfinite);
-    problem.schedule = in_style({}, problem.schedule);
-    pick_terms(problem, {});
-    return solve(problem, execution);
-  }, .cost = 1.5};
+  return {.run =
+              [=](Problem problem, const Execution& execution) {
+                Problem bare = problem;
+                bare.epilogue = {};
+                bare.out_format = format;
+                bare.out_overflow = Overflow::nonfinite;
+                problem.acc_init = rounded_to(solve(bare, execution), problem.instruction.accumulator(),
+                                              Rounding::nearest_even, Overflow::nonfinite);
+                problem.schedule = in_style({}, problem.schedule);
+                pick_terms(problem, {});
+                return solve(problem, execution);
+              },
+          .cost = 1.5};
 }
 
 Variant with_unit_and_schedule(const Instruction& instruction, const Schedule& schedule) {
@@ -175,13 +178,18 @@ void output_rounding(const CheckRequest& request, const OutputPatch& patch, Faul
   const Problem& problem = request.problem;
   const Format& out = problem.out_format;
   if (!out.is_float()) {
-    faults.push_back({"output-rounding", "the result passes through f32, which holds only 24 bits of it", by_way_of(formats::f32, Rounding::nearest_even)});
+    faults.push_back({"output-rounding", "the result passes through f32, which holds only 24 bits of it",
+                      by_way_of(formats::f32, Rounding::nearest_even)});
     return;
   }
   // A matmul and then a scaling is a legal way to compute this, until its sums overflow.
-  const auto specials = [](const Tensor& output) { return std::ranges::count_if(numbers_of(output), [](double value) { return !std::isfinite(value); }); };
-  if (!problem.epilogue.empty() && problem.instruction.accumulator().is_float() && specials(patch.got()) > specials(patch.golden())) {
-    faults.push_back({"output-rounding", "the sum is cast to f16 before it is scaled, and overflows there", cast_before_epilogue(formats::f16)});
+  const auto specials = [](const Tensor& output) {
+    return std::ranges::count_if(numbers_of(output), [](double value) { return !std::isfinite(value); });
+  };
+  if (!problem.epilogue.empty() && problem.instruction.accumulator().is_float() &&
+      specials(patch.got()) > specials(patch.golden())) {
+    faults.push_back({"output-rounding", "the sum is cast to f16 before it is scaled, and overflows there",
+                      cast_before_epilogue(formats::f16)});
   }
   for (const auto& [mode, words] : named_modes) {
     if (mode == problem.out_round || !has_narrow_output(problem)) continue;

@@ -153,4 +153,32 @@ void carried_sums(Scene& scene, Proposals& proposals) {
   }
 }
 
+std::optional<Finding> other_matrices(Scene& scene) {
+  constexpr std::int64_t most_matrices = 12;
+  const Sheet& sheet = scene.small_sheet();
+  const Formula& formula = scene.formula();
+  const std::int64_t slabs = std::ssize(formula.ingredients[1].given->matrix_of_slab);
+  const std::int64_t first = std::clamp<std::int64_t>(sheet.slab() - most_matrices / 2, 0, std::max<std::int64_t>(slabs - most_matrices, 0));
+  for (std::int64_t slab = first; slab < std::min(slabs, first + most_matrices) && has_right_sum(scene); ++slab) {
+    for (const auto& [of_a, of_b] : {std::pair(sheet.slab(), slab), {slab, sheet.slab()}, {slab, slab}}) {
+      const auto is_own = [&](std::size_t index, std::int64_t other) {
+        return formula.ingredients[index].given->matrix_of_slab[other] == formula.ingredients[index].given->matrix_of_slab[sheet.slab()];
+      };
+      if (is_own(0, of_a) && is_own(1, of_b)) continue;
+      const Doubles sums = row_products(scaled_lines_of(formula, Side::rows, of_a, sheet.area().rows).values,
+                                        scaled_lines_of(formula, Side::columns, of_b, sheet.area().columns).values);
+      Doubles features;
+      features.add_row(sheet.weighted([&](std::int64_t i) { return sheet.predicted()[i].gain * sums.values[i]; }));
+      features.add_row(sheet.weighted([&](std::int64_t i) { return sheet.predicted()[i].gain * sheet.predicted()[i].sum; }));
+      const NormalEquations::Solution fit = NormalEquations(features).solve(sheet.residual(), 0, sheet.equations());
+      if (fit.coefficients[0] < 7 * fit.errors[0]) continue;
+      const std::string& name = formula.ingredients[0].index_names.matrix;
+      return Finding{{of_a == of_b && !scene.problem().group_ends ? "stale-terms" : "extra-terms"},
+                     fmt::format("the sums of {0} {1} also take the product of {2} from {0} {3} and {4} from {0} {5}", name, sheet.slab(),
+                                 formula.ingredients[0].name, of_a, formula.ingredients[1].name, of_b)};
+    }
+  }
+  return std::nullopt;
+}
+
 }  // namespace lastbit::internal::diagnose

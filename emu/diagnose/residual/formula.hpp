@@ -98,6 +98,9 @@ struct Formula {
 /// A or B of a problem that has the axes of `frame`.
 [[nodiscard]] Numbers operand_numbers(const Operand& operand, const Problem& frame, Side side);
 
+/// Scales of 1 for an operand, each for this many terms.
+[[nodiscard]] Ingredient unit_scales(const Ingredient& operand, std::int64_t span);
+
 /// An ingredient that no tensor gives, for each element of the output.
 [[nodiscard]] Ingredient made_up(Ingredient::Role role, Ingredient::Reader reader);
 

@@ -5,6 +5,7 @@
 
 #include "diagnose/alter.hpp"
 #include "diagnose/residual/scene.hpp"
+#include "support/integer.hpp"
 
 namespace lastbit::internal::diagnose {
 namespace {
@@ -65,6 +66,9 @@ std::string factor_id(const Ingredient& own, const std::vector<Pair>& all, const
   const double near = std::min(0.1, spread.deviation / std::abs(spread.mean) / 4);
   if (all_wrong([&](const Pair& one) { return std::abs(one.used / one.right - 1) < near; }))
     return "rounded-scales";
+  const double largest = std::abs(spread.mean) + 4 * spread.deviation;
+  if (10 * std::ranges::count_if(wrong, [&](const Pair& one) { return std::abs(one.used) > 0x1p12 * largest; }) > std::ssize(wrong))
+    return "wrong-format";
   if (!is_function(all)) return "scale-index";
   return all_wrong([](const Pair& one) { return std::abs(std::log2(one.used / one.right)) < 1.1; })
              ? "rounded-scales"
@@ -199,21 +203,30 @@ std::optional<Finding> operand_table(Scene& scene, std::size_t index) {
 
 // The narrowest of the usual formats that holds every result, if the stated one is wider.
 std::optional<Format> narrow_format_of(const std::vector<Pair>& all, const Format& stated) {
-  for (const Format& format : {formats::e5m2, formats::e4m3, formats::bf16, formats::f16, formats::tf32, formats::f32}) {
+  for (const Format& format :
+       {formats::e5m2, formats::e4m3, formats::bf16, formats::f16, formats::tf32, formats::f32}) {
     const bool is_narrower = !stated.is_float() || format.fraction_bits < stated.fraction_bits;
-    if (is_narrower && std::ranges::none_of(all, [&](const Pair& one) { return from_double(one.used, format).inexact; })) return format;
+    if (is_narrower &&
+        std::ranges::none_of(all, [&](const Pair& one) { return from_double(one.used, format).inexact; }))
+      return format;
   }
   return std::nullopt;
 }
 
 // Steps and wraps, which are too rough to pass for a smooth function.
-std::optional<Finding> coarse_function(const std::vector<Pair>& all, const std::vector<Pair>& wrong, const Problem& problem) {
+std::optional<Finding> coarse_function(const std::vector<Pair>& all, const std::vector<Pair>& wrong,
+                                       const Problem& problem) {
   const auto all_wrong = [&](const auto& test) { return std::ranges::all_of(wrong, test); };
   for (const int bits : {32, 16, 8}) {
-    if (!problem.instruction.accumulator().is_float() && all_wrong([&](const Pair& one) { return std::fmod(one.used - one.right, std::ldexp(1, bits)) == 0; }))
+    if (!problem.instruction.accumulator().is_float() &&
+        all_wrong([&](const Pair& one) { return std::fmod(one.used - one.right, std::ldexp(1, bits)) == 0; }))
       return Finding{{"narrow-accumulator"}, fmt::format("the sum wraps around at {} bits", bits)};
   }
-  if (problem.out_format.is_float() && std::ranges::all_of(all, [](const Pair& one) { return one.used == std::round(one.used) && std::abs(one.used - one.right) < 1.01; }) &&
+  if (problem.out_format.is_float() &&
+      std::ranges::all_of(all,
+                          [](const Pair& one) {
+                            return one.used == std::round(one.used) && std::abs(one.used - one.right) < 1.01;
+                          }) &&
       std::ranges::any_of(all, [](const Pair& one) { return one.used != 0; }))
     return Finding{{"output-rounding"}, "the results are rounded to whole numbers"};
   const std::optional<Format> narrow = narrow_format_of(all, problem.out_format);
@@ -221,11 +234,17 @@ std::optional<Finding> coarse_function(const std::vector<Pair>& all, const std::
   std::vector<double> steps;
   double size = 0;
   for (const Pair& one : all) size += std::abs(one.right) / static_cast<double>(all.size());
-  for (const Pair& one : wrong) steps.push_back(std::ldexp((one.used - one.right) / std::max(std::abs(one.right), size / 4), narrow->fraction_bits));
+  for (const Pair& one : wrong)
+    steps.push_back(
+        std::ldexp((one.used - one.right) / std::max(std::abs(one.right), size / 4), narrow->fraction_bits));
   if (std::ranges::all_of(steps, [](double step) { return std::abs(step) <= 1; }))
     return Finding{{"output-rounding"}, fmt::format("the results pass through {}", narrow->name)};
-  if (rms_of(steps) > std::sqrt(static_cast<double>(problem.k)) * 4 || std::ldexp(rms_of(steps), -narrow->fraction_bits) > 0.25) return std::nullopt;
-  return Finding{{"narrow-accumulator"}, fmt::format("every result is exact in {}, and further off than one rounding to it", narrow->name)};
+  if (rms_of(steps) > std::sqrt(static_cast<double>(problem.k)) * 4 ||
+      std::ldexp(rms_of(steps), -narrow->fraction_bits) > 0.25)
+    return std::nullopt;
+  return Finding{
+      {"narrow-accumulator"},
+      fmt::format("every result is exact in {}, and further off than one rounding to it", narrow->name)};
 }
 
 // Whether each wrong result has about the error of its neighbours in size.
@@ -234,14 +253,18 @@ bool errors_are_smooth(std::vector<Pair> all, const std::vector<Pair>& wrong) {
   const auto smooth = std::ranges::count_if(wrong, [&](const Pair& one) {
     const auto own = std::ranges::lower_bound(all, one.right, {}, &Pair::right);
     const Pair& next = own + 1 == all.end() ? own[-1] : own[1];
-    return std::abs(next.used - next.right - one.used + one.right) < std::abs(one.used - one.right) / 3 || next.used == one.used;
+    return std::abs(next.used - next.right - one.used + one.right) < std::abs(one.used - one.right) / 3 ||
+           next.used == one.used;
   });
   return 10 * smooth >= 8 * std::ssize(wrong) && all.size() >= 24;
 }
 
 std::string function_id(const std::vector<Pair>& all, const std::vector<Pair>& wrong, bool is_integer_sum) {
-  const double limit = std::abs(std::ranges::max(all, {}, [](const Pair& one) { return std::abs(one.used); }).used);
-  const bool is_clamp = std::ranges::all_of(wrong, [&](const Pair& one) { return std::abs(one.used) > limit * 63 / 64 && std::abs(one.right) > std::abs(one.used); });
+  const double limit =
+      std::abs(std::ranges::max(all, {}, [](const Pair& one) { return std::abs(one.used); }).used);
+  const bool is_clamp = std::ranges::all_of(wrong, [&](const Pair& one) {
+    return std::abs(one.used) > limit * 63 / 64 && std::abs(one.right) > std::abs(one.used);
+  });
   if (!is_clamp) return "wrong-epilogue";
   return is_integer_sum && limit > 32000 ? "narrow-accumulator" : "overflow-policy";
 }
@@ -254,6 +277,32 @@ std::optional<Finding> free_tensors(Scene& scene) {
     const Ingredient& own = scene.formula().ingredients[index];
     if (!own.given || own.side == Side::both || own.role > Ingredient::Role::bias) continue;
     if (const std::optional<Finding> finding = free_tensor(scene, index)) return finding;
+  }
+  return std::nullopt;
+}
+
+// A factor for each line and run of k, where no scale has such blocks.
+std::optional<Finding> free_blocks(Scene& scene) {
+  const Formula& stated = scene.formula();
+  const std::int64_t k = scene.problem().k;
+  for (const Side side : {Side::columns, Side::rows}) {
+    const Ingredient& operand = stated.ingredients[side == Side::rows ? 0 : 1];
+    const std::int64_t equations = std::ssize(scene.area().lines(side == Side::rows ? Side::columns : Side::rows));
+    std::int64_t span = 16;
+    while (ceil_div(k, span) > std::min<std::int64_t>(equations - 4, 48) && span < k) span *= 2;
+    if (span >= k || stated.terms() != k) continue;
+    Scene blocked(scene.residual(), stated.with(stated.ingredients.size(), unit_scales(operand, span)), scene.area());
+    const Solved& solved = blocked.solved(stated.ingredients.size());
+    std::vector<Measurement> odd;
+    std::ranges::copy_if(solved.measurements, std::back_inserter(odd), [](const Measurement& one) { return std::abs(one.value - 1) > 6 * one.error; });
+    if (!solved.fits || odd.empty() || scene.is_blank()) continue;
+    const auto are_all = [&](const auto& test) { return 10 * std::ranges::count_if(odd, test) >= 9 * std::ssize(odd); };
+    std::string id = stated.factors().empty() ? "wrong-epilogue" : "scale-index";
+    if (are_all([](const Measurement& one) { return std::abs(one.value) < 4 * one.error; })) id = "missing-terms";
+    if (are_all([](const Measurement& one) { return std::abs(one.value - 2) < 4 * one.error; })) id = "repeated-terms";
+    const auto [place, value, error] = odd.front();
+    return Finding{{id}, fmt::format("the products are right, but each {0} weighs its runs of k in its own way: in {0} {1}, k = {2} to {3} count {4:.4g} times",
+                                     operand.index_names.row, place.row, place.entry * span, std::min(k, (place.entry + 1) * span) - 1, simplest_near(value, error))};
   }
   return std::nullopt;
 }
@@ -285,14 +334,13 @@ std::optional<Finding> free_lines(Scene& scene) {
 
 std::optional<Finding> code_table(Scene& scene) {
   for (const std::size_t index : {1, 0}) {
-    
     if (const std::optional<Finding> finding = operand_table(scene, index)) return finding;
   }
   return std::nullopt;
 }
 
 std::optional<Finding> function_of_result(Scene& scene) {
-if (scene.is_blank()) return std::nullopt;
+  if (scene.is_blank()) return std::nullopt;
   const Residual& residual = scene.residual();
   const std::int64_t elements = std::clamp<std::int64_t>((1 << 22) / scene.problem().k, 256, 2048);
   const Sheet sheet =
@@ -308,9 +356,10 @@ if (scene.is_blank()) return std::nullopt;
       if (sheet.is_bad(i)) wrong.push_back(all.back());
     }
     if (wrong.size() < 4) return std::nullopt;
-    if (const auto coarse = addend_last ? std::nullopt : coarse_function(all, wrong, scene.problem())) return coarse;
+    if (const auto coarse = addend_last ? std::nullopt : coarse_function(all, wrong, scene.problem()))
+      return coarse;
     if (!errors_are_smooth(all, wrong)) continue;
-if (addend_last)
+    if (addend_last)
       return Finding{{"wrong-epilogue"},
                      "the bias or C is added after the activation, or after another function of the sum",
                      sketch_of_pairs("each sum", all)};
@@ -352,10 +401,10 @@ std::optional<Finding> uncorrelated_tensors(Scene& scene) {
     if (score <= most || fit.coefficients[1] < 0.2 || 1 + fit.coefficients[0] < 6 * fit.errors[0]) continue;
     most = score;
     const Ingredient& own = formula.ingredients[set[0]];
-    
+
     constexpr std::array ids{"",     "zero-point",   "scale-index", "scale-index",
                              "bias", "wrong-stride", "wrong-stride"};
-    best = {{ ids.at(static_cast<std::size_t>(own.role))},
+    best = {{ids.at(static_cast<std::size_t>(own.role))},
             fmt::format("the output has the right products, but does not follow {}, which must have come "
                         "from other places",
                         set.size() > 1 ? "the scales" : own.name)};

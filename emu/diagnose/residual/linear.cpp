@@ -44,7 +44,8 @@ double rms_of(std::span<const double> x) {
 }
 
 void centre(std::span<double> numbers) {
-  const double mean = std::accumulate(numbers.begin(), numbers.end(), 0.0) / static_cast<double>(numbers.size());
+  const double mean =
+      std::accumulate(numbers.begin(), numbers.end(), 0.0) / static_cast<double>(numbers.size());
   for (double& number : numbers) number -= mean;
 }
 

@@ -111,10 +111,9 @@ class RuleSearch {
 
  private:
   static constexpr std::size_t most_kept = 6;
-  
 
   // Each family of guesses tries its likeliest first.
-void begin_family() { limit_ = steps_ + budget_.left() / 256; }
+  void begin_family() { limit_ = steps_ + budget_.left() / 256; }
   [[nodiscard]] bool has_room() const { return steps_ < limit_; }
 
   // `describe` completes the guess, and is called only for one that is kept.

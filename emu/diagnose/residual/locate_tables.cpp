@@ -44,7 +44,9 @@ class TableSearch {
     const double price = std::log(static_cast<double>(options));
     const std::size_t wanted = std::max<std::size_t>(estimate_.cells_for(8 * price + 16), 24);
     // A class with too few cells would fit something by chance.
-    if (options < 2 || static_cast<double>(estimate_.cells_for(9) * static_cast<std::size_t>(classes * options)) > budget_.left() / 64 ||
+    if (options < 2 ||
+        static_cast<double>(estimate_.cells_for(9) * static_cast<std::size_t>(classes * options)) >
+            budget_.left() / 64 ||
         estimate_.cells_for(price) * static_cast<std::size_t>(classes) > 4 * estimate_.cells().size() ||
         !budget_.allows_more())
       return std::nullopt;
@@ -59,20 +61,26 @@ class TableSearch {
     const double limit = budget_.left() / 12;
     Choices choices;
     std::int64_t lost = 0;
-std::int64_t doubtful = 0;
+    std::int64_t doubtful = 0;
     score_ = {.gain = 0};
     for (const auto& [key, cells] : members) {
       const std::optional<std::int64_t> choice = choose_for(cells, options, source, steps);
       if (choice) choices[key] = *choice;
       lost += choice == no_source ? 1 : 0;
-      doubtful += !choice && std::accumulate(cells.begin(), cells.end(), 0.0, [](double sum, const Estimate::Cell& cell) { return sum + cell.own; }) < 0 ? 1 : 0;
-      if (steps > limit || (lost + doubtful > 4 && 4 * (lost + doubtful) > 3 * (std::ssize(choices) + doubtful))) {
+      doubtful += !choice && std::accumulate(
+                                 cells.begin(), cells.end(), 0.0,
+                                 [](double sum, const Estimate::Cell& cell) { return sum + cell.own; }) < 0
+                      ? 1
+                      : 0;
+      if (steps > limit ||
+          (lost + doubtful > 4 && 4 * (lost + doubtful) > 3 * (std::ssize(choices) + doubtful))) {
         choices.clear();
         break;
       }
     }
     budget_.spend(steps);
-    if (lost == std::ssize(choices) || score_.evidence <= static_cast<double>(std::ssize(choices) - lost)) return std::nullopt;
+    if (lost == std::ssize(choices) || score_.evidence <= static_cast<double>(std::ssize(choices) - lost))
+      return std::nullopt;
     return choices;
   }
 
@@ -217,7 +225,7 @@ std::int64_t doubtful = 0;
 
 // The cells that follow `first` along an axis, within an aligned run.
 std::vector<Estimate::Cell> run_at(const Estimate& estimate, const Place& first, std::int64_t Place::* axis,
-                         std::int64_t length) {
+                                   std::int64_t length) {
   std::vector<Estimate::Cell> run;
   for (const Estimate::Cell& cell : estimate.cells()) {
     Place aligned = cell.place;
@@ -282,7 +290,8 @@ std::optional<std::string> locate_runs(const Estimate& estimate, const IndexName
       std::set<double> distinct;
       for (const Estimate::Cell& one : run) distinct.insert(one.value);
       // A run of few values is found anywhere.
-      const std::optional<Place> from = distinct.size() < 6 ? std::nullopt : find_run(estimate, run, axis, steps);
+      const std::optional<Place> from =
+          distinct.size() < 6 ? std::nullopt : find_run(estimate, run, axis, steps);
       budget.spend(steps);
       if (!from) continue;
       example = fmt::format("{} holds what belongs at {}", words(run.front().place), words(*from));

@@ -36,7 +36,8 @@ std::string operand_id(const Ingredient& operand, const Misplacement& found, con
   if (found.kind == entries && !shuffles &&
       (is_some_terms || (found.manner == IndexRule::Kind::repeat && keeps_runs())))
     return "stale-terms";
-  return found.manner == IndexRule::Kind::stride ? "wrong-stride" : "permuted-operand";
+  if (is_some_terms && found.manner == IndexRule::Kind::repeat) return "stale-terms";
+return found.manner == IndexRule::Kind::stride ? "wrong-stride" : "permuted-operand";
 }
 
 std::string id_for(const Ingredient& ingredient, const Misplacement& found, const Problem& problem,
@@ -85,17 +86,18 @@ class MisplacedTensor {
   void propose(const Misplacement& found) {
     const Indices& suspects = scene_.term_weights().suspects;
     add(found, found.source, "");
-    if (own_.role != Ingredient::Role::operand || suspects.empty() || !found.is_rule) return;
+    if (own_.role != Ingredient::Role::operand || suspects.empty() || (!found.is_rule && found.kind == Misplacement::Kind::entries)) return;
     const Source at_suspects = [source = found.source, suspects](const Place& at, const Place& extents) {
       return std::ranges::binary_search(suspects, at.entry) ? source(at, extents) : at;
     };
     Misplacement some = found;
-    if (found.kind != Misplacement::Kind::entries) return add(some, at_suspects, " for " + terms_text(suspects, scene_.residual().request()));
+    if (found.kind != Misplacement::Kind::entries)
+      return add(some, at_suspects, " for " + terms_text(suspects, scene_.residual().request()));
     IndexPairs pairs;
     for (const std::int64_t k : suspects) pairs[k] = found.source({0, 0, k}, own_.numbers().extents()).entry;
     some.words = "with k = " + pairs_text(pairs);
     some.is_rule = false;
-some.manner = kind_of(pairs);
+    some.manner = kind_of(pairs);
     add(some, at_suspects, "");
   }
 
@@ -138,7 +140,7 @@ some.manner = kind_of(pairs);
       if (own_.role != Ingredient::Role::operand && ingredient.is_factor() && !chief->is_factor())
         chief = &ingredient;
     }
-    const bool is_some_terms = !where.empty() || (!found.is_rule && !scene_.term_weights().suspects.empty());
+    const bool is_some_terms = !where.empty() || (!found.is_rule && found.kind == Misplacement::Kind::entries && !scene_.term_weights().suspects.empty());
     const std::string id = id_for(*chief, found, scene_.problem(), is_some_terms);
     found.source = source;
     const std::int64_t start = own_.given->matrix_of_slab[scene_.sheet().slab()];
@@ -149,7 +151,8 @@ some.manner = kind_of(pairs);
                            sketch_of(found, own_.numbers().extents(), start, own_.index_names,
                                      "Where " + own_.name + " came from")},
                           formula,
-                          !found.is_rule ? std::min(found.score.evidence / 8, 40.0) : (is_trusted ? found.score.evidence : 0)});
+                          !found.is_rule ? std::min(found.score.evidence / 8, 40.0)
+                                         : (is_trusted ? found.score.evidence : 0)});
   }
 
   Scene& scene_;
@@ -168,8 +171,10 @@ std::vector<std::size_t> suspect_tensors(Scene& scene, bool operands) {
       indices.push_back(index);
   }
   const Likeness& likeness = scene.likeness();
-  const bool has_every_term = likeness.weight > 1 - 3 * likeness.error - std::min(std::pow(likeness.leftover, 2) / 8, 0.3);
-  if (!operands || scene.is_blank() || (scene.term_weights().suspects.empty() && has_every_term)) return indices;
+  const bool has_every_term =
+      likeness.weight > 1 - 3 * likeness.error - std::min(std::pow(likeness.leftover, 2) / 8, 0.3);
+  if (!operands || scene.is_blank() || (scene.term_weights().suspects.empty() && has_every_term))
+    return indices;
   // The one with more equations for each of its lines is solved more sharply. Packing is the likelier fault.
   const auto bits = [&](std::size_t index) { return all[index].numbers().format().bits(); };
   const bool b_first = std::min(bits(0), bits(1)) < 8
@@ -204,11 +209,18 @@ void blocks_by_rule(Scene& scene, Proposals& proposals) {
   const std::int64_t blocks = formula.ingredients[scales[0]].numbers().extents().entry;
   for (const IndexRule& rule : usual_index_rules(blocks)) {
     if (blocks > most_blocks || (rule.kind == IndexRule::Kind::shuffle && rule.period > 8)) continue;
-    const Source source = [used = rule.source](const Place& at, const Place&) { return Place{at.matrix, at.row, used(at.entry)}; };
-    Proposal proposal{{{"scale-index"}, fmt::format("the scales of A and B are read with {} in place of block", rule.text("block"))}, formula};
+    const Source source = [used = rule.source](const Place& at, const Place&) {
+      return Place{at.matrix, at.row, used(at.entry)};
+    };
+    Proposal proposal{
+        {{"scale-index"},
+         fmt::format("the scales of A and B are read with {} in place of block", rule.text("block"))},
+        formula};
     const Ingredient& first = formula.ingredients[scales[0]];
-    proposal.finding.sketch = sketch_of({.source = source}, first.numbers().extents(), 0, first.index_names, "Whose scales each block has");
-    for (const std::size_t index : scales) proposal.formula.ingredients[index] = formula.ingredients[index].read_from(source);
+    proposal.finding.sketch = sketch_of({.source = source}, first.numbers().extents(), 0, first.index_names,
+                                        "Whose scales each block has");
+    for (const std::size_t index : scales)
+      proposal.formula.ingredients[index] = formula.ingredients[index].read_from(source);
     proposals.push_back(proposal);
   }
 }
@@ -241,6 +253,30 @@ std::optional<Finding> scattered_operand(Scene& scene) {
                      fmt::format("{} is read at the wrong places, by no rule that was tried: {}",
                                  operand.name, *example)};
     }
+  }
+  return std::nullopt;
+}
+
+std::optional<Finding> repeated_lines(Scene& scene) {
+  const Sheet& sheet = scene.sheet();
+  const std::int64_t columns = std::ssize(sheet.area().columns);
+  for (const Side side : {Side::columns, Side::rows}) {
+    const Indices& lines = sheet.area().lines(side);
+    const std::int64_t length = sheet.size() / std::ssize(lines);
+    std::map<std::vector<double>, std::int64_t> first_with;
+    std::vector<std::pair<std::int64_t, std::int64_t>> twins;
+    for (std::int64_t line = 0; line < std::ssize(lines) && length >= 4; ++line) {
+      const auto at = [&](std::int64_t own, std::int64_t i) { return side == Side::rows ? own * columns + i : i * columns + own; };
+      std::vector<double> values;
+      for (std::int64_t i = 0; i < length; ++i) values.push_back(sheet.got()[at(line, i)]);
+      if (std::ranges::count(values, values[0]) == length || std::isnan(dot(values, values))) continue;
+      const std::int64_t first = first_with.emplace(values, line).first->second;
+      if (sheet.predicted()[at(first, 0)].value != sheet.predicted()[at(line, 0)].value) twins.emplace_back(lines[first], lines[line]);
+    }
+    if (twins.empty() || 3 * twins.size() < lines.size()) continue;
+    const Ingredient& operand = scene.formula().ingredients[side == Side::rows ? 0 : 1];
+    return Finding{{"permuted-operand"}, fmt::format("many {0}s of the output are equal, such as {1} and {2}, so {3} is read without a part of the {0}'s index",
+                                                     operand.index_names.row, twins[0].first, twins[0].second, operand.name)};
   }
   return std::nullopt;
 }

@@ -169,7 +169,6 @@ void add_epilogue_changes(const Scene& scene, Proposals& proposals) {
 struct Knob {
   std::function<Formula(const Formula&, double)> turned;  // By this much, where 0 is right.
   std::function<Finding(double)> finding;
-  
 };
 
 Knob factor_knob(const Formula& stated) {
@@ -265,7 +264,10 @@ void fitted_epilogue(Scene& scene, Proposals& proposals) {
     if (i == 0 && (std::abs(1 + by) < significant * fit.errors[i] || fit.rms > size / 2)) continue;
     const Finding finding = knobs[i].finding(by);
     const bool is_first = proposal.finding.ids.empty();
-    if (is_first && i == 0) proposal.local_id = by > 0 && by == std::round(by) && stated.factors().empty() ? "repeated-terms" : (stated.factors().empty() ? "" : "scale-index");
+    if (is_first && i == 0)
+      proposal.local_id = by > 0 && by == std::round(by) && stated.factors().empty()
+                              ? "repeated-terms"
+                              : (stated.factors().empty() ? "" : "scale-index");
     proposal.formula = knobs[i].turned(proposal.formula, by);
     for (const std::string& id : finding.ids) add_once(proposal.finding.ids, id);
     proposal.finding.message += (is_first ? "" : ", and ") + finding.message;

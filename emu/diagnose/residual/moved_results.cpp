@@ -29,14 +29,16 @@ Misplacements other_axis_orders(const Residual& residual) {
     (*index_at)[in_result.offset(in_result.place(index))] = index;
   residual.budget().spend(20 * static_cast<double>(size));
   Misplacements orders;
-  for (const AxisOrder& order : axis_orders(problem.shape)) {
-    orders.push_back({.kind = Misplacement::Kind::transposed,
-                      .words = order.words,
-                      .source = [=](const Place& at, const Place&) {
-                        return in_result.place((*index_at)[order.source(in_result.offset(at))]);
-                      }});
+  std::vector<AxisOrder> all = axis_orders(problem.shape);
+  if (residual.request().conv) std::ranges::copy(axis_paddings(problem.shape), std::back_inserter(all));
+  for (const AxisOrder& order : all) {
+    const auto source = [=](const Place& at, const Place&) {
+      const std::int64_t from = order.source(in_result.offset(at));
+      return from < 0 ? elsewhere : in_result.place((*index_at)[from]);
+    };
+    orders.push_back({order.is_stride ? Misplacement::Kind::address : Misplacement::Kind::transposed, order.words, source, IndexRule::Kind::stride});
   }
-  return orders;
+return orders;
 }
 
 }  // namespace

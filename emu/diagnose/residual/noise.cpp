@@ -10,16 +10,6 @@
 namespace lastbit::internal::diagnose {
 namespace {
 
-// Veltkamp's split. It ignores the format's range.
-struct Rounder {
-  double splitter;
-
-  explicit Rounder(const Format& format) : splitter(std::ldexp(1, 52 - format.fraction_bits) + 1) {}
-  double operator()(double value) const {
-    const double large = value * splitter;
-    return large - (large - value);
-  }
-};
 
 // Each element's running sum after every `grain` terms.
 Doubles running_sums(const Sheet& sheet, std::int64_t grain) {
@@ -52,7 +42,7 @@ class RoundingSearch {
       : sheet_(sheet), grain_(grain), sums_(running_sums(sheet, grain)) {
     // The output's own cast is no fault.
     const Format& out = sheet.formula().problem.out_format;
-const Rounder cast(out.is_float() ? out : formats::f32);
+    const Rounder cast(out.is_float() ? out : formats::f32);
     cast_errors_ = sheet.weighted(
         [&](std::int64_t i) { return cast(sheet.predicted()[i].linear()) - sheet.predicted()[i].linear(); });
   }
@@ -121,7 +111,7 @@ std::pair<double, double> inverse_rank(const Sheet& sheet, double weight) {
   for (int turn = 0; turn < 2; ++turn) {
     for (std::int64_t line = 0; line < rest.rows; ++line) {
       centre(rest[line]);
-const double size = rms_of(rest[line]);
+      const double size = rms_of(rest[line]);
       for (double& value : rest[line]) value = size == 0 ? 0 : value / size;
     }
     rest = rest.transposed();
@@ -138,8 +128,8 @@ const double size = rms_of(rest[line]);
   const auto rectangles =
       static_cast<double>(rest.rows * (rest.rows - 1) * rest.columns * (rest.columns - 1));
   // Centring takes one degree of freedom from each line.
-const double bias = 1 / static_cast<double>((rest.rows - 1) * (rest.columns - 1));
-return {sum / rectangles - bias, 2 / std::sqrt(rectangles)};
+  const double bias = 1 / static_cast<double>((rest.rows - 1) * (rest.columns - 1));
+  return {sum / rectangles - bias, 2 / std::sqrt(rectangles)};
 }
 
 }  // namespace
@@ -149,7 +139,7 @@ std::optional<Finding> narrow_roundings(Scene& scene) {
   constexpr double most_noise = 0.25;
   const Problem& problem = scene.problem();
   const Sheet& sheet = scene.small_sheet();
-  if (scene.likeness().leftover > most_noise || sheet.equations() < 32 ) return std::nullopt;
+  if (scene.likeness().leftover > most_noise || sheet.equations() < 32) return std::nullopt;
   const std::int64_t grain = problem.k * sheet.size() <= 1 << 20 ? 1 : (problem.k <= 4096 ? 8 : 16);
   RoundingSearch search(sheet, grain);
   scene.budget().spend(static_cast<double>(problem.k * sheet.size()));
@@ -174,7 +164,8 @@ std::optional<Finding> narrow_roundings(Scene& scene) {
   const std::string evidence =
       fmt::format("; those roundings account for {:.0f}% of the squared error", 100 * best.share);
   if (pieces == 1)
-    return Finding{{"output-rounding"}, fmt::format("the sum is cast to {} before it is scaled{}", best.format.name, evidence)};
+    return Finding{{"output-rounding"},
+                   fmt::format("the sum is cast to {} before it is scaled{}", best.format.name, evidence)};
   const bool is_in_order = best.rounds_total && best.share > 0.8;
   if (pieces > 32 || !best.rounds_pieces || (is_in_order && best.length <= 128 && pieces > 16)) {
     return Finding{{"narrow-accumulator"},

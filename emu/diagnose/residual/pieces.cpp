@@ -1,7 +1,7 @@
 #include "diagnose/residual/pieces.hpp"
 
+#include <dlfcn.h>  // TRACE
 #include <list>
-#include <dlfcn.h> // TRACE
 
 #include "diagnose/alter.hpp"
 
@@ -96,7 +96,7 @@ class PieceSearch::Work {
 
   Pieces single_faults() {
     Pieces found;
-reserve_ = residual_.budget().left() / 4;
+    reserve_ = residual_.budget().left() / 4;
     while (failures_ < 4 && found.pieces.size() < most_pieces && has_budget()) {
       if (static_cast<double>(open_.count) <= stray_share * static_cast<double>(surveyed_bad_)) break;
       const bool is_first = found.pieces.empty() && failures_ == 0;
@@ -129,7 +129,7 @@ reserve_ = residual_.budget().left() / 4;
 
   Pieces two_faults() {
     constexpr std::size_t most_tried = 2;
-reserve_ = 0;
+    reserve_ = 0;
     std::ranges::stable_sort(partials_, {}, &Partial::energy);
     std::vector<Partial> tried;
     for (const Partial& partial : partials_) {
@@ -143,7 +143,8 @@ reserve_ = 0;
       Scene scene(residual_, partial.proposal.formula, main_->area());
       first_fault_ = &partial;
       best_.reset();
-      if (!solve_with(quick_solvers, scene) && !solve_with(small_tensor_solvers, scene)) solve_with(operand_solvers, scene);
+      if (!solve_with(quick_solvers, scene) && !solve_with(small_tensor_solvers, scene))
+        solve_with(operand_solvers, scene);
       first_fault_ = nullptr;
       if (best_)
         return {{*best_},
@@ -155,7 +156,7 @@ reserve_ = 0;
     if (energy > nearly_all || centred_energy(sheet, sheet.predict(proposal.formula)) >
                                    (proposal.finding.ids.back() == "constant-factor" ? 1.1 : 0.25))
       return {.partial = proposal.evidence >= 2 * least_bits || energy < 0.3 ? std::optional(proposal.finding)
-                                                                         : std::nullopt};
+                                                                             : std::nullopt};
     const bool is_global = cover(proposal.formula).spoiled == 0 || 2 * surveyed_bad_ > surveyed_;
     return {{{{proposal.finding}, proposal.formula, main_->area(), is_global, surveyed_bad_, energy}}, 1};
   }
@@ -204,7 +205,8 @@ reserve_ = 0;
   [[nodiscard]] std::vector<Area> tiles_around(const Place& seed, const Area& whole) const {
     constexpr std::int64_t fewest = 32;
     const Area crossing = residual_.crossing(residual_.bad(), residual_.slab_at(seed), seed);
-    std::vector<Area> tiles{{crossing.batch, run_around(crossing.rows, seed.row), run_around(crossing.columns, seed.entry)}};
+    std::vector<Area> tiles{
+        {crossing.batch, run_around(crossing.rows, seed.row), run_around(crossing.columns, seed.entry)}};
     if (tiles[0] == whole || tiles[0].size() < fewest) tiles.clear();
     for (const std::int64_t side : {128, 64, 32, 16, 8}) {
       Area tile = crossing;
@@ -227,8 +229,7 @@ reserve_ = 0;
     }
     if (tile_size_ > 0 && failures_ > 0) return;
     if (solve_with(quick_solvers, scene) || solve_with(small_tensor_solvers, scene)) return;
-    // A tensor that can be solved for is the fault, whether or not its numbers were located.
-    if (&scene == &*main_ && free_tensors(scene)) return;
+    
     // Tiles that each lack other terms still overlap the right product.
     const bool may_differ_by_tile = scene.likeness().weight > 0.2 - 2 * scene.likeness().error;
     std::list<Scene> tiles;
@@ -238,7 +239,8 @@ reserve_ = 0;
       if (solve_with(std::array{counted_terms, fitted_epilogue}, tile)) break;
     }
     // Other tiles may have a plainer fault.
-    for (const std::int64_t index : may_differ_by_tile && !best_ && &scene == &*main_ ? open_.some(8) : Indices{}) {
+    for (const std::int64_t index :
+         may_differ_by_tile && !best_ && &scene == &*main_ ? open_.some(8) : Indices{}) {
       for (const Area& area : tiles_around(residual_.got().place(index), scene.area())) {
         if (best_ || area.size() > 1024 || area.size() < 256 || !has_budget()) continue;
         Scene tile(residual_, scene.formula(), area);
@@ -247,23 +249,45 @@ reserve_ = 0;
     }
     if (best_ && (&scene != &*main_ || 2 * std::ssize(best_coverage_.explained) > open_.count)) return;
     const bool in_tile = best_.has_value();
+    // A tensor that can be solved for is the fault, whether or not its numbers were located.
+    if (&scene == &*main_ && free_tensors(scene)) return;
     if (solve_with(operand_solvers, scene) || in_tile) return;
     for (Scene& tile : tiles) {
-      const bool is_other = tile.term_weights().suspects != scene.term_weights().suspects && !tile.term_weights().suspects.empty();
+      const bool is_other = tile.term_weights().suspects != scene.term_weights().suspects &&
+                            !tile.term_weights().suspects.empty();
       if (is_other && solve_with(std::array{operands_by_table}, tile)) return;
       if (tile.area().size() <= 1024 && solve_with(std::array{carried_sums}, tile)) return;
     }
   }
 
-// Until one fits.
+  // Until one fits.
   bool solve_with(std::span<Solver* const> solvers, Scene& scene) {
     bool fits = false;
     for (Solver* const solver : solvers) {
       if (!has_budget()) break;
       Proposals proposals;
-      const double before = residual_.budget().left(); const auto t0 = clock(); // TRACE
-solver(scene, proposals);
-struct Tr { double b; long t0; Budget& bu; Scene& sc; void* f; size_t n; long t1 = clock(); ~Tr() { if (getenv("LBT")) { Dl_info i; dladdr(f, &i); fprintf(stderr, "%lx %zux%zu@%ld,%ld w=%.2f l=%.3f n=%zu %.0fMs %ld+%ldms\n", (char*)f - (char*)i.dli_fbase, sc.area().rows.size(), sc.area().columns.size(), sc.area().rows[0], sc.area().columns[0], sc.likeness().weight, sc.likeness().leftover, n, (b - bu.left()) / 1e6, (t1 - t0) / 1000, (clock() - t1) / 1000); } } } tr{before, t0, residual_.budget(), scene, (void*)solver, proposals.size()}; // TRACE
+      const double before = residual_.budget().left();
+      const auto t0 = clock();  // TRACE
+      solver(scene, proposals);
+      struct Tr {
+        double b;
+        long t0;
+        Budget& bu;
+        Scene& sc;
+        void* f;
+        size_t n;
+        long t1 = clock();
+        ~Tr() {
+          if (getenv("LBT")) {
+            Dl_info i;
+            dladdr(f, &i);
+            fprintf(stderr, "%lx %zux%zu@%ld,%ld w=%.2f l=%.3f n=%zu %.0fMs %ld+%ldms\n",
+                    (char*)f - (char*)i.dli_fbase, sc.area().rows.size(), sc.area().columns.size(),
+                    sc.area().rows[0], sc.area().columns[0], sc.likeness().weight, sc.likeness().leftover, n,
+                    (b - bu.left()) / 1e6, (t1 - t0) / 1000, (clock() - t1) / 1000);
+          }
+        }
+      } tr{before, t0, residual_.budget(), scene, (void*)solver, proposals.size()};  // TRACE
       for (const Proposal& proposal : proposals) {
         if (!has_budget() && proposal.evidence == 0) continue;
         fits = test(proposal, scene) || fits;
@@ -287,11 +311,15 @@ struct Tr { double b; long t0; Budget& bu; Scene& sc; void* f; size_t n; long t1
     const Sheet& sheet = scene.sheet();
     const std::vector<Predicted> predicted = sheet.predict(proposal.formula);
     const Sheet::Misfit misfit = sheet.misfit_of(predicted);
-    if (getenv("LBT")) fprintf(stderr, "     bad %ld/%ld/%ld bits %.0f en %.3f ev %.0f %s\n", misfit.bad, misfit.determined, sheet.size(), misfit.bits, misfit.energy, proposal.evidence, proposal.finding.message.substr(0, 150).c_str()); // TRACE
-const bool is_open = misfit.determined < sheet.size();
+    if (getenv("LBT"))
+      fprintf(stderr, "     bad %ld/%ld/%ld bits %.0f en %.3f ev %.0f %s\n", misfit.bad, misfit.determined,
+              sheet.size(), misfit.bits, misfit.energy, proposal.evidence,
+              proposal.finding.message.substr(0, 150).c_str());  // TRACE
+    const bool is_open = misfit.determined < sheet.size();
     const bool gives =
         static_cast<double>(misfit.bad) <= stray_share * static_cast<double>(misfit.determined);
-    if (!gives && &scene == &*main_ && misfit.energy < 0.92 && !scene.is_blank()) partials_.push_back({proposal, misfit.energy});
+    if (!gives && &scene == &*main_ && misfit.energy < 0.92 && !scene.is_blank() && sheet.equations() >= 32)
+      partials_.push_back({proposal, misfit.energy});
     if (!gives) return false;
     const bool is_shown = misfit.bits >= least_bits ||
                           (is_open && proposal.evidence >= least_bits && follows(sheet, predicted));
@@ -318,7 +346,7 @@ const bool is_open = misfit.determined < sheet.size();
                              first_fault_->proposal.finding);
     best_coverage_ = coverage;
     if (!is_global && &scene != &*main_) tile_size_ = scene.area().size();
-if (!is_global) grow(*best_, coverage);
+    if (!is_global) grow(*best_, coverage);
     return true;
   }
 
@@ -362,12 +390,12 @@ if (!is_global) grow(*best_, coverage);
   std::int64_t surveyed_ = 0;
   std::int64_t surveyed_bad_ = 0;
   double reserve_ = 0;  // Of the budget, for a second fault.
-Place seed_;
+  Place seed_;
   std::optional<Scene> main_;
   std::optional<Piece> best_;
   Coverage best_coverage_;
-std::int64_t tile_size_ = 0;  // Of the last piece that was found in a tile.
-int failures_ = 0;
+  std::int64_t tile_size_ = 0;  // Of the last piece that was found in a tile.
+  int failures_ = 0;
   std::vector<Partial> partials_;
   const Partial* first_fault_ = nullptr;
 };

@@ -69,7 +69,8 @@ class ResidualReader::Work {
     if (both.share >= telling_share) {
       pieces_ = both;
       // A tensor that is solved for may yet leave nothing at all.
-      const bool can_do_better = both.pieces[0].leftover > 0 && (free_tensors(scene()) || free_lines(scene()));
+      const bool can_do_better =
+          both.pieces[0].leftover > 0 && (free_tensors(scene()) || free_lines(scene()));
       return can_do_better ? Explanation{} : of_pieces();
     }
     pieces_.partial = both.partial;
@@ -78,13 +79,16 @@ class ResidualReader::Work {
 
   Explanation symptoms(bool is_weak) {
     if (!has_bad_elements()) return is_weak ? Explanation{} : of_faint_errors();
+    if (holds_one_value()) return is_weak ? Explanation{} : first_symptom(std::array{special_values}, scene());
+    // A few bad elements may be only the largest of many faint errors.
+    if (Explanation faint = !is_weak && 2 * scene().area().size() < residual_.slab_at(scene().sheet().place(0)).size() ? of_faint_errors() : Explanation{}; !faint.causes.empty()) return faint;
     if (!is_weak) {
       return first_symptom(std::array{special_values, bad_border, narrow_roundings, free_tensors, free_lines,
-                                      function_of_result, weighted_terms, code_table},
+                                      function_of_result, weighted_terms, free_blocks, code_table},
                            scene());
     }
     Explanation found =
-        first_symptom(std::array{replaced_terms, uncorrelated_tensors, scattered_operand}, scene());
+        first_symptom(std::array{other_matrices, replaced_terms, uncorrelated_tensors, repeated_lines, scattered_operand}, scene());
     if (found.causes.empty() && !pieces_.pieces.empty()) return of_pieces();
     if (found.causes.empty() && pieces_.partial)
       return explanation_of({*pieces_.partial}, false, "; that explains only a part of the error");
@@ -113,6 +117,14 @@ class ResidualReader::Work {
  private:
   Scene& scene() { return search_->main_scene(); }
 
+  // As what was never written does. A clamp does too, but its elements are scattered.
+  [[nodiscard]] bool holds_one_value() {
+    const std::vector<double>& got = scene().sheet().got();
+    const double middle = got[got.size() / 2];
+    const auto same = std::ranges::count_if(got, [&](double value) { return value == middle || (std::isnan(value) && std::isnan(middle)); });
+    return got.size() >= 8 && 10 * same >= 9 * std::ssize(got) && (middle == 0 || got.size() >= 64);
+  }
+
   [[nodiscard]] std::string place_of(const Area& area) const {
     return crossing_text(residual_.request(), {{area.batch}, area.rows, area.columns});
   }
@@ -124,16 +136,14 @@ class ResidualReader::Work {
       const bool is_part = 2 * residual_.bad().count <= residual_.got().size() || &where != &scene();
       const std::int64_t marks = where.sheet().misfit_of(where.sheet().predicted()).bad;
       const bool has_place = is_part && 10 * marks > 8 * where.sheet().size() && where.area().size() >= 8;
-return explanation_of(
-          {*finding}, false,
-          has_place ? "; seen in " + place_of(where.area()) : "");
+      return explanation_of({*finding}, false, has_place ? "; seen in " + place_of(where.area()) : "");
     }
     return {};
   }
 
   // No element is bad by itself, but together they are.
   Explanation of_faint_errors() {
-    Scene all(residual_, residual_.formula(), residual_.slab_at({}));
+    Scene all(residual_, residual_.formula(), residual_.slab_at(search_ ? scene().sheet().place(0) : Place{}));
     const std::optional<Finding> finding = narrow_roundings(all);
     return finding ? explanation_of({*finding}, false, "") : Explanation{};
   }

@@ -38,6 +38,13 @@ void add_narrow_values(Recodings& recodings, const Ingredient& ingredient) {
                          fmt::format("first rounded to {}", format.name),
                          [=](double value) { return number_of(from_double(value, format).code, format); }});
   }
+  if (own.fraction_bits > formats::tf32.fraction_bits && ingredient.role == Ingredient::Role::operand) {
+    for (const NamedMode& how : std::span(named_modes).first(2)) {
+      recodings.push_back({"wrong-format", fmt::format("first cast to tf32, rounding {}", how.words), [=](double value) {
+                             return number_of(from_double(value, formats::tf32, how.mode).code, formats::tf32);
+                           }});
+    }
+  }
   const double least = own == formats::e8m0 ? 0x1p-126 : std::ldexp(1, own.min_exponent());
   recodings.push_back({"flushed-subnormals", "read with zero in place of each subnormal",
                        [=](double value) { return std::abs(value) < least ? 0 : value; }});

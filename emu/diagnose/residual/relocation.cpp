@@ -55,10 +55,12 @@ std::string message_of(const Misplacement& found, const std::string& id) {
 std::string words_for_bad(const OutputPair& outputs, const Indices& bad, const Misplacement& found) {
   using enum Misplacement::Kind;
   if (found.kind > matrices || !found.is_rule) return found.words;
-  const auto axis = found.kind == entries ? &Place::entry : (found.kind == rows ? &Place::row : &Place::matrix);
+  const auto axis =
+      found.kind == entries ? &Place::entry : (found.kind == rows ? &Place::row : &Place::matrix);
   const Place extents = outputs.want.extents();
   IndexPairs pairs;
-  for (const std::int64_t index : bad) pairs[outputs.got.place(index).*axis] = found.source(outputs.got.place(index), extents).*axis;
+  for (const std::int64_t index : bad)
+    pairs[outputs.got.place(index).*axis] = found.source(outputs.got.place(index), extents).*axis;
   std::int64_t moved = 0;
   for (Place at = outputs.got.place(bad.front()); const std::int64_t line : ascending(extents.*axis)) {
     at.*axis = line;
@@ -66,7 +68,9 @@ std::string words_for_bad(const OutputPair& outputs, const Indices& bad, const M
   }
   const IndexNames& names = outputs.names;
   if (10 * std::ssize(pairs) > 9 * moved) return found.words;
-  return fmt::format("with {} {}", found.kind == entries ? names.entry : (found.kind == rows ? names.row : names.matrix), pairs_text(pairs));
+  return fmt::format("with {} {}",
+                     found.kind == entries ? names.entry : (found.kind == rows ? names.row : names.matrix),
+                     pairs_text(pairs));
 }
 
 // Nothing unless the results that it moves agree far too often for chance.
@@ -132,7 +136,8 @@ bool holds_same_values(const OutputPair& outputs) {
     want.push_back(outputs.want(at));
   }
   double in_place = 0;
-  for (std::size_t i = 0; i < got.size(); ++i) in_place += std::abs(got[i] - want[i]) / static_cast<double>(got.size());
+  for (std::size_t i = 0; i < got.size(); ++i)
+    in_place += std::abs(got[i] - want[i]) / static_cast<double>(got.size());
   std::ranges::sort(got);
   std::ranges::sort(want);
   const auto size = static_cast<double>(got.size());

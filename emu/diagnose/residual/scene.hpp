@@ -104,8 +104,8 @@ Solver terms_past_the_end;  // extra_terms.cpp
 Solver carried_sums;
 Solver fitted_epilogue;  // misuse.cpp
 Solver misused_tensors;
-Solver recoded_tensors;        // recodings.cpp
-Solver blocks_by_rule;  // misplaced.cpp
+Solver recoded_tensors;  // recodings.cpp
+Solver blocks_by_rule;   // misplaced.cpp
 Solver small_tensors_by_rule;
 Solver small_tensors_by_table;
 Solver operands_by_rule;
@@ -115,18 +115,21 @@ Solver wrong_window;  // window.cpp
 /// A symptom says what kind of fault an area shows, where no formula gives it. It is never confirmed.
 using Symptom = std::optional<Finding>(Scene&);
 
+Symptom other_matrices;  // extra_terms.cpp
 Symptom special_values;    // special_values.cpp
 Symptom narrow_roundings;  // noise.cpp
 Symptom added_noise;
 Symptom function_of_result;  // free_fits.cpp
 Symptom free_tensors;
 Symptom free_lines;
+Symptom free_blocks;
 Symptom code_table;
 Symptom uncorrelated_tensors;
 Symptom weighted_terms;  // term_weights.cpp
 Symptom replaced_terms;
 Symptom scattered_operand;  // misplaced.cpp
 Symptom first_line_alone;
+Symptom repeated_lines;
 Symptom bad_border;  // window.cpp
 
 }  // namespace lastbit::internal::diagnose

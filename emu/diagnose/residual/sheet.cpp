@@ -4,6 +4,7 @@
 #include <set>
 
 #include "kernel/epilogue.hpp"
+#include "kernel/widening.hpp"
 #include "support/random.hpp"
 
 namespace lastbit::internal::diagnose {
@@ -99,6 +100,8 @@ ScaledLines scaled_lines_of(const Formula& formula, Side side, std::int64_t slab
     }
     if ((side == Side::rows ? problem.a : problem.b).format() == formats::tf32)
       convert_to_tf32(values, problem.schedule);
+    if (const Widening* widening = side == Side::columns ? problem.b.widening.get() : nullptr; widening != nullptr && widening->form != WidenForm::unscaled)
+      std::ranges::transform(values, values.begin(), Rounder(widening->format));
     scaled.norms.push_back(std::sqrt(dot(values, values)));
     scaled.is_open.push_back(!is_known);
   }

@@ -30,6 +30,17 @@ struct Allowance {
   double least = 0;      ///< and absolute.
 };
 
+/// Rounds to a format's precision, by Veltkamp's split. It ignores the format's range.
+struct Rounder {
+  double splitter;
+
+  explicit Rounder(const Format& format) : splitter(std::ldexp(1, 52 - format.fraction_bits) + 1) {}
+  double operator()(double value) const {
+    const double large = value * splitter;
+    return std::isfinite(large) ? large - (large - value) : value;
+  }
+};
+
 /// A or B, times its scales.
 struct ScaledLines {
   Doubles values{};

@@ -184,8 +184,7 @@ class TensorSolver {
                std::sqrt(pooled_rms_ / static_cast<double>(std::max<std::int64_t>(sheet_.equations(), 1)));
   }
 
-  
-// All lines share their features, which are the other operand's columns.
+  // All lines share their features, which are the other operand's columns.
   void solve_operand() {
     const ScaledLines& other = sheet_.lines(other_side(own_.side));
     Doubles features(std::ssize(entries_), partners_);
@@ -262,7 +261,7 @@ class TensorSolver {
 }  // namespace
 
 Solved solve_for(Scene& scene, std::size_t ingredient) {
-  if (scene.sheet().equations() == 0 ) return {};
+  if (scene.sheet().equations() == 0) return {};
   return TensorSolver(scene, ingredient).run();
 }
 

@@ -37,8 +37,10 @@ Indices in_whole_tiles(const Indices& suspects, std::int64_t terms) {
   for (const std::int64_t k : suspects) is_suspect[k] = true;
   Indices filled;
   for (const Indices& run : runs_of(ascending(terms), tile)) {
-    const bool is_most = 4 * std::ranges::count_if(run, [&](std::int64_t k) { return is_suspect[k]; }) > 2 * std::ssize(run);
-    std::ranges::copy_if(run, std::back_inserter(filled), [&](std::int64_t k) { return is_most || is_suspect[k]; });
+    const bool is_most =
+        4 * std::ranges::count_if(run, [&](std::int64_t k) { return is_suspect[k]; }) > 2 * std::ssize(run);
+    std::ranges::copy_if(run, std::back_inserter(filled),
+                         [&](std::int64_t k) { return is_most || is_suspect[k]; });
   }
   return filled;
 }
@@ -61,7 +63,9 @@ class TermSolver {
     const State start = best_;
     refine_runs();
     // Whole runs that are clearly gone leave no room for a pattern within them.
-    may_be_periodic_ = may_be_periodic_ && std::ranges::any_of(result_.runs, [](const TermWeights::Run& run) { return std::abs(run.weight - std::round(run.weight)) > run.error; });
+    may_be_periodic_ = may_be_periodic_ && std::ranges::any_of(result_.runs, [](const TermWeights::Run& run) {
+                         return std::abs(run.weight - std::round(run.weight)) > run.error;
+                       });
     std::vector<TermSets> folds;
     if (channels > 1 && channels < terms_)
       folds = {runs_of(ascending(terms_), channels), folded(channels, 1)};
@@ -208,6 +212,18 @@ Indices terms_where(const std::vector<int>& counts, const auto& wanted) {
   return terms;
 }
 
+// Among scales that are powers of two, a wrong one looks like a block that is summed several times.
+bool may_be_other_scales(const Formula& formula, const std::vector<int>& counts) {
+  return std::ranges::any_of(formula.all_of(Ingredient::Role::scale), [&](std::size_t index) {
+    const Ingredient& scale = formula.ingredients[index];
+    int exponent = 0;
+    return std::frexp(scale.numbers()({}), &exponent) == 0.5 && scale.given->spread.deviation > 0 &&
+           std::ranges::all_of(ascending(formula.terms()), [&](std::int64_t k) {
+             return std::has_single_bit(static_cast<unsigned>(counts[k])) && counts[k] == counts[k - k % scale.span];
+           });
+  });
+}
+
 Sketch sketch_of_counts(const std::vector<int>& counts) {
   constexpr std::int64_t most_points = 256;
   Sketch sketch{.title = "How often each term is summed", .across = "k", .up = "times"};
@@ -248,7 +264,7 @@ void counted_terms(Scene& scene, Proposals& proposals) {
       lost.size() == counts.size() && !scene.problem().epilogue.bias && !scene.problem().epilogue.c;
   // All terms several times over are a constant factor.
   const bool is_factor = counts[0] > 1 && std::ranges::count(counts, counts[0]) == std::ssize(counts);
-  if (counts == scene.formula().counts || leaves_zeros || is_factor) return;
+  if (counts == scene.formula().counts || leaves_zeros || is_factor || may_be_other_scales(scene.formula(), counts)) return;
   const int most = std::ranges::max(counts);
   Finding finding{.sketch = sketch_of_counts(counts)};
   if (again.empty()) {
@@ -296,7 +312,10 @@ std::optional<Finding> replaced_terms(Scene& scene) {
   });
   if (lost.empty() || !rest_is_there || 2 * lost.size() < weights.suspects.size()) return std::nullopt;
   // Lost terms that are scattered singly are only the weakest of a run that is partly there.
-  if (4 * runs_of_equal({0, std::ssize(lost)}, [&](std::int64_t i) { return lost[i] - i; }).size() > lost.size() + 8 && weights.energy >= 0.15) return std::nullopt;
+  if (4 * runs_of_equal({0, std::ssize(lost)}, [&](std::int64_t i) { return lost[i] - i; }).size() >
+          lost.size() + 8 &&
+      weights.energy >= 0.15)
+    return std::nullopt;
   const std::string which = terms_text(lost, scene.residual().request());
   if (weights.energy < 0.15)
     return Finding{{"missing-terms"}, "the sum lacks " + which, sketch_of_counts(weights.counts)};

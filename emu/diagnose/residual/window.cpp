@@ -178,8 +178,10 @@ class WindowSolver {
     const Ingredient& own = scene_.formula().ingredients[index];
     const Numbers dense = dense_numbers(own);
     const std::vector<AxisOrder> orders = orders_of(dense.tensor().shape(), index != index_);
-    const auto source = [dense](const AxisOrder& order, const Place& at) {
-      return dense.is_padding(at) ? 0 : dense.at_offset(order.source(dense.offset(at)));
+    const auto source = [dense](const AxisOrder& order, const Place& at) -> std::optional<double> {
+      if (dense.is_padding(at)) return 0;
+      const std::int64_t from = order.source(dense.offset(at));
+      return from < 0 ? std::nullopt : std::optional(dense.at_offset(from));
     };
     const Estimate& estimate = scene_.estimate(index);
     std::vector<std::pair<double, const AxisOrder*>> best;
@@ -187,14 +189,14 @@ class WindowSolver {
     for (const AxisOrder& order : orders) {
       const Estimate::Score score = Estimate::score(
           estimate.sample(),
-          [&](const Estimate::Cell& cell, bool&) { return std::optional(source(order, cell.place)); }, steps);
-      if (score.gain > 0) best.emplace_back(score.evidence, &order);
+          [&](const Estimate::Cell& cell, bool&) { return source(order, cell.place); }, steps);
+      if (score.gain > 0 && score.evidence > 2) best.emplace_back(score.evidence, &order);
     }
     scene_.budget().spend(5 * steps);
     std::ranges::stable_sort(best, std::greater{}, [](const auto& one) { return one.first; });
     for (const auto& [evidence, order] : std::span(best).first(std::min(best.size(), most_kept))) {
       proposals_.push_back(
-          {{{"transposed"}, fmt::format("{} is read {}", own.name, order->words)},
+          {{{order->is_stride ? "wrong-stride" : "transposed"}, fmt::format("{} is read {}", own.name, order->words)},
            scene_.formula().with(
                index, own.read_by([=, chosen = *order](std::int64_t slab, std::int64_t line, std::int64_t k) {
                  return source(chosen, own.place(slab, line, k));
@@ -206,6 +208,7 @@ class WindowSolver {
   // The groups count as an axis of their own, and a filter may be flipped.
   [[nodiscard]] std::vector<AxisOrder> orders_of(const Shape& shape, bool is_filter) const {
     std::vector<AxisOrder> orders = axis_orders(shape);
+std::ranges::copy(axis_paddings(shape), std::back_inserter(orders));
     const std::size_t shared = is_filter ? 0 : geometry_.channel_axis;
     if (geometry_.groups > 1 && shape[shared] % geometry_.groups == 0) {
       Shape split = shape;
@@ -214,17 +217,18 @@ class WindowSolver {
       std::ranges::copy(axis_orders(split), std::back_inserter(orders));
     }
     for (unsigned flipped = 1; is_filter && flipped < 1U << geometry_.spatial.size(); ++flipped) {
-      AxisOrder order{"flipped", shape, row_major_strides(shape)};
-      for (std::size_t i = 0, axis = geometry_.first_spatial_axis; i < geometry_.spatial.size();
-           ++i, ++axis) {
+      Shape strides = row_major_strides(shape);
+      std::int64_t start = 0;
+      std::vector<std::string> axes;
+      for (std::size_t i = 0, axis = geometry_.first_spatial_axis; i < geometry_.spatial.size(); ++i, ++axis) {
         if ((flipped >> i) % 2 == 0) continue;
-        order.start += (shape[axis] - 1) * order.strides[axis];
-        order.strides[axis] *= -1;
-        order.words += fmt::format("{} axis {}", order.words == "flipped" ? " along" : " and", axis);
+        start += (shape[axis] - 1) * strides[axis];
+        strides[axis] *= -1;
+        axes.push_back("axis " + std::to_string(axis));
       }
-      orders.push_back(order);
+      orders.push_back({"flipped along " + join(axes, " and "), by_strides(shape, strides, start)});
     }
-    return orders;
+return orders;
   }
 
   // Its offsets are then row-major indices.
