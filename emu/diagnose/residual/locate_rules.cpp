@@ -270,6 +270,21 @@ class RuleSearch {
     }
   }
 
+  // A fragment that is loaded in another order exchanges a bit of the row with one of the entry.
+  void try_crossed_bits() {
+    constexpr std::int64_t largest_fragment = 64;
+    for (std::int64_t row = 1; row < std::min(extents_.row, largest_fragment); row *= 2) {
+      for (std::int64_t entry = 1; entry < std::min(extents_.entry, largest_fragment); entry *= 2) {
+        const auto source = [=](const Place& at, const Place&) {
+          return ((at.row & row) == 0) == ((at.entry & entry) == 0) ? at : Place{at.matrix, at.row ^ row, at.entry ^ entry};
+        };
+        consider(Kind::tiles, source, [&](Misplacement& found) {
+          found.words = fmt::format("with the {}'s bit of {} and the {}'s bit of {} exchanged", names_.row, row, names_.entry, entry);
+        });
+      }
+    }
+  }
+
   void try_layouts() {
     try_tiled({128, 4, true});
     for (std::int64_t side = 2; side <= 128; side *= 2) {
@@ -283,7 +298,8 @@ class RuleSearch {
             found.words = fmt::format("with each tile of {0} by {0} transposed", side);
           });
     }
-    try_xor_swizzle(&Place::entry, &Place::row);
+    try_crossed_bits();
+try_xor_swizzle(&Place::entry, &Place::row);
     try_xor_swizzle(&Place::row, &Place::entry);
     begin_family();
     for (std::int64_t rows = 2; rows <= std::min<std::int64_t>(extents_.row, 256); rows *= 2) {

@@ -36,6 +36,7 @@ class RoundingSearch {
     std::int64_t length = 0;
     bool rounds_pieces = false;
     bool rounds_total = false;
+std::int64_t turns = 0;
   };
 
   RoundingSearch(const Sheet& sheet, std::int64_t grain)
@@ -47,7 +48,8 @@ class RoundingSearch {
         [&](std::int64_t i) { return cast(sheet.predicted()[i].linear()) - sheet.predicted()[i].linear(); });
   }
 
-  void consider(const Format& format, std::int64_t length, bool scaled_first, Budget& budget) {
+  // With `turns`, so many slices take the runs of this length in turn.
+void consider(const Format& format, std::int64_t length, bool scaled_first, Budget& budget, std::int64_t turns = 0) {
     const Rounder round(format);
     const std::int64_t step = length / grain_;
     std::array<std::vector<double>, 3> errors;
@@ -56,9 +58,12 @@ class RoundingSearch {
       const double gain = sheet_.predicted()[i].gain;
       const double factor = scaled_first ? gain : 1;
       std::array<double, 3> totals{};
-      for (std::int64_t first = 0; first + 1 < sums_.columns; first += step) {
-        const double piece = factor * (sums[std::min(first + step, sums_.columns - 1)] - sums[first]);
-        totals = {totals[0] + round(piece), round(totals[1] + piece), round(totals[2] + round(piece))};
+      const std::int64_t last = sums_.columns - 1;
+      for (std::int64_t first = 0; first < (turns > 0 ? turns * step : last); first += step) {
+        double piece = 0;
+        for (std::int64_t run = first; run < last; run += turns > 0 ? turns * step : last)
+          piece += factor * (sums[std::min(run + step, last)] - sums[run]);
+totals = {totals[0] + round(piece), round(totals[1] + piece), round(totals[2] + round(piece))};
       }
       for (std::size_t way = 0; way < 3; ++way) {
         const double error = sheet_.weights()[i] * gain * (totals[way] / factor - sums.back());
@@ -74,8 +79,7 @@ class RoundingSearch {
           NormalEquations(features).solve(sheet_.residual(), 0, sheet_.equations());
       const double score = fit.coefficients[1] / fit.errors[1];
       if (score > best_.score && fit.coefficients[1] > (way == 0 ? 0.6 : 0.15) && fit.coefficients[1] < 1.5)
-        best_ = {score,   1 - std::pow(fit.rms / rms_of(sheet_.residual()), 2), format, length, way != 1,
-                 way != 0};
+        best_ = {score,   1 - std::pow(fit.rms / rms_of(sheet_.residual()), 2), format, length, way != 1, way != 0, turns};
     }
   }
 
@@ -146,7 +150,9 @@ std::optional<Finding> narrow_roundings(Scene& scene) {
   const bool has_gain = sheet.predicted()[0].gain != 1;
   const int allowed =
       problem.schedule.split_k_format.value_or(problem.instruction.accumulator()).fraction_bits;
-  for (const Format& format : {formats::bf16, formats::f16, formats::f32}) {
+  std::vector narrow{formats::bf16, formats::f16, formats::f32};
+  if (problem.out_format.bytes() == 1) narrow.push_back(problem.out_format);
+  for (const Format& format : narrow) {
     const double step = std::ldexp(1, -format.fraction_bits);
     const double noise = rms_of(sheet.residual());
     if ((problem.instruction.accumulator().is_float() && format.fraction_bits >= allowed) ||
@@ -156,26 +162,30 @@ std::optional<Finding> narrow_roundings(Scene& scene) {
       search.consider(format, length, false, scene.budget());
       if (has_gain) search.consider(format, length, true, scene.budget());
     }
+    for (std::int64_t slices = 2; slices <= 8; ++slices) {
+      for (const std::int64_t tile : {32, 64, 128}) {
+        if (slices * tile < problem.k) search.consider(format, tile, has_gain, scene.budget(), slices);
+      }
+    }
     if (has_gain) search.consider(format, round_up(problem.k, grain), false, scene.budget());
   }
   const RoundingSearch::Match& best = search.best();
   if (best.score < significant) return std::nullopt;
-  const std::int64_t pieces = ceil_div(problem.k, best.length);
+  const std::int64_t pieces = best.turns > 0 ? best.turns : ceil_div(problem.k, best.length);
   const std::string evidence =
       fmt::format("; those roundings account for {:.0f}% of the squared error", 100 * best.share);
   if (pieces == 1)
     return Finding{{"output-rounding"},
                    fmt::format("the sum is cast to {} before it is scaled{}", best.format.name, evidence)};
   const bool is_in_order = best.rounds_total && best.share > 0.8;
-  if (pieces > 32 || !best.rounds_pieces || (is_in_order && best.length <= 128 && pieces > 16)) {
+  if (pieces > 32 || (!best.rounds_pieces && best.length <= 128 && best.turns == 0) || (is_in_order && best.length <= 128 && pieces > 16)) {
     return Finding{{"narrow-accumulator"},
                    fmt::format("the running sum is rounded to {} after every {}{}", best.format.name,
                                best.length == 1 ? "term" : counted(best.length, "term"), evidence)};
   }
   return Finding{
       {"narrow-partials"},
-      fmt::format("K is split in {} slices of {} terms, whose sums are rounded to {} before they are added{}",
-                  pieces, best.length, best.format.name, evidence)};
+      fmt::format("K is split in {} slices {} {} terms, whose sums are {} {}{}", pieces, best.turns > 0 ? "that take turns every" : "of", best.length, best.rounds_pieces ? "rounded to" : "added in", best.format.name, evidence)};
 }
 
 std::optional<Finding> added_noise(Scene& scene) {
@@ -212,8 +222,12 @@ std::optional<Finding> added_noise(Scene& scene) {
                     amount)};
   if (size > 0.06 || scene.area().size() < scene.residual().slab_at(sheet.place(0)).size() / 4)
     return std::nullopt;
-  return Finding{{"narrow-accumulator"},
-                 fmt::format("the error is noise, {}, as when a sum is kept in too few bits", amount)};
+  // A running sum is rounded many times, and so is its last value.
+  const Format& out = scene.problem().out_format;
+  const bool is_few_roundings = out.bytes() > 2 ? scene.problem().epilogue.empty() : size < std::ldexp(0.55, -out.fraction_bits);
+  if (is_few_roundings)
+    return Finding{{"narrow-partials"}, fmt::format("the error is noise, {}, as when partial sums are kept in too few bits", amount)};
+  return Finding{{"narrow-accumulator"}, fmt::format("the error is noise, {}, as when a sum is kept in too few bits", amount)};
 }
 
 }  // namespace lastbit::internal::diagnose

@@ -79,11 +79,12 @@ class ResidualReader::Work {
 
   Explanation symptoms(bool is_weak) {
     if (!has_bad_elements()) return is_weak ? Explanation{} : of_faint_errors();
-    if (holds_one_value()) return is_weak ? Explanation{} : first_symptom(std::array{special_values}, scene());
+    if (Explanation special = is_weak ? Explanation{} : first_symptom(std::array{special_values}, scene()); !special.causes.empty() || holds_one_value()) return special;
     // A few bad elements may be only the largest of many faint errors.
-    if (Explanation faint = !is_weak && 2 * scene().area().size() < residual_.slab_at(scene().sheet().place(0)).size() ? of_faint_errors() : Explanation{}; !faint.causes.empty()) return faint;
-    if (!is_weak) {
-      return first_symptom(std::array{special_values, bad_border, narrow_roundings, free_tensors, free_lines,
+    const bool is_sparse = 2 * scene().area().size() < residual_.slab_at(scene().sheet().place(0)).size();
+    if (Explanation faint = !is_weak && is_sparse ? of_faint_errors() : Explanation{}; !faint.causes.empty()) return faint;
+if (!is_weak) {
+      return first_symptom(std::array{bad_border, narrow_roundings, free_tensors, free_lines,
                                       function_of_result, weighted_terms, free_blocks, code_table},
                            scene());
     }
