@@ -23,6 +23,9 @@ std::vector<AxisOrder> axis_paddings(const Shape& shape) {
   const std::int64_t size = element_count(shape);
   const Shape strides = row_major_strides(shape);
   std::vector<AxisOrder> orders;
+  for (int bits = 7; std::int64_t{1} << bits < size; ++bits) {
+    orders.push_back({fmt::format("at offsets that wrap around at 2^{} elements", bits), [=](std::int64_t index) { return index % (std::int64_t{1} << bits); }, true});
+  }
   for (std::size_t axis = 1; axis < shape.size(); ++axis) {
     const std::int64_t own = shape[axis];
     const std::int64_t inner = strides[axis];

@@ -53,7 +53,9 @@ std::pair<std::int64_t, double> best_overrun(const Sheet& sheet, const Doubles& 
   for (std::int64_t k = 0; k < a.rows; ++k) {
     for (std::int64_t i = 0; i < sheet.size(); ++i)
       left[i] -= gains[i] == 0 ? 0 : gains[i] * a[k][i / b.columns] * b[k][i % b.columns];
-    if (const double share = dot(left, left) / before; share < best.second) best = {k + 1, share};
+    const double share = dot(left, left) / before;
+if (share < best.second) best = {k + 1, share};
+if (share > 2 * best.second + 0.5) break;
   }
   return best;
 }
@@ -66,7 +68,7 @@ bool has_right_sum(const Scene& scene) {
 }  // namespace
 
 void terms_past_the_end(Scene& scene, Proposals& proposals) {
-  constexpr std::int64_t most_extra = 256;
+  const std::int64_t most_extra = std::clamp<std::int64_t>(scene.problem().k, 256, 1024);
   constexpr std::array words{"runs on into its next line", "runs on into its next matrix",
                              "repeats its last element"};
   const Formula& stated = scene.formula();
@@ -85,7 +87,7 @@ void terms_past_the_end(Scene& scene, Proposals& proposals) {
     }
     for (std::size_t both = 0; both < 9; ++both) {
       const auto [extra, share] = best_overrun(sheet, past[both / 3][0], past[both % 3][1]);
-      scene.budget().spend(4 * most_extra * static_cast<double>(sheet.size()));
+      scene.budget().spend(4 * static_cast<double>(most_extra * sheet.size()));
       if (share > 0.85) continue;
       const std::int64_t k = stated.problem.k;
       proposals.push_back(

@@ -66,6 +66,8 @@ std::string factor_id(const Ingredient& own, const std::vector<Pair>& all, const
   const double near = std::min(0.1, spread.deviation / std::abs(spread.mean) / 4);
   if (all_wrong([&](const Pair& one) { return std::abs(one.used / one.right - 1) < near; }))
     return "rounded-scales";
+  if (std::abs(std::log2(std::abs(spread.mean))) > 5 && all_wrong([](const Pair& one) { return std::abs(one.used - 1) < 4 * one.error; }))
+    return "wrong-epilogue";
   const double largest = std::abs(spread.mean) + 4 * spread.deviation;
   if (10 * std::ranges::count_if(wrong, [&](const Pair& one) { return std::abs(one.used) > 0x1p12 * largest; }) > std::ssize(wrong))
     return "wrong-format";
@@ -321,6 +323,11 @@ std::optional<Finding> free_lines(Scene& scene) {
       return Finding{{formula.factors().empty() ? "wrong-epilogue" : "scale-index"},
                      fmt::format("each {0} is multiplied by a factor of its own, such as {1:.5g} for {0} {2}",
                                  line, 1 + *factor, first)};
+    }
+    if (const auto factor = fit_lines(sheet, side, sheet.weighted([&](std::int64_t i) { return sheet.predicted()[i].addend; }))) {
+      const bool has_bias = formula.problem.epilogue.bias.has_value();
+      return Finding{{has_bias ? "bias" : "wrong-epilogue"},
+                     fmt::format("{0} has a factor of its own in each {1}, such as {2:.5g} for {1} {3}", has_bias ? "the bias" : "C", line, 1 + *factor, first)};
     }
     if (const auto offset = fit_lines(
             sheet, side, sheet.weighted([&](std::int64_t i) { return sheet.predicted()[i].gain; }))) {

@@ -104,6 +104,7 @@ class RuleSearch {
       try_steps(by_rows);
       if (is_matrix) try_pitches(by_rows);
       try_starts(by_rows);
+try_wraps(by_rows);
     }
     budget_.spend(steps_);
     return best_;
@@ -224,6 +225,17 @@ class RuleSearch {
       try_start(start);
     begin_family();
     for (std::int64_t start = nearby; start < size && has_room(); ++start) try_start(start);
+  }
+
+  void try_wraps(bool by_rows) {
+    const MemoryLayout plain{.by_rows = by_rows};
+    for (int bits = 7; std::int64_t{1} << bits < estimate_.stored().size(); ++bits) {
+      consider(Kind::address, [=](const Place& at, const Place& extents) { return plain.place(plain.address(at, extents) % (std::int64_t{1} << bits), extents); },
+          [&](Misplacement& found) {
+            found.words = fmt::format("at offsets that wrap around at 2^{} elements", bits);
+            found.manner = IndexRule::Kind::stride;
+          });
+    }
   }
 
   void try_tiled(const TiledLayout& tiled) {

@@ -44,7 +44,7 @@ std::string id_for(const Ingredient& ingredient, const Misplacement& found, cons
                    bool is_some_terms) {
   using enum Misplacement::Kind;
   const bool is_layout = found.kind == transposed || found.kind == layout || found.kind == tiles ||
-                         (found.kind == address && found.words.starts_with("as if"));
+                         (found.kind == address && found.words.starts_with("as if") && !found.words.starts_with("as if each " + ingredient.index_names.matrix));
   switch (ingredient.role) {
     case Ingredient::Role::operand: return operand_id(ingredient, found, problem, is_some_terms);
     case Ingredient::Role::zero: return "zero-point";

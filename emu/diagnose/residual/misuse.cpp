@@ -47,16 +47,18 @@ void add_scaled_addends(const Formula& formula, std::size_t index, Proposals& pr
     }
     const double constant = set >> gains.size() != 0 ? alpha : 1;
     if (constant != 1) names.emplace_back("alpha");
+    for (const bool is_early : {true, false}) {
     Ingredient scaled = own.read_by([=](std::int64_t slab, std::int64_t row, std::int64_t column) {
-      double value = constant * own.at_element(slab, row, column).value_or(0);
-      for (const Ingredient& factor : factors) value *= factor.at_element(slab, row, column).value_or(1);
-      return value;
+      double product = constant;
+      for (const Ingredient& factor : factors) product *= factor.at_element(slab, row, column).value_or(1);
+      return own.at_element(slab, row, column).value_or(0) * (is_early ? product : 1 / product);
     });
     scaled.side = Side::both;
     proposals.push_back(
         {{{own.role == Ingredient::Role::bias ? "bias" : "wrong-epilogue"},
-          fmt::format("{} is added too early, so it is multiplied by {}", own.name, join(names, " and "))},
+          is_early ? fmt::format("{} is added too early, so it is multiplied by {}", own.name, join(names, " and ")) : fmt::format("{} is added too late, and so lacks {}", own.name, join(names, " and "))},
          formula.with(index, scaled)});
+         }
   }
 }
 
@@ -186,6 +188,16 @@ Knob factor_knob(const Formula& stated) {
           }};
 }
 
+// For a factor on a part of the output.
+std::string local_factor_id(const Formula& formula, double factor) {
+  if (formula.factors().empty()) return factor > 1 && factor == std::round(factor) ? "repeated-terms" : "";
+  double usual = 1;
+  for (const std::size_t index : formula.factors()) usual *= formula.ingredients[index].given->spread.mean;
+  // One scale in place of another is of the same size, and none at all is not.
+  const bool undoes_scales = std::abs(std::log2(std::abs(factor))) > 5 && std::abs(std::log2(std::abs(factor * usual))) < 2;
+  return undoes_scales ? "wrong-epilogue" : "scale-index";
+}
+
 Knob tensor_knob(const Ingredient& own, std::size_t index) {
   const bool is_offset = own.role == Ingredient::Role::operand;
   return {[=](const Formula& formula, double by) {
@@ -264,11 +276,8 @@ void fitted_epilogue(Scene& scene, Proposals& proposals) {
     if (i == 0 && (std::abs(1 + by) < significant * fit.errors[i] || fit.rms > size / 2)) continue;
     const Finding finding = knobs[i].finding(by);
     const bool is_first = proposal.finding.ids.empty();
-    if (is_first && i == 0)
-      proposal.local_id = by > 0 && by == std::round(by) && stated.factors().empty()
-                              ? "repeated-terms"
-                              : (stated.factors().empty() ? "" : "scale-index");
-    proposal.formula = knobs[i].turned(proposal.formula, by);
+    if (is_first && i == 0) proposal.local_id = local_factor_id(stated, 1 + by);
+proposal.formula = knobs[i].turned(proposal.formula, by);
     for (const std::string& id : finding.ids) add_once(proposal.finding.ids, id);
     proposal.finding.message += (is_first ? "" : ", and ") + finding.message;
     proposals.push_back(proposal);

@@ -1,8 +1,10 @@
 // The right sum, with what looks like noise on top: roundings on the way, or the terms of other data.
 #include <fmt/core.h>
 
+#include <numeric>
 #include <set>
 
+#include "diagnose/fault.hpp"
 #include "diagnose/residual/scene.hpp"
 #include "support/integer.hpp"
 #include "support/text.hpp"
@@ -93,13 +95,20 @@ totals = {totals[0] + round(piece), round(totals[1] + piece), round(totals[2] + 
   Match best_;
 };
 
-std::set<std::int64_t> piece_lengths(std::int64_t k, std::int64_t grain) {
+// Of a convolution: the terms of one image in a filter's gradient, or else those of one tap.
+std::int64_t natural_length(const CheckRequest& request) {
+  if (!request.conv) return 0;
+  return request.problem.sums_taps ? channels_of(request) : request.problem.k / request.conv->x.shape()[0];
+}
+
+std::set<std::int64_t> piece_lengths(std::int64_t k, std::int64_t grain, std::int64_t natural) {
   std::set<std::int64_t> lengths;
   for (std::int64_t length = grain; length < k; length *= 2) lengths.insert(length);
   for (std::int64_t slices = 2; slices <= 32; slices += slices < 16 ? 1 : 4) {
-    for (const std::int64_t tile : {16, 32, 64, 128}) lengths.insert(round_up(ceil_div(k, slices), tile));
+    for (const std::int64_t tile : std::initializer_list<std::int64_t>{grain, 16, 32, 64, 128}) lengths.insert(round_up(ceil_div(k, slices), tile));
   }
-  std::erase_if(lengths, [&](std::int64_t length) { return length >= k; });
+  if (natural > 0) lengths.insert(natural);
+std::erase_if(lengths, [&](std::int64_t length) { return length >= k; });
   return lengths;
 }
 
@@ -131,9 +140,9 @@ std::pair<double, double> inverse_rank(const Sheet& sheet, double weight) {
   }
   const auto rectangles =
       static_cast<double>(rest.rows * (rest.rows - 1) * rest.columns * (rest.columns - 1));
-  // Centring takes one degree of freedom from each line.
-  const double bias = 1 / static_cast<double>((rest.rows - 1) * (rest.columns - 1));
-  return {sum / rectangles - bias, 2 / std::sqrt(rectangles)};
+  // Centring makes any two lines a little alike.
+  const double bias = std::pow(rest.rows - 1, -2) + std::pow(rest.columns - 1, -2);
+return {sum / rectangles - bias, 2 / std::sqrt(rectangles)};
 }
 
 }  // namespace
@@ -144,7 +153,8 @@ std::optional<Finding> narrow_roundings(Scene& scene) {
   const Problem& problem = scene.problem();
   const Sheet& sheet = scene.small_sheet();
   if (scene.likeness().leftover > most_noise || sheet.equations() < 32) return std::nullopt;
-  const std::int64_t grain = problem.k * sheet.size() <= 1 << 20 ? 1 : (problem.k <= 4096 ? 8 : 16);
+  const std::int64_t natural = natural_length(scene.residual().request());
+const std::int64_t grain = std::gcd(natural, problem.k * sheet.size() <= 1 << 20 ? 1 : (problem.k <= 4096 ? 8 : 16));
   RoundingSearch search(sheet, grain);
   scene.budget().spend(static_cast<double>(problem.k * sheet.size()));
   const bool has_gain = sheet.predicted()[0].gain != 1;
@@ -158,7 +168,7 @@ std::optional<Finding> narrow_roundings(Scene& scene) {
     if ((problem.instruction.accumulator().is_float() && format.fraction_bits >= allowed) ||
         noise < step / 16 || noise > 256 * step)
       continue;
-    for (const std::int64_t length : piece_lengths(problem.k, grain)) {
+    for (const std::int64_t length : piece_lengths(problem.k, grain, natural)) {
       search.consider(format, length, false, scene.budget());
       if (has_gain) search.consider(format, length, true, scene.budget());
     }
@@ -209,11 +219,13 @@ std::optional<Finding> added_noise(Scene& scene) {
   if (size > 0.15) {
     const bool may_overrun = scene.problem().k % 64 != 0 && size * size * k < 256 &&
                              4 * error > 1 / (size * size * k) && !scene.residual().request().conv;
+    if (scene.residual().request().conv && scene.problem().batch > 1 && scene.problem().sums_taps && size > 0.7)
+      return Finding{{"extra-terms"}, fmt::format("every right term is there, and on top other data, {}; the other groups' channels may be summed too", amount)};
     if (may_overrun)
       return Finding{
           {"extra-terms"},
           fmt::format("every right term is there, and on top other data, {}; K ends within a tile", amount)};
-    return Finding{{"stale-terms"}, "every right term is there, and on top other data, " + amount};
+    return Finding{{"stale-terms", "extra-terms"}, "every right term is there, and on top other data, " + amount};
   }
   if (is_product)
     return Finding{

@@ -30,6 +30,12 @@ Explanation explanation_of(const std::vector<Finding>& findings, bool confirmed,
   return explanation;
 }
 
+// Noise, and not a few wild elements.
+bool is_everywhere(const Sheet& sheet) {
+  const double rms = rms_of(sheet.residual());
+  return 3 * std::ranges::count_if(sheet.residual(), [&](double error) { return std::abs(error) > rms / 2; }) > sheet.size();
+}
+
 std::string remark_on(const Confirmation& confirmation) {
   std::string remark =
       confirmation.schedule.empty() ? "" : ", under a schedule such as " + confirmation.schedule;
@@ -78,11 +84,11 @@ class ResidualReader::Work {
   }
 
   Explanation symptoms(bool is_weak) {
-    if (!has_bad_elements()) return is_weak ? Explanation{} : of_faint_errors();
+    if (!has_bad_elements()) return of_faint_errors(is_weak);
     if (Explanation special = is_weak ? Explanation{} : first_symptom(std::array{special_values}, scene()); !special.causes.empty() || holds_one_value()) return special;
     // A few bad elements may be only the largest of many faint errors.
     const bool is_sparse = 2 * scene().area().size() < residual_.slab_at(scene().sheet().place(0)).size();
-    if (Explanation faint = !is_weak && is_sparse ? of_faint_errors() : Explanation{}; !faint.causes.empty()) return faint;
+    if (Explanation faint = !is_weak && is_sparse ? of_faint_errors(false) : Explanation{}; !faint.causes.empty()) return faint;
 if (!is_weak) {
       return first_symptom(std::array{bad_border, narrow_roundings, free_tensors, free_lines,
                                       function_of_result, weighted_terms, free_blocks, code_table},
@@ -100,7 +106,8 @@ if (!is_weak) {
       found = first_symptom(std::array{free_tensors, replaced_terms}, tile);
       if (!found.causes.empty()) break;
     }
-    return found.causes.empty() ? first_symptom(std::array{first_line_alone, added_noise}, scene()) : found;
+    if (found.causes.empty()) found = first_symptom(std::array{first_line_alone, added_noise}, scene());
+return found.causes.empty() && is_sparse ? of_faint_errors(true) : found;
   }
 
   [[nodiscard]] std::string ruled_out() const {
@@ -143,9 +150,10 @@ if (!is_weak) {
   }
 
   // No element is bad by itself, but together they are.
-  Explanation of_faint_errors() {
+  Explanation of_faint_errors(bool is_weak) {
     Scene all(residual_, residual_.formula(), residual_.slab_at(search_ ? scene().sheet().place(0) : Place{}));
-    const std::optional<Finding> finding = narrow_roundings(all);
+    const bool is_faint = all.likeness().leftover < 0.05 ;
+const std::optional<Finding> finding = !is_weak ? narrow_roundings(all) : (is_faint && is_everywhere(all.sheet()) ? added_noise(all) : std::nullopt);
     return finding ? explanation_of({*finding}, false, "") : Explanation{};
   }
 

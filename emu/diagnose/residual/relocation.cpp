@@ -87,14 +87,17 @@ std::optional<Relocation> verified(const OutputPair& outputs, const Indices& bad
   const double spread = spread_of(outputs.want).deviation;
   double agreeing = 0;
   double unwritten = 0;
+double garbage = 0;
+double vacated = 0;
   double bits = 0;
   std::set<double> seen;
   for (const std::int64_t index : bad) {
     const Place at = outputs.got.place(index);
     const Place from = source(at);
     const double value = outputs.got(at);
-    if (!outputs.want.holds(from)) {
+    if (!outputs.want.holds(from) || (from == at && value == 0)) {
       ++unwritten;
+      garbage += value == 0 || std::isnan(value) ? 0 : 1;
       continue;
     }
     const double want = outputs.want(from);
@@ -102,15 +105,18 @@ std::optional<Relocation> verified(const OutputPair& outputs, const Indices& bad
     const bool agrees =
         value == want || std::abs(value - want) <= tolerance || (std::isnan(value) && std::isnan(want));
     agreeing += agrees ? 1 : 0;
+vacated += outputs.bad.marked[outputs.got.flat(from)] ? 1 : 0;
     if (agrees && bits < 4 * least_bits && seen.insert(value).second)
       bits += std::clamp(std::log2(spread / (4 * tolerance + 0x1p-500)), 0.0, 8.0);
   }
   const auto count = static_cast<double>(bad.size());
   // A table has as many parameters as it has lines, and its score has paid for them.
   if (bits < least_bits || agreeing < least_agreeing * (count - unwritten) ||
-      (!found.is_rule && (found.score.evidence < least_bits || unwritten > agreeing)))
+      (!found.is_rule && (found.score.evidence < least_bits || garbage > agreeing)))
     return std::nullopt;
-  const std::string id = id_of(found);
+  // A result that is missing from its own place was stored elsewhere, and not computed twice.
+  const bool was_moved = found.manner == IndexRule::Kind::repeat && 2 * vacated > agreeing;
+  const std::string id = was_moved && unwritten > 0 ? "permuted-output" : id_of(found);
   found.words = words_for_bad(outputs, bad, found);
   return Relocation{.id = id,
                     .message = message_of(found, id),
@@ -181,10 +187,11 @@ std::optional<Relocation> find_relocation(const OutputPair& outputs, bool thorou
   const std::optional<std::string> example = locate_runs(estimate, outputs.names, budget);
   if (!is_shuffled && !example) return std::nullopt;
   return Relocation{
-      .id = is_shuffled ? "permuted-output" : "wrong-stride",
+      .id = "permuted-output",
       .message = fmt::format("{} right results in the wrong places, by no rule that was tried{}",
                              is_shuffled ? "the output holds the" : "the output holds some",
-                             example ? ": " + *example : "")};
+                             example ? ": " + *example : ""),
+.explained = is_shuffled ? 1.0 : 0.0};
 }
 
 }  // namespace lastbit::internal::diagnose

@@ -144,7 +144,7 @@ class TensorSolver {
           NormalEquations(features).solve(targets, sheet_.noise() / 2, equations);
       for (std::int64_t entry = 0; entry < features.rows; ++entry)
         measure(line, entry, fit.coefficients[entry], fit.errors[entry]);
-      return note_fit(fit.rms <= 1.5 * sheet_.noise());
+      return note_fit(fit.rms <= std::max(1.5 * sheet_.noise(), rms_of(targets) / 256));
     }
     if (equations >= 4 && solve_one_entry(line, features)) return note_fit(true);
     if (equations >= 4) note_fit(false);
