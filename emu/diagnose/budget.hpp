@@ -10,7 +10,7 @@ namespace lastbit::internal::diagnose {
 /// A step is about a nanosecond of one processor.
 class Budget {
  public:
-  static constexpr double usual_steps = 1e9;
+  static constexpr double usual_steps = 7e8;
 
   explicit Budget(double steps) : left_(steps) {}
 

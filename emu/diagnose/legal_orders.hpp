@@ -17,6 +17,9 @@ namespace lastbit::internal::diagnose {
 [[nodiscard]] double bits_against_unrelated_orders(const Problem& problem, const Tensor& got,
                                                    const Execution& execution);
 
+/// A quick test that a patch must pass to be gross.
+[[nodiscard]] bool is_far_off(const OutputPatch& patch);
+
 class LegalOrders {
  public:
   /// The patch must outlive it.
@@ -30,6 +33,9 @@ class LegalOrders {
   [[nodiscard]] double evidence_bits() const;
   /// No less than that, and quick.
   [[nodiscard]] double most_evidence_bits() const { return bits_; }
+
+  /// Whether most of the patch is so far off that no order of summation can be behind it.
+  [[nodiscard]] bool is_gross() const;
 
  private:
   const OutputPatch* patch_;

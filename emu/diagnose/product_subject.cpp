@@ -70,6 +70,12 @@ bool is_like_scalar_sums(const Fault& fault, const OutputPatch& patch) {
   return output && mismatches_of(patch.got(), *output).count < thresholds::telling_mismatches;
 }
 
+// To refute a guess on one element. Another schedule alone finds its chains in a cache.
+double guess_steps(const Problem& problem, const Fault& fault) {
+  const bool is_cached = !fault.flags.empty() || fault.id == "rounded-scales";
+  return static_cast<double>(problem.k) * (fault.variant.cost > 1 ? 60 : (is_cached ? 4 : 40)) + 6000;
+}
+
 void mention_schedule(Fault& fault, const std::string& flags) {
   fault.message += ", under a schedule such as " + (flags.empty() ? "one chain" : flags);
   // A flag of the fault's own would come twice.
@@ -130,8 +136,15 @@ void ProductSubject::propose_alone(const Offer& offer) {
   const bool tries_slow = is_worth_every_guess() ||
                           losses_of(request_.problem.instruction).result > 0x1p-16 ||
                           request_.problem.out_format.bytes() == 1;
+  const bool is_gross = search().legal_orders().is_gross();
+  // The residual must keep most of the budget.
+  const double reserve = request_.budget->left() * 0.6;
   for (const Fault& fault : search().faults()) {
-    if ((tries_slow || fault.variant.cost == 1) && !offer(guess_of(fault, std::nullopt))) return;
+    const bool is_rare_rounding = fault.kind == Fault::Kind::foreign || (fault.kind == Fault::Kind::exact_only && fault.id == "narrow-partials");
+    if ((!tries_slow && fault.variant.cost > 1) || (is_gross && is_rare_rounding)) continue;
+    if (!request_.budget->allows_more(reserve)) return;
+    request_.budget->spend(guess_steps(request_.problem, fault));
+    if (!offer(guess_of(fault, std::nullopt))) return;
   }
 }
 
@@ -148,6 +161,8 @@ std::vector<ProductSubject::ScheduledFault> ProductSubject::faults_to_schedule()
   const OutputPatch& patch = search().patch();
   const double before = distance_of(patch.got(), patch.golden()).mean;
   for (std::size_t rank = 0; const auto& [distance, fault] : search().ranked()) {
+    // A fault that leaves a gross error does so under every schedule.
+    if (search().legal_orders().is_gross() && distance > search().legal_orders().noise().mean + thresholds::gross_gap && fault->id != "narrow-accumulator") continue;
     const bool promising = rank++ < most_promising && distance < thresholds::promising_share * before;
     if (promising || fault->kind == Fault::Kind::subtle)
       tries.push_back({fault, promising && rank == 1 ? all : common});
@@ -161,6 +176,8 @@ void ProductSubject::propose_with_schedules(const Offer& offer) {
     if (made != breadth) candidates_.emplace(request_, patch.problem(), *(made = breadth));
     for (std::size_t order = 1; order < candidates_->orders().size(); ++order) {
       if (candidates_->orders()[order].term_order && fault->variant.reindex) continue;
+      if (!request_.budget->allows_more()) return;
+      request_.budget->spend(guess_steps(request_.problem, *fault));
       const Variant schedule = candidates_->variant({order, 0});
       Fault both = *fault;
       both.variant = followed_by(schedule, fault->variant);
@@ -233,7 +250,7 @@ Weight ProductSubject::weigh(const Fault& fault, const std::optional<Variant>& s
 }
 
 Explanation ProductSubject::solve_residual() {
-  if (mismatches_.count == 0 || request_.problem.k == 0 || !is_worth_every_guess()) return {};
+  if (mismatches_.count == 0 || request_.problem.k == 0 || request_.got.size() < 3 || !is_worth_every_guess()) return {};
   const Explanation solved = reader_.emplace(request_, golden_).solved_causes();
   // Only the bounds, or every bit, can say that there is a fault at all.
   return solved.decides_verdict || solved.causes.empty() || breaks_bounds() ? solved : Explanation{};

@@ -28,6 +28,13 @@ class Search {
         runs_left_(spare_runs(request.problem) + 1) {}
 
   Recovery run() {
+    if (!request_.any_arch && is_far_off(blind_) && LegalOrders(blind_).is_gross()) {
+      settle_for_nearest();
+      if (differing_.count == 0 || mismatches_of(blind_.got(), part_of(result_.golden, blind_.selection())).count > blind_.got().size() / 2) {
+        describe();
+        return result_;
+      }
+    }
     if (blind_.mismatches().count >= thresholds::telling_mismatches) {
       if (const std::optional<Candidate> first = sieve().next()) adopt(*first, whole_output(*first));
     }

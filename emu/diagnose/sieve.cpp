@@ -1,6 +1,7 @@
 #include "diagnose/sieve.hpp"
 
 #include <bit>
+#include <map>
 
 #include "kernel/epilogue.hpp"
 
@@ -8,15 +9,29 @@ namespace lastbit::internal::diagnose {
 namespace {
 
 // Whether the whole epilogue follows one finished sum.
-bool is_separable(const Order& order) {
+bool is_separable(const Order& order, bool but_for_scales = false) {
   const Schedule& schedule = order.schedule;
-  return !order.term_order && !schedule.scale_at && schedule.epilogue < Schedule::Epilogue::c_first &&
+  return !order.term_order && (but_for_scales || !schedule.scale_at) && schedule.epilogue < Schedule::Epilogue::c_first &&
          schedule.split_k_merge != Schedule::Merge::serial;
 }
 
 Format sum_format_of(const Problem& problem) {
   const Format& accumulator = problem.instruction.accumulator();
   return accumulator.is_float() || problem.scales ? problem.work_format() : accumulator;
+}
+
+std::optional<std::uint64_t> scaled_sum_of(Problem problem, const Execution& execution) {
+  Epilogue& epilogue = problem.epilogue;
+  epilogue.c = epilogue.bias = std::nullopt;
+  epilogue.alpha = epilogue.out_scale = std::nullopt;
+  epilogue.relu = false;
+  epilogue.activation = Activation::none;
+  epilogue.activation_input.reset();
+  problem.schedule.epilogue.reset();
+  problem.out_format = problem.work_format();
+  problem.out_overflow = Overflow::nonfinite;
+  const std::optional<Tensor> sum = output_with({}, problem, execution);
+  return sum ? std::optional(sum->bits(0)) : std::nullopt;
 }
 
 }  // namespace
@@ -75,6 +90,20 @@ std::uint64_t Sieve::fitting_finishes(Witness& witness, std::size_t order, std::
     }
     return fitting;
   };
+  if (const Order& own = candidates_.orders()[order]; own.schedule.scale_at && is_separable(own, true)) {
+    // Such a sum has taken its scales, so it depends on their order, and on no other part of the finish.
+    std::map<std::optional<Schedule::ScaleOrder>, std::optional<std::uint64_t>> sums;
+    return those_that(finishes, [&](const Candidate& candidate) {
+      Problem problem = element.problem;
+      candidates_.apply(candidate, problem);
+      const auto [sum, is_new] = sums.try_emplace(problem.schedule.scale_order);
+      if (is_new) sum->second = scaled_sum_of(problem, element.execution);
+      if (place_of_scales(problem) == Schedule::ScaleAt::end) return patches_[witness.patch].gives(candidates_.variant(candidate), element);
+      problem.epilogue.scale_a = problem.epilogue.scale_b = std::nullopt;
+      const auto code = sum->second ? finish_element(problem, *sum->second, problem.work_format()) : std::nullopt;
+      return code && same_code(*code, element.got.bits(0), problem.out_format);
+    });
+  }
   if (!is_separable(candidates_.orders()[order])) {
     return those_that(finishes, [&](const Candidate& candidate) {
       return patches_[witness.patch].gives(candidates_.variant(candidate), element);

@@ -79,6 +79,11 @@ inline constexpr double region_gap = 2;
 /// A region is only the tip of a wider fault if this share of the other elements is also beyond the noise.
 inline constexpr double stray_share = 0.05;
 
+/// No search is made for an output that is usually off by 2^-this of its size,
+inline constexpr double gross_bits = 5.5;
+/// and this much further than any of the orders that were tried. Hard inputs make those differ too.
+inline constexpr double gross_gap = 1.5;
+
 // Warnings.
 
 /// An fp8 sum is taken to lack promotion if its error is this many times a promoted one's.

@@ -162,7 +162,7 @@ bool is_beyond_chance(const Relocation& found, const Residual& residual, const N
   if (!found.source) {
     // Results that are only a little off also have nearly the right values, once they are sorted.
     return correlation(residual.wrong, &Specimen::got, &Specimen::model) < 0.5 &&
-           (found.id == "permuted-output" || holds_right_runs(residual));
+           (found.explained > 0 || holds_right_runs(residual));
   }
   const Indices wrong = residual.mask.some(1 << 16);
   std::set<std::int64_t> distances;

@@ -98,7 +98,7 @@ class Rerunner {
     patches_.push_back(patch_around_differences());
     if (patches_[0].mismatches().count == 0 && gives_all({})) return {true, "", std::nullopt, open_.count};
     if (patches_[0].mismatches().count == 0 && !add_patch()) return result;
-    if (request_.search && budget_.allows_more() && find_schedule(result)) return result;
+    if (request_.search && find_schedule(result)) return result;
     if (budget_.allows_more()) find_second_fault(result);
     return result;
   }
@@ -125,7 +125,7 @@ class Rerunner {
   }
 
   bool find_schedule(Confirmation& result) {
-    const Candidates candidates(request_, patches_[0].problem(), Candidates::Breadth::common);
+    const Candidates candidates(request_, patches_[0].problem(), budget_.left() > 0 ? Candidates::Breadth::common : Candidates::Breadth::usual);
     budget_.spend(static_cast<double>(candidates.orders().size()) * 4 *
                   static_cast<double>(request_.problem.k + 1000));
     Sieve sieve(candidates);

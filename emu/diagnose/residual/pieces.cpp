@@ -58,16 +58,19 @@ bool follows(const Sheet& sheet, const std::vector<Predicted>& predicted) {
          std::abs(fit.coefficients[0] - 1) < 0.1 + 3 * fit.errors[0];
 }
 
-// An offset of each row and column would hide what tells faults apart on data of one sign.
+// What a formula leaves of the squared errors, those within the tolerance too.
+double raw_energy(const Sheet& sheet, const std::vector<Predicted>& predicted) {
+  std::vector<double> left = sheet.weighted([&](std::int64_t i) { return sheet.predicted()[i].linear() - predicted[i].linear(); });
+  for (std::size_t i = 0; i < left.size(); ++i) left[i] += sheet.residual()[i];
+  return std::pow(rms_of(left) / rms_of(sheet.residual()), 2);
+}
+
+// The same against what a common factor leaves. On data of one sign, any fault is nearly such a factor.
 double centred_energy(const Sheet& sheet, const std::vector<Predicted>& predicted) {
   Doubles features;
   features.add_row(
       sheet.weighted([&](std::int64_t i) { return sheet.predicted()[i].gain * sheet.predicted()[i].sum; }));
-  const NormalEquations equations(features);
-  std::vector<double> left =
-      sheet.weighted([&](std::int64_t i) { return sheet.predicted()[i].linear() - predicted[i].linear(); });
-  for (std::size_t i = 0; i < left.size(); ++i) left[i] += sheet.residual()[i];
-  return std::pow(rms_of(left) / equations.solve(sheet.residual()).rms, 2);
+  return raw_energy(sheet, predicted) * std::pow(rms_of(sheet.residual()) / NormalEquations(features).solve(sheet.residual()).rms, 2);
 }
 
 }  // namespace
@@ -87,8 +90,12 @@ class PieceSearch::Work {
     }
     surveyed_bad_ = open_.count;
     seed_ = next_seed();
-    main_.emplace(residual, residual.formula(),
-                  residual.crossing(residual.bad(), residual.slab_at(seed_), seed_));
+    const Area slab = residual.slab_at(seed_);
+    const Area crossing = residual.crossing(residual.bad(), slab, seed_);
+    // Where a unit may lose much, the bad elements are only the largest errors of a fault that is everywhere.
+    const auto own = std::ranges::find(survey_, surveyed_area(seed_), &Sheet::area);
+    const bool is_tip = crossing != slab && own->has_errors_everywhere() && 2 * own->misfit_of(own->predicted()).bad < own->size();
+    main_.emplace(residual, residual.formula(), is_tip ? slab : crossing);
   }
 
   Scene& main_scene() { return *main_; }
@@ -321,7 +328,7 @@ class PieceSearch::Work {
     if (!gives && &scene == &*main_ && misfit.energy < 0.92 && !scene.is_blank() && sheet.equations() >= 32)
       partials_.push_back({proposal, misfit.energy});
     if (!gives) return false;
-    const bool is_shown = misfit.bits >= least_bits ||
+    const bool is_shown = misfit.bits >= least_bits || (!is_open && misfit.bits > 0 && sheet.equations() >= 256 && raw_energy(sheet, predicted) < (proposal.evidence > 1 ? 0.3 : 0.1)) ||
                           (is_open && proposal.evidence >= least_bits && follows(sheet, predicted));
     if (!is_shown && misfit.bits < 0.5) return false;
     const Coverage coverage = cover(proposal.formula);

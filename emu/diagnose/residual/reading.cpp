@@ -30,11 +30,6 @@ Explanation explanation_of(const std::vector<Finding>& findings, bool confirmed,
   return explanation;
 }
 
-// Noise, and not a few wild elements.
-bool is_everywhere(const Sheet& sheet) {
-  const double rms = rms_of(sheet.residual());
-  return 3 * std::ranges::count_if(sheet.residual(), [&](double error) { return std::abs(error) > rms / 2; }) > sheet.size();
-}
 
 std::string remark_on(const Confirmation& confirmation) {
   std::string remark =
@@ -153,7 +148,7 @@ return found.causes.empty() && is_sparse ? of_faint_errors(true) : found;
   Explanation of_faint_errors(bool is_weak) {
     Scene all(residual_, residual_.formula(), residual_.slab_at(search_ ? scene().sheet().place(0) : Place{}));
     const bool is_faint = all.likeness().leftover < 0.05 ;
-const std::optional<Finding> finding = !is_weak ? narrow_roundings(all) : (is_faint && is_everywhere(all.sheet()) ? added_noise(all) : std::nullopt);
+const std::optional<Finding> finding = !is_weak ? narrow_roundings(all) : (is_faint && all.sheet().has_errors_everywhere() ? added_noise(all) : std::nullopt);
     return finding ? explanation_of({*finding}, false, "") : Explanation{};
   }
 

@@ -10,11 +10,17 @@
 namespace lastbit::internal::diagnose {
 namespace {
 
-// Those with at least a share of the marks that the seed's line has, or that the usual marked line has.
+// The seed's line, and those with a share of the marks that the fullest other one has.
 Indices full_lines(const Indices& lines, const Indices& counts, std::int64_t seed) {
   constexpr double least_share = 0.3;
-  const auto own = static_cast<double>(counts[std::ranges::find(lines, seed) - lines.begin()]);
-  Indices full;
+  double own = 0;
+  double fullest = 0;
+  for (std::size_t i = 0; i < lines.size(); ++i) {
+    double& most = lines[i] == seed ? own : fullest;
+    most = std::max(most, static_cast<double>(counts[i]));
+  }
+  own = std::clamp(fullest, own / 3, own);
+Indices full;
   for (std::size_t i = 0; i < lines.size(); ++i) {
     if (lines[i] == seed || static_cast<double>(counts[i]) > least_share * own) full.push_back(lines[i]);
   }

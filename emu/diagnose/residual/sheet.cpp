@@ -173,7 +173,7 @@ Sheet::Sheet(Formula formula, const Numbers& got, Area area, const Allowance& al
   for (std::int64_t i = 0; i < size(); ++i) {
     const Predicted& element = predicted_[i];
     got_.push_back(got(place(i)));
-    const double weight = 1 / (element.size + std::abs(element.addend) / 8);
+    const double weight = 1 / (element.size + std::abs(element.addend) * std::max(8 * allowance.of_output, 0x1p-8));
     const double apart = weight * (linear_part(got_[i], formula_.problem) - element.linear());
     if (!std::isfinite(apart) || weight == 0) continue;
     weights_[i] = weight;
@@ -185,6 +185,12 @@ Sheet::Sheet(Formula formula, const Numbers& got, Area area, const Allowance& al
   }
   noise_ = equations_ == 0 ? 0 : std::sqrt(noise_ / static_cast<double>(equations_)) / 2;
   budget.spend(40 * static_cast<double>(size()));
+}
+
+bool Sheet::has_errors_everywhere() const {
+  // Of normal noise, 62% lies beyond half its deviation.
+  const double half = rms_of(residual_) / 2;
+  return 2 * std::ranges::count_if(residual_, [&](double error) { return std::abs(error) > half; }) > size();
 }
 
 ScaledLines Sheet::read(const Formula& other, Side side) const {

@@ -114,6 +114,9 @@ class Sheet {
   /// The RMS that a correct kernel may leave in the residual.
   [[nodiscard]] double noise() const { return noise_; }
 
+  /// Whether the residual is like noise, and not a few wild elements.
+  [[nodiscard]] bool has_errors_everywhere() const;
+
   [[nodiscard]] std::vector<Predicted> predict(const Formula& other) const;
   /// What another formula adds to the linear part, times the weight.
   [[nodiscard]] std::vector<double> change_by(const Formula& other) const;

@@ -93,7 +93,7 @@ class TermSolver {
     std::vector<double> leftover;
   };
 
-  [[nodiscard]] bool is_settled() const { return rms_of(best_.leftover) <= sheet_.noise(); }
+  [[nodiscard]] bool is_settled() const { return rms_of(best_.leftover) <= std::min(sheet_.noise(), rms_of(sheet_.residual()) / 4); }
 
   [[nodiscard]] TermSets folded(std::int64_t period, std::int64_t grain) const {
     TermSets sets(ceil_div(std::min(period, terms_), grain));
@@ -125,7 +125,7 @@ class TermSolver {
       features.add_row(sheet_.weighted([&](std::int64_t i) { return sheet_.predicted()[i].addend; }));
     budget_.spend(NormalEquations::cost(features.rows, features.columns));
     NormalEquations::Solution fit =
-        NormalEquations(features).solve(state.leftover, sheet_.noise() / 2, sheet_.equations());
+        NormalEquations(features).solve(state.leftover, std::min(sheet_.noise(), rms_of(sheet_.residual())) / 8, sheet_.equations());
     if (result_.runs.empty()) keep_runs(sets, fit, features);
     for (std::size_t f = 0; f < sets.size(); ++f) {
       const double whole = std::round(fit.coefficients[f]);
