@@ -20,18 +20,19 @@ Format sum_format_of(const Problem& problem) {
   return accumulator.is_float() || problem.scales ? problem.work_format() : accumulator;
 }
 
-std::optional<std::uint64_t> scaled_sum_of(Problem problem, const Execution& execution) {
-  Epilogue& epilogue = problem.epilogue;
-  epilogue.c = epilogue.bias = std::nullopt;
-  epilogue.alpha = epilogue.out_scale = std::nullopt;
-  epilogue.relu = false;
-  epilogue.activation = Activation::none;
-  epilogue.activation_input.reset();
+std::optional<std::uint64_t> scaled_sum_of(const Problem& whole, const Execution& execution) {
+Problem problem = whole;
+  problem.epilogue = {};
+  problem.epilogue.scale_a = whole.epilogue.scale_a;
+  problem.epilogue.scale_b = whole.epilogue.scale_b;
   problem.schedule.epilogue.reset();
   problem.out_format = problem.work_format();
   problem.out_overflow = Overflow::nonfinite;
-  const std::optional<Tensor> sum = output_with({}, problem, execution);
-  return sum ? std::optional(sum->bits(0)) : std::nullopt;
+  try {
+    return solve(problem, execution).bits(0);
+  } catch (const InputError&) {
+    return std::nullopt;
+  }
 }
 
 }  // namespace
@@ -99,7 +100,9 @@ std::uint64_t Sieve::fitting_finishes(Witness& witness, std::size_t order, std::
       const auto [sum, is_new] = sums.try_emplace(problem.schedule.scale_order);
       if (is_new) sum->second = scaled_sum_of(problem, element.execution);
       if (place_of_scales(problem) == Schedule::ScaleAt::end) return patches_[witness.patch].gives(candidates_.variant(candidate), element);
-      problem.epilogue.scale_a = problem.epilogue.scale_b = std::nullopt;
+      problem.schedule.scale_at.reset();
+problem.epilogue.scale_a.reset();
+problem.epilogue.scale_b.reset();
       const auto code = sum->second ? finish_element(problem, *sum->second, problem.work_format()) : std::nullopt;
       return code && same_code(*code, element.got.bits(0), problem.out_format);
     });

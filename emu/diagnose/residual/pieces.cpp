@@ -94,7 +94,7 @@ class PieceSearch::Work {
     const Area crossing = residual.crossing(residual.bad(), slab, seed_);
     // Where a unit may lose much, the bad elements are only the largest errors of a fault that is everywhere.
     const auto own = std::ranges::find(survey_, surveyed_area(seed_), &Sheet::area);
-    const bool is_tip = crossing != slab && own->has_errors_everywhere() && 2 * own->misfit_of(own->predicted()).bad < own->size();
+    const bool is_tip = crossing != slab && own->has_errors_everywhere() && std::abs(residual.got()(seed_) - residual.golden()(seed_)) < 4 * residual.expected(seed_).tolerance && 2 * own->misfit_of(own->predicted()).bad < own->size();
     main_.emplace(residual, residual.formula(), is_tip ? slab : crossing);
   }
 
@@ -215,7 +215,7 @@ class PieceSearch::Work {
     std::vector<Area> tiles{
         {crossing.batch, run_around(crossing.rows, seed.row), run_around(crossing.columns, seed.entry)}};
     if (tiles[0] == whole || tiles[0].size() < fewest) tiles.clear();
-    for (const std::int64_t side : {128, 64, 32, 16, 8}) {
+    for (const std::int64_t side : {64, 32, 16, 8}) {
       Area tile = crossing;
       // A thin output has wider tiles.
       const std::int64_t width = std::ssize(tile.rows) < 4 ? 4 * side : side;
@@ -227,47 +227,41 @@ class PieceSearch::Work {
     return tiles;
   }
 
-  void search_around(Scene& scene, const Place& seed) {
-    // What explained one tile is likely to explain the next.
-    for (const Area& area : tile_size_ > 0 ? tiles_around(seed, {}) : std::vector<Area>{}) {
-      if (area.size() > tile_size_ || 4 * area.size() < tile_size_) continue;
-      Scene tile(residual_, scene.formula(), area);
-      if (solve_with(std::array{counted_terms, fitted_epilogue, operands_by_table}, tile)) return;
-    }
-    if (tile_size_ > 0 && failures_ > 0) return;
-    if (solve_with(quick_solvers, scene) || solve_with(small_tensor_solvers, scene)) return;
-    
-    // Tiles that each lack other terms still overlap the right product.
-    const bool may_differ_by_tile = scene.likeness().weight > 0.2 - 2 * scene.likeness().error;
-    std::list<Scene> tiles;
-    for (const Area& area : may_differ_by_tile ? tiles_around(seed, scene.area()) : std::vector<Area>{}) {
-      if (!has_budget()) return;
-      Scene& tile = tiles.emplace_back(residual_, scene.formula(), area);
-      if (solve_with(std::array{counted_terms, fitted_epilogue}, tile)) break;
-    }
-    // Other tiles may have a plainer fault.
-    for (const std::int64_t index :
-         may_differ_by_tile && !best_ && &scene == &*main_ ? open_.some(8) : Indices{}) {
-      for (const Area& area : tiles_around(residual_.got().place(index), scene.area())) {
-        if (best_ || area.size() > 1024 || area.size() < 256 || !has_budget()) continue;
-        Scene tile(residual_, scene.formula(), area);
-        solve_with(std::array{counted_terms}, tile);
-      }
-    }
-    if (best_ && (&scene != &*main_ || 2 * std::ssize(best_coverage_.explained) > open_.count)) return;
-    const bool in_tile = best_.has_value();
-    // A tensor that can be solved for is the fault, whether or not its numbers were located.
-    if (&scene == &*main_ && free_tensors(scene)) return;
-    if (solve_with(operand_solvers, scene) || in_tile) return;
-    for (Scene& tile : tiles) {
-      const bool is_other = tile.term_weights().suspects != scene.term_weights().suspects &&
-                            !tile.term_weights().suspects.empty();
-      if (is_other && solve_with(std::array{operands_by_table}, tile)) return;
-      if (tile.area().size() <= 1024 && solve_with(std::array{carried_sums}, tile)) return;
-    }
+  // Terms that are clearly gone were either lost or replaced.
+  bool search_tile(const Area& area) {
+    if (!has_budget()) return false;
+    Scene tile(residual_, residual_.formula(), area);
+    if (solve_with(std::array{counted_terms, fitted_epilogue}, tile)) return true;
+    const TermWeights& weights = tile.term_weights();
+    if (weights.energy < 0.75 && weights.suspects != main_->term_weights().suspects) return solve_with(std::array{operands_by_table, operands_by_rule}, tile);
+    return weights.suspects.empty() && area.size() <= 1024 && tile_size_ == 0 && solve_with(std::array{carried_sums}, tile);
   }
 
-  // Until one fits.
+  bool search_tiles(const Place& seed, const Area& whole, std::int64_t least, std::int64_t most) {
+    return std::ranges::any_of(tiles_around(seed, whole), [&](const Area& area) { return area.size() >= least && area.size() <= most && search_tile(area); });
+  }
+
+  void search_around(Scene& scene, const Place& seed) {
+    constexpr std::int64_t any_size = 1 << 30;
+    const bool is_main = &scene == &*main_;
+    // What explained one tile is likely to explain the next.
+    if (tile_size_ > 0 && (search_tiles(seed, {}, tile_size_ / 4, tile_size_) || failures_ > 0)) return;
+    if (solve_with(quick_solvers, scene) || solve_with(small_tensor_solvers, scene)) return;
+    const bool has_clear_terms = scene.term_weights().energy < 0.6;
+    if (has_clear_terms && solve_with(operand_solvers, scene)) return;
+    // Tiles that each lack other terms still overlap the right product.
+    if (scene.likeness().weight > 0.2 - 2 * scene.likeness().error && !search_tiles(seed, scene.area(), 0, any_size) && is_main) {
+      // Other tiles may have a plainer fault.
+      for (const std::int64_t index : open_.some(6)) {
+        if (search_tiles(residual_.got().place(index), scene.area(), 512, 1024)) break;
+      }
+    }
+    if (best_ && (!is_main || 2 * std::ssize(best_coverage_.explained) > open_.count || scene.likeness().weight > 0.5)) return;
+    // A tensor that can be solved for is the fault, whether or not its numbers were located.
+    if (!has_clear_terms && (!is_main || !free_tensors(scene))) solve_with(operand_solvers, scene);
+  }
+
+// Until one fits.
   bool solve_with(std::span<Solver* const> solvers, Scene& scene) {
     bool fits = false;
     for (Solver* const solver : solvers) {

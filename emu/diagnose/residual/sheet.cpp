@@ -270,7 +270,7 @@ Sheet::Misfit Sheet::misfit_of(const std::vector<Predicted>& other) const {
       }
     }
     if (weights_[i] == 0) continue;
-    before += std::pow(weights_[i] * old_error, 2);
+    before += is_bad(i) ? std::pow(weights_[i] * old_error, 2) : 0;
     after += is_right ? 0 : std::pow(weights_[i] * (got_[i] - other[i].value), 2);
   }
   misfit.energy = before > 0 && std::isfinite(after) ? after / before : 1;

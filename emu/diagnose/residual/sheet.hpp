@@ -84,7 +84,7 @@ class Sheet {
     std::int64_t determined = 0;
     std::int64_t bad = 0;
     double bits = 0;    ///< Against chance, in the elements that it puts right.
-    double energy = 0;  ///< What it leaves of the squared errors, over all elements.
+    double energy = 0;  ///< What it leaves of the squared errors, in the elements that are bad.
   };
 
   /// `got` is the whole output. The budget must outlive it.

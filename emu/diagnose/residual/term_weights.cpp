@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <numeric>
+#include <utility>
 
 #include "diagnose/alter.hpp"
 #include "diagnose/fault.hpp"
@@ -63,10 +64,9 @@ class TermSolver {
     const State start = best_;
     refine_runs();
     // Whole runs that are clearly gone leave no room for a pattern within them.
-    may_be_periodic_ = may_be_periodic_ && std::ranges::any_of(result_.runs, [](const TermWeights::Run& run) {
-                         return std::abs(run.weight - std::round(run.weight)) > run.error;
-                       });
-    std::vector<TermSets> folds;
+    const auto is_partial = [](const TermWeights::Run& run) { return std::abs(run.weight - std::round(run.weight)) > 3.5 * run.error; };
+    may_be_periodic_ = may_be_periodic_ && (best_.counts == start.counts || std::ranges::any_of(result_.runs, is_partial));
+std::vector<TermSets> folds;
     if (channels > 1 && channels < terms_)
       folds = {runs_of(ascending(terms_), channels), folded(channels, 1)};
     const auto longest =
@@ -151,7 +151,7 @@ class TermSolver {
                               fit.errors[f]});
       overlap += dot(features[f], sheet_.residual());
     }
-    result_.fits = fit.rms <= sheet_.noise() && sheet_.equations() >= features.rows + 16;
+    result_.fits = fit.rms <= std::min(sheet_.noise(), rms_of(sheet_.residual()) / 2) && sheet_.equations() >= features.rows + 16;
     // Terms that are lost or doubled overlap the residual by all its energy, and replaced ones by half.
     const double energy = dot(sheet_.residual(), sheet_.residual());
     may_be_periodic_ = std::abs(overlap) > 0.7 * energy - 3 * std::sqrt(energy);
@@ -162,6 +162,7 @@ class TermSolver {
       return static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(ceil_div(count, features))));
     };
     State state = best_;
+double last_rms = 2 * rms_of(best_.leftover);
     // Few runs come first, since each of many has a large error.
     std::int64_t length = length_for(terms_, std::clamp<std::int64_t>(sheet_.equations() / 16, 2, 64));
     for (Indices open = ascending(terms_); !open.empty();) {
@@ -175,7 +176,9 @@ class TermSolver {
       // Losses that are spread evenly may not stand out in any one run.
       if (still.empty() && may_be_periodic_ && state.counts == sheet_.formula().counts) still = open;
       const std::int64_t finer = std::max(length / 16, length_for(std::ssize(still), most_features_));
-      if (finer >= length || is_settled() || !budget_.allows_more()) {
+      // Runs that are partly there in every term gain nothing from being split.
+      const bool is_stuck = fit.rms > 0.95 * std::exchange(last_rms, fit.rms) && !may_be_periodic_;
+      if (finer >= length || is_stuck || is_settled() || !budget_.allows_more()) {
         result_.suspects = still;
         break;
       }
