@@ -268,6 +268,7 @@ add_library(lastbit STATIC
 
   report/chart_errors.cpp
   report/chart_maps.cpp
+  report/chart_sketch.cpp
   report/element.cpp
   report/explain.cpp
   report/file_info.cpp

@@ -137,8 +137,8 @@ std::optional<double> quantized_error_ratio(const QuantizerInput& input, const Q
 // A legal quantiser that is not the stated one.
 std::vector<Report::Cause> other_recipe(QuantizerInput input, const QuantizerOutput& got,
                                         const QuantizerOutput& golden, const Format& format) {
-const GoldenRecipe stated = find_golden_recipe(input, got, format);
- input.options.recipe.clear();
+  const GoldenRecipe stated = find_golden_recipe(input, got, format);
+  input.options.recipe.clear();
   const GoldenRecipe other = find_golden_recipe(input, got, format);
   if (!other.fits) return {};
   const bool same_scales = count_unlike(got.scales, golden.scales) == 0;
@@ -147,8 +147,11 @@ const GoldenRecipe stated = find_golden_recipe(input, got, format);
       is_default ? "--recipe default" + (other.found.empty() ? "" : " " + other.found) : other.found;
   using Form = ElementSteps::Form;
   const Form form = other.recipe.element.form;
-  const bool multiplies = stated.recipe.element.form == Form::divide && (form == Form::reciprocal || form == Form::ratio || form == Form::ratio_reciprocal) &&
-                          std::ranges::equal(got.scales, golden.scales, [](double x, double y) { return std::abs(x - y) <= 0x1p-21 * std::abs(y); });
+  const bool multiplies =
+      stated.recipe.element.form == Form::divide &&
+      (form == Form::reciprocal || form == Form::ratio || form == Form::ratio_reciprocal) &&
+      std::ranges::equal(got.scales, golden.scales,
+                         [](double x, double y) { return std::abs(x - y) <= 0x1p-21 * std::abs(y); });
   return {{.id = multiplies ? "reciprocal-multiply" : (same_scales ? "other-recipe" : "rounded-scales"),
            .message = fmt::format("the bits are those of a legal recipe that is not the stated one: {}",
                                   diagnose::recipe_text(input.scheme, other.recipe)),

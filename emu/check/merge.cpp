@@ -101,6 +101,7 @@ void add_counts(Report& total, const Report& part) {
   std::ranges::copy(part.details.points, std::back_inserter(details.points));
   std::ranges::copy(part.details.farthest, std::back_inserter(details.farthest));
   std::ranges::copy(part.details.suspects, std::back_inserter(details.suspects));
+  if (details.sketches.empty()) details.sketches = part.details.sketches;
   details.suspect_limit = std::max(details.suspect_limit, part.details.suspect_limit);
 }
 

@@ -16,6 +16,7 @@ struct Fault {
     exact_only,  ///< One of very many guesses, or it has a schedule of its own.
     foreign,     ///< As `exact_only`, but it is sound arithmetic, which a legal order may well equal.
     legal,       ///< As `exact_only`, but it makes no output wrong.
+    arguable,    ///< As `exact_only`, but some libraries do it, so it is named only beyond the bounds.
   };
 
   std::string id{};

@@ -228,11 +228,13 @@ double bits_against_unrelated_orders(const Problem& problem, const Tensor& got, 
 bool is_far_off(const OutputPatch& patch) {
   const Format& format = patch.got().format();
   return patch.got().size() >= 4 * thresholds::fewest_to_fit && format.is_float() &&
-         distance_of(patch.got(), patch.golden()).mean > std::max(format.fraction_bits - thresholds::gross_bits, 2.0);
+         distance_of(patch.got(), patch.golden()).mean >
+             std::max(format.fraction_bits - thresholds::gross_bits, 2.0);
 }
 
 bool LegalOrders::is_gross() const {
-  return is_far_off(*patch_) && distance_of(patch_->got(), patch_->golden()).mean > noise_.mean + thresholds::gross_gap;
+  return is_far_off(*patch_) &&
+         distance_of(patch_->got(), patch_->golden()).mean > noise_.mean + thresholds::gross_gap;
 }
 
 LegalOrders::LegalOrders(const OutputPatch& patch) : patch_(&patch) {

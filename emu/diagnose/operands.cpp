@@ -93,7 +93,8 @@ void add_narrowings(const CheckRequest& request, const OutputPatch& patch, Fault
   // A tf32 operand still has the f32 word that the kernel would have rounded.
   const Format words = stated == formats::tf32 ? formats::f32 : stated;
   for (const Format& format : {formats::tf32, formats::bf16, formats::f16, formats::e4m3, formats::e5m2}) {
-    if (format == stated || (!loses_in(patch.problem().a, format) && !loses_in(patch.problem().b, format))) continue;
+    if (format == stated || (!loses_in(patch.problem().a, format) && !loses_in(patch.problem().b, format)))
+      continue;
     for (const auto& [mode, how] : std::span(named_modes).first(2)) {
       const auto narrow = [=, chosen = mode](std::uint64_t code) {
         return encode(decode(encode(decode(code, words), format, chosen).code, format), words).code;

@@ -65,7 +65,7 @@ class OutputPatch {
   /// A dense_copy().
   [[nodiscard]] const Problem& problem() const { return all_.problem; }
   [[nodiscard]] const Selection& selection() const { return all_.selection; }
-[[nodiscard]] const Tensor& got() const { return all_.got; }
+  [[nodiscard]] const Tensor& got() const { return all_.got; }
   [[nodiscard]] const Tensor& golden() const { return golden_; }
   [[nodiscard]] const ElementMask& mismatches() const { return mismatches_; }
   [[nodiscard]] bool is_whole() const { return got().size() == whole_got_.size(); }

@@ -140,8 +140,10 @@ void ProductSubject::propose_alone(const Offer& offer) {
   // The residual must keep most of the budget.
   const double reserve = request_.budget->left() * 0.6;
   for (const Fault& fault : search().faults()) {
-    const bool is_rare_rounding = fault.kind == Fault::Kind::foreign || (fault.kind == Fault::Kind::exact_only && fault.id == "narrow-partials");
+    const bool is_rare_rounding = fault.kind == Fault::Kind::foreign ||
+                                  (fault.kind == Fault::Kind::exact_only && fault.id == "narrow-partials");
     if ((!tries_slow && fault.variant.cost > 1) || (is_gross && is_rare_rounding)) continue;
+    if (fault.kind == Fault::Kind::arguable && !breaks_bounds()) continue;
     if (!request_.budget->allows_more(reserve)) return;
     request_.budget->spend(guess_steps(request_.problem, fault));
     if (!offer(guess_of(fault, std::nullopt))) return;
@@ -162,7 +164,10 @@ std::vector<ProductSubject::ScheduledFault> ProductSubject::faults_to_schedule()
   const double before = distance_of(patch.got(), patch.golden()).mean;
   for (std::size_t rank = 0; const auto& [distance, fault] : search().ranked()) {
     // A fault that leaves a gross error does so under every schedule.
-    if (search().legal_orders().is_gross() && distance > search().legal_orders().noise().mean + thresholds::gross_gap && fault->id != "narrow-accumulator") continue;
+    if (search().legal_orders().is_gross() &&
+        distance > search().legal_orders().noise().mean + thresholds::gross_gap &&
+        fault->id != "narrow-accumulator")
+      continue;
     const bool promising = rank++ < most_promising && distance < thresholds::promising_share * before;
     if (promising || fault->kind == Fault::Kind::subtle)
       tries.push_back({fault, promising && rank == 1 ? all : common});
@@ -250,7 +255,8 @@ Weight ProductSubject::weigh(const Fault& fault, const std::optional<Variant>& s
 }
 
 Explanation ProductSubject::solve_residual() {
-  if (mismatches_.count == 0 || request_.problem.k == 0 || request_.got.size() < 3 || !is_worth_every_guess()) return {};
+  if (mismatches_.count == 0 || request_.problem.k == 0 || request_.got.size() < 3 || !is_worth_every_guess())
+    return {};
   const Explanation solved = reader_.emplace(request_, golden_).solved_causes();
   // Only the bounds, or every bit, can say that there is a fault at all.
   return solved.decides_verdict || solved.causes.empty() || breaks_bounds() ? solved : Explanation{};

@@ -215,6 +215,21 @@ Variant with_scales_in(const Format& format, Rounding mode, bool of_a, bool of_b
 
 void rounded_scales(const CheckRequest& request, const OutputPatch& /*patch*/, Faults& faults) {
   const Problem& problem = request.problem;
+  for (const Format& format : {formats::f16, formats::bf16}) {
+    const auto round = [format](double value) { return number_of(from_double(value, format).code, format); };
+    const Epilogue& epilogue = problem.epilogue;
+    if (round(epilogue.alpha.value_or(1)) == epilogue.alpha.value_or(1) &&
+        round(epilogue.beta) == epilogue.beta)
+      continue;
+    faults.push_back({"rounded-scales",
+                      fmt::format("alpha and beta are rounded to {}", format.name),
+                      {.alter =
+                           [round](Problem& other) {
+                             other.epilogue.alpha = round(other.epilogue.alpha.value_or(1));
+                             other.epilogue.beta = round(other.epilogue.beta);
+                           }},
+                      Fault::Kind::arguable});
+  }
   const bool by_blocks = problem.scales && !problem.scales->in_unit;
   const bool has_a = by_blocks || problem.epilogue.scale_a;
   const bool has_b = by_blocks || problem.epilogue.scale_b;
@@ -270,6 +285,14 @@ void wrong_epilogue(const CheckRequest& request, const OutputPatch& patch, Fault
   };
   add(request.problem.acc_init.has_value(), "the accumulator starts from zero",
       [](Problem& one) { one.acc_init.reset(); });
+  if (stated.alpha.value_or(1) != 1) {
+    faults.push_back({"wrong-epilogue",
+                      "alpha is not applied",
+                      {.alter = [](Problem& one) { one.epilogue.alpha.reset(); }},
+                      Fault::Kind::general,
+                      "",
+                      "constant-factor"});
+  }
   add(stated.c.has_value(), "C is not added", [](Problem& one) { one.epilogue.c.reset(); });
   add(stated.c && stated.beta != 1, "beta is taken to be 1", [](Problem& one) { one.epilogue.beta = 1; });
   add(stated.bias.has_value(), "the bias is not added", [](Problem& one) { one.epilogue.bias.reset(); });

@@ -30,7 +30,9 @@ class Search {
   Recovery run() {
     if (!request_.any_arch && is_far_off(blind_) && LegalOrders(blind_).is_gross()) {
       settle_for_nearest();
-      if (differing_.count == 0 || mismatches_of(blind_.got(), part_of(result_.golden, blind_.selection())).count > blind_.got().size() / 2) {
+      if (differing_.count == 0 ||
+          mismatches_of(blind_.got(), part_of(result_.golden, blind_.selection())).count >
+              blind_.got().size() / 2) {
         describe();
         return result_;
       }

@@ -11,8 +11,8 @@ namespace {
 // Whether the whole epilogue follows one finished sum.
 bool is_separable(const Order& order, bool but_for_scales = false) {
   const Schedule& schedule = order.schedule;
-  return !order.term_order && (but_for_scales || !schedule.scale_at) && schedule.epilogue < Schedule::Epilogue::c_first &&
-         schedule.split_k_merge != Schedule::Merge::serial;
+  return !order.term_order && (but_for_scales || !schedule.scale_at) &&
+         schedule.epilogue < Schedule::Epilogue::c_first && schedule.split_k_merge != Schedule::Merge::serial;
 }
 
 Format sum_format_of(const Problem& problem) {
@@ -21,7 +21,7 @@ Format sum_format_of(const Problem& problem) {
 }
 
 std::optional<std::uint64_t> scaled_sum_of(const Problem& whole, const Execution& execution) {
-Problem problem = whole;
+  Problem problem = whole;
   problem.epilogue = {};
   problem.epilogue.scale_a = whole.epilogue.scale_a;
   problem.epilogue.scale_b = whole.epilogue.scale_b;
@@ -99,11 +99,13 @@ std::uint64_t Sieve::fitting_finishes(Witness& witness, std::size_t order, std::
       candidates_.apply(candidate, problem);
       const auto [sum, is_new] = sums.try_emplace(problem.schedule.scale_order);
       if (is_new) sum->second = scaled_sum_of(problem, element.execution);
-      if (place_of_scales(problem) == Schedule::ScaleAt::end) return patches_[witness.patch].gives(candidates_.variant(candidate), element);
+      if (place_of_scales(problem) == Schedule::ScaleAt::end)
+        return patches_[witness.patch].gives(candidates_.variant(candidate), element);
       problem.schedule.scale_at.reset();
-problem.epilogue.scale_a.reset();
-problem.epilogue.scale_b.reset();
-      const auto code = sum->second ? finish_element(problem, *sum->second, problem.work_format()) : std::nullopt;
+      problem.epilogue.scale_a.reset();
+      problem.epilogue.scale_b.reset();
+      const auto code =
+          sum->second ? finish_element(problem, *sum->second, problem.work_format()) : std::nullopt;
       return code && same_code(*code, element.got.bits(0), problem.out_format);
     });
   }

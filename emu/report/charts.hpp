@@ -20,5 +20,7 @@ struct Chart {
 [[nodiscard]] Chart ulp_histogram(const Report& report);
 /// For both outputs, how the error against the exact value is distributed.
 [[nodiscard]] Chart error_curves(const Report& report);
+/// What the diagnosis solved for, beside what is right.
+[[nodiscard]] Chart sketch_chart(const Report::Details::Sketch& sketch);
 
 }  // namespace lastbit::internal

@@ -150,7 +150,10 @@ std::string html_warnings(const Report& report) {
 std::string to_html_fragment(const Report& report, std::string_view title) {
   const auto figures = [](const std::vector<Row>& rows) { return html_figures(rows, "lrrrr"); };
   // Each card that has something to show takes the next place in two columns.
-  const std::string cards =
+  std::string cards;
+  for (const Report::Details::Sketch& sketch : first_items(report.details.sketches))
+    cards += html_card(markup_text(sketch.title), html_chart(sketch_chart(sketch)));
+  cards +=
       html_card("Where the bits differ", html_chart(mismatch_map(report))) +
       html_card("Where they differ most", html_chart(gap_map(report))) +
       html_card("All tiles, laid on one another", html_chart(folded_mismatch_map(report))) +

@@ -166,8 +166,9 @@ Finding rounding_finding(const Residual& residual, const Specimens& members) {
   const Format& format = computation.got.format();
   if (computation.is({Opcode::floordiv, Opcode::rem, Opcode::remainder, Opcode::floormod})) {
     const auto is_whole = [](const Specimen& one) { return std::fmod(one.inputs[0], one.inputs[1]) == 0; };
-    if (format.is_float() && share_of(members, is_whole) == 1)
-      return {"reciprocal-multiply", "only whole quotients are wrong, as when the dividend is multiplied by a rounded reciprocal"};
+    if (share_of(members, is_whole) == 1)
+      return {"reciprocal-multiply",
+              "only whole quotients are wrong, as when the dividend is multiplied by a rounded reciprocal"};
     return {"output-rounding", "some quotients are rounded to the wrong whole number"};
   }
   if (share_of(members, [](const Specimen& one) { return one.steps > 2; }) == 1 && !computation.operation)

@@ -125,7 +125,9 @@ class Rerunner {
   }
 
   bool find_schedule(Confirmation& result) {
-    const Candidates candidates(request_, patches_[0].problem(), budget_.left() > 0 ? Candidates::Breadth::common : Candidates::Breadth::usual);
+    const Candidates candidates(
+        request_, patches_[0].problem(),
+        budget_.left() > 0 ? Candidates::Breadth::common : Candidates::Breadth::usual);
     budget_.spend(static_cast<double>(candidates.orders().size()) * 4 *
                   static_cast<double>(request_.problem.k + 1000));
     Sieve sieve(candidates);

@@ -54,10 +54,37 @@ std::pair<std::int64_t, double> best_overrun(const Sheet& sheet, const Doubles& 
     for (std::int64_t i = 0; i < sheet.size(); ++i)
       left[i] -= gains[i] == 0 ? 0 : gains[i] * a[k][i / b.columns] * b[k][i % b.columns];
     const double share = dot(left, left) / before;
-if (share < best.second) best = {k + 1, share};
-if (share > 2 * best.second + 0.5) break;
+    if (share < best.second) best = {k + 1, share};
+    if (share > 2 * best.second + 0.5) break;
   }
   return best;
+}
+
+// Results that are added to the output at a wrong place, and so are missing from their own.
+void add_stray_results(const Scene& scene, const std::vector<Measurement>& extras, const IndexNames& names,
+                       Proposals& proposals) {
+  const Residual& residual = scene.residual();
+  const Numbers& golden = residual.golden();
+  const Indices some = residual.bad().some(64);
+  if (std::ranges::none_of(some,
+                           [&](std::int64_t index) { return residual.got()(golden.place(index)) == 0; }))
+    return;
+  for (const Misplacement& found : locate_by_rules(Estimate(golden, extras), names, {}, scene.budget())) {
+    Formula formula = scene.formula();
+    formula.ingredients.push_back(made_up(
+        Ingredient::Role::c, [=, got = residual.got(), grouped = scene.problem().group_ends != nullptr](
+                                 std::int64_t slab, std::int64_t row, std::int64_t column) {
+          const Place at{grouped ? 0 : slab, row, column};
+          const Place from = found.source(at, golden.extents());
+          if (got(at) == 0) return -golden(at);
+          return golden.holds(from) && got(from) == 0 ? golden(from) : 0;
+        }));
+    proposals.push_back(
+        {{{found.kind == Misplacement::Kind::address ? "wrong-stride" : "permuted-output"},
+          "some results are missing from their places, and are added to others, which take them " +
+              found.words},
+         formula});
+  }
 }
 
 bool has_right_sum(const Scene& scene) {
@@ -126,6 +153,7 @@ void carried_sums(Scene& scene, Proposals& proposals) {
   }
   const Numbers sums(held);
   const IndexNames names{"batch", "row", "column"};
+  if (problem.epilogue.empty()) add_stray_results(scene, starts, names, proposals);
   for (const Misplacement& found : locate_by_rules(Estimate(sums, starts), names, {}, scene.budget())) {
     // A tile that is right started from zero.
     const auto source = [=, &residual, source = found.source](const Place& at) {
@@ -160,24 +188,33 @@ std::optional<Finding> other_matrices(Scene& scene) {
   const Sheet& sheet = scene.small_sheet();
   const Formula& formula = scene.formula();
   const std::int64_t slabs = std::ssize(formula.ingredients[1].given->matrix_of_slab);
-  const std::int64_t first = std::clamp<std::int64_t>(sheet.slab() - most_matrices / 2, 0, std::max<std::int64_t>(slabs - most_matrices, 0));
-  for (std::int64_t slab = first; slab < std::min(slabs, first + most_matrices) && has_right_sum(scene); ++slab) {
+  const std::int64_t first = std::clamp<std::int64_t>(sheet.slab() - most_matrices / 2, 0,
+                                                      std::max<std::int64_t>(slabs - most_matrices, 0));
+  for (std::int64_t slab = first; slab < std::min(slabs, first + most_matrices) && has_right_sum(scene);
+       ++slab) {
     for (const auto& [of_a, of_b] : {std::pair(sheet.slab(), slab), {slab, sheet.slab()}, {slab, slab}}) {
       const auto is_own = [&](std::size_t index, std::int64_t other) {
-        return formula.ingredients[index].given->matrix_of_slab[other] == formula.ingredients[index].given->matrix_of_slab[sheet.slab()];
+        return formula.ingredients[index].given->matrix_of_slab[other] ==
+               formula.ingredients[index].given->matrix_of_slab[sheet.slab()];
       };
       if (is_own(0, of_a) && is_own(1, of_b)) continue;
-      const Doubles sums = row_products(scaled_lines_of(formula, Side::rows, of_a, sheet.area().rows).values,
-                                        scaled_lines_of(formula, Side::columns, of_b, sheet.area().columns).values);
+      const Doubles sums =
+          row_products(scaled_lines_of(formula, Side::rows, of_a, sheet.area().rows).values,
+                       scaled_lines_of(formula, Side::columns, of_b, sheet.area().columns).values);
       Doubles features;
-      features.add_row(sheet.weighted([&](std::int64_t i) { return sheet.predicted()[i].gain * sums.values[i]; }));
-      features.add_row(sheet.weighted([&](std::int64_t i) { return sheet.predicted()[i].gain * sheet.predicted()[i].sum; }));
-      const NormalEquations::Solution fit = NormalEquations(features).solve(sheet.residual(), 0, sheet.equations());
+      features.add_row(
+          sheet.weighted([&](std::int64_t i) { return sheet.predicted()[i].gain * sums.values[i]; }));
+      features.add_row(sheet.weighted(
+          [&](std::int64_t i) { return sheet.predicted()[i].gain * sheet.predicted()[i].sum; }));
+      const NormalEquations::Solution fit =
+          NormalEquations(features).solve(sheet.residual(), 0, sheet.equations());
       if (fit.coefficients[0] < 7 * fit.errors[0]) continue;
       const std::string& name = formula.ingredients[0].index_names.matrix;
-      return Finding{{of_a == of_b && !scene.problem().group_ends ? "stale-terms" : "extra-terms"},
-                     fmt::format("the sums of {0} {1} also take the product of {2} from {0} {3} and {4} from {0} {5}", name, sheet.slab(),
-                                 formula.ingredients[0].name, of_a, formula.ingredients[1].name, of_b)};
+      return Finding{
+          {of_a == of_b && !scene.problem().group_ends ? "stale-terms" : "extra-terms"},
+          fmt::format("the sums of {0} {1} also take the product of {2} from {0} {3} and {4} from {0} {5}",
+                      name, sheet.slab(), formula.ingredients[0].name, of_a, formula.ingredients[1].name,
+                      of_b)};
     }
   }
   return std::nullopt;

@@ -230,9 +230,13 @@ Numbers operand_numbers(const Operand& operand, const Problem& frame, Side side)
 
 Ingredient unit_scales(const Ingredient& operand, std::int64_t span) {
   const Place extents = operand.numbers().extents();
-  const Numbers ones(Tensor::from_values(formats::f32, {1}, {1}), {Indices(extents.matrix), Indices(extents.row), Indices(ceil_div(extents.entry, span))});
-  const Ingredient::Given given{ones, operand.given->matrix_of_slab, operand.given->row_of_line, span, {.mean = 1}};
-  return {Role::scale, operand.side, "", operand.index_names, std::make_shared<const Ingredient::Given>(given), span};
+  const Numbers ones(Tensor::from_values(formats::f32, {1}, {1}),
+                     {Indices(extents.matrix), Indices(extents.row), Indices(ceil_div(extents.entry, span))});
+  const Ingredient::Given given{
+      ones, operand.given->matrix_of_slab, operand.given->row_of_line, span, {.mean = 1}};
+  return {
+      Role::scale, operand.side, "", operand.index_names, std::make_shared<const Ingredient::Given>(given),
+      span};
 }
 
 Ingredient made_up(Ingredient::Role role, Ingredient::Reader reader) {

@@ -66,10 +66,13 @@ std::string factor_id(const Ingredient& own, const std::vector<Pair>& all, const
   const double near = std::min(0.1, spread.deviation / std::abs(spread.mean) / 4);
   if (all_wrong([&](const Pair& one) { return std::abs(one.used / one.right - 1) < near; }))
     return "rounded-scales";
-  if (std::abs(std::log2(std::abs(spread.mean))) > 5 && all_wrong([](const Pair& one) { return std::abs(one.used - 1) < 4 * one.error; }))
+  if (std::abs(std::log2(std::abs(spread.mean))) > 5 &&
+      all_wrong([](const Pair& one) { return std::abs(one.used - 1) < 4 * one.error; }))
     return "wrong-epilogue";
   const double largest = std::abs(spread.mean) + 4 * spread.deviation;
-  if (10 * std::ranges::count_if(wrong, [&](const Pair& one) { return std::abs(one.used) > 0x1p12 * largest; }) > std::ssize(wrong))
+  if (10 * std::ranges::count_if(wrong,
+                                 [&](const Pair& one) { return std::abs(one.used) > 0x1p12 * largest; }) >
+      std::ssize(wrong))
     return "wrong-format";
   if (!is_function(all)) return "scale-index";
   return all_wrong([](const Pair& one) { return std::abs(std::log2(one.used / one.right)) < 1.1; })
@@ -289,22 +292,32 @@ std::optional<Finding> free_blocks(Scene& scene) {
   const std::int64_t k = scene.problem().k;
   for (const Side side : {Side::columns, Side::rows}) {
     const Ingredient& operand = stated.ingredients[side == Side::rows ? 0 : 1];
-    const std::int64_t equations = std::ssize(scene.area().lines(side == Side::rows ? Side::columns : Side::rows));
+    const std::int64_t equations =
+        std::ssize(scene.area().lines(side == Side::rows ? Side::columns : Side::rows));
     std::int64_t span = 16;
     while (ceil_div(k, span) > std::min<std::int64_t>(equations - 4, 48) && span < k) span *= 2;
     if (span >= k || stated.terms() != k) continue;
-    Scene blocked(scene.residual(), stated.with(stated.ingredients.size(), unit_scales(operand, span)), scene.area());
+    Scene blocked(scene.residual(), stated.with(stated.ingredients.size(), unit_scales(operand, span)),
+                  scene.area());
     const Solved& solved = blocked.solved(stated.ingredients.size());
     std::vector<Measurement> odd;
-    std::ranges::copy_if(solved.measurements, std::back_inserter(odd), [](const Measurement& one) { return std::abs(one.value - 1) > 6 * one.error; });
+    std::ranges::copy_if(solved.measurements, std::back_inserter(odd),
+                         [](const Measurement& one) { return std::abs(one.value - 1) > 6 * one.error; });
     if (!solved.fits || odd.empty() || scene.is_blank()) continue;
-    const auto are_all = [&](const auto& test) { return 10 * std::ranges::count_if(odd, test) >= 9 * std::ssize(odd); };
+    const auto are_all = [&](const auto& test) {
+      return 10 * std::ranges::count_if(odd, test) >= 9 * std::ssize(odd);
+    };
     std::string id = stated.factors().empty() ? "wrong-epilogue" : "scale-index";
-    if (are_all([](const Measurement& one) { return std::abs(one.value) < 4 * one.error; })) id = "missing-terms";
-    if (are_all([](const Measurement& one) { return std::abs(one.value - 2) < 4 * one.error; })) id = "repeated-terms";
+    if (are_all([](const Measurement& one) { return std::abs(one.value) < 4 * one.error; }))
+      id = "missing-terms";
+    if (are_all([](const Measurement& one) { return std::abs(one.value - 2) < 4 * one.error; }))
+      id = "repeated-terms";
     const auto [place, value, error] = odd.front();
-    return Finding{{id}, fmt::format("the products are right, but each {0} weighs its runs of k in its own way: in {0} {1}, k = {2} to {3} count {4:.4g} times",
-                                     operand.index_names.row, place.row, place.entry * span, std::min(k, (place.entry + 1) * span) - 1, simplest_near(value, error))};
+    return Finding{{id},
+                   fmt::format("the products are right, but each {0} weighs its runs of k in its own way: in "
+                               "{0} {1}, k = {2} to {3} count {4:.4g} times",
+                               operand.index_names.row, place.row, place.entry * span,
+                               std::min(k, (place.entry + 1) * span) - 1, simplest_near(value, error))};
   }
   return std::nullopt;
 }
@@ -324,10 +337,12 @@ std::optional<Finding> free_lines(Scene& scene) {
                      fmt::format("each {0} is multiplied by a factor of its own, such as {1:.5g} for {0} {2}",
                                  line, 1 + *factor, first)};
     }
-    if (const auto factor = fit_lines(sheet, side, sheet.weighted([&](std::int64_t i) { return sheet.predicted()[i].addend; }))) {
+    if (const auto factor = fit_lines(
+            sheet, side, sheet.weighted([&](std::int64_t i) { return sheet.predicted()[i].addend; }))) {
       const bool has_bias = formula.problem.epilogue.bias.has_value();
       return Finding{{has_bias ? "bias" : "wrong-epilogue"},
-                     fmt::format("{0} has a factor of its own in each {1}, such as {2:.5g} for {1} {3}", has_bias ? "the bias" : "C", line, 1 + *factor, first)};
+                     fmt::format("{0} has a factor of its own in each {1}, such as {2:.5g} for {1} {3}",
+                                 has_bias ? "the bias" : "C", line, 1 + *factor, first)};
     }
     if (const auto offset = fit_lines(
             sheet, side, sheet.weighted([&](std::int64_t i) { return sheet.predicted()[i].gain; }))) {
@@ -335,6 +350,12 @@ std::optional<Finding> free_lines(Scene& scene) {
                      fmt::format("each {0} has an offset of its own, such as {1:.5g} for {0} {2}", line,
                                  *offset, first)};
     }
+  }
+  for (const std::size_t index : formula.all_of(Ingredient::Role::bias)) {
+    const Ingredient& bias = formula.ingredients[index];
+    const Sheet without = scene.residual().sheet(formula.with(index, bias.fixed_at(0)), sheet.area());
+    if (fit_lines(without, bias.side == Side::rows ? Side::columns : Side::rows, without.weights()))
+      return Finding{{"bias"}, "the bias is indexed along the other axis"};
   }
   return std::nullopt;
 }

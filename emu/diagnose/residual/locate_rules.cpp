@@ -104,7 +104,7 @@ class RuleSearch {
       try_steps(by_rows);
       if (is_matrix) try_pitches(by_rows);
       try_starts(by_rows);
-try_wraps(by_rows);
+      try_wraps(by_rows);
     }
     budget_.spend(steps_);
     return best_;
@@ -230,7 +230,11 @@ try_wraps(by_rows);
   void try_wraps(bool by_rows) {
     const MemoryLayout plain{.by_rows = by_rows};
     for (int bits = 7; std::int64_t{1} << bits < estimate_.stored().size(); ++bits) {
-      consider(Kind::address, [=](const Place& at, const Place& extents) { return plain.place(plain.address(at, extents) % (std::int64_t{1} << bits), extents); },
+      consider(
+          Kind::address,
+          [=](const Place& at, const Place& extents) {
+            return plain.place(plain.address(at, extents) % (std::int64_t{1} << bits), extents);
+          },
           [&](Misplacement& found) {
             found.words = fmt::format("at offsets that wrap around at 2^{} elements", bits);
             found.manner = IndexRule::Kind::stride;
@@ -288,10 +292,13 @@ try_wraps(by_rows);
     for (std::int64_t row = 1; row < std::min(extents_.row, largest_fragment); row *= 2) {
       for (std::int64_t entry = 1; entry < std::min(extents_.entry, largest_fragment); entry *= 2) {
         const auto source = [=](const Place& at, const Place&) {
-          return ((at.row & row) == 0) == ((at.entry & entry) == 0) ? at : Place{at.matrix, at.row ^ row, at.entry ^ entry};
+          return ((at.row & row) == 0) == ((at.entry & entry) == 0)
+                     ? at
+                     : Place{at.matrix, at.row ^ row, at.entry ^ entry};
         };
         consider(Kind::tiles, source, [&](Misplacement& found) {
-          found.words = fmt::format("with the {}'s bit of {} and the {}'s bit of {} exchanged", names_.row, row, names_.entry, entry);
+          found.words = fmt::format("with the {}'s bit of {} and the {}'s bit of {} exchanged", names_.row,
+                                    row, names_.entry, entry);
         });
       }
     }
@@ -311,7 +318,7 @@ try_wraps(by_rows);
           });
     }
     try_crossed_bits();
-try_xor_swizzle(&Place::entry, &Place::row);
+    try_xor_swizzle(&Place::entry, &Place::row);
     try_xor_swizzle(&Place::row, &Place::entry);
     begin_family();
     for (std::int64_t rows = 2; rows <= std::min<std::int64_t>(extents_.row, 256); rows *= 2) {

@@ -37,14 +37,15 @@ std::string operand_id(const Ingredient& operand, const Misplacement& found, con
       (is_some_terms || (found.manner == IndexRule::Kind::repeat && keeps_runs())))
     return "stale-terms";
   if (is_some_terms && found.manner == IndexRule::Kind::repeat) return "stale-terms";
-return found.manner == IndexRule::Kind::stride ? "wrong-stride" : "permuted-operand";
+  return found.manner == IndexRule::Kind::stride ? "wrong-stride" : "permuted-operand";
 }
 
 std::string id_for(const Ingredient& ingredient, const Misplacement& found, const Problem& problem,
                    bool is_some_terms) {
   using enum Misplacement::Kind;
   const bool is_layout = found.kind == transposed || found.kind == layout || found.kind == tiles ||
-                         (found.kind == address && found.words.starts_with("as if") && !found.words.starts_with("as if each " + ingredient.index_names.matrix));
+                         (found.kind == address && found.words.starts_with("as if") &&
+                          !found.words.starts_with("as if each " + ingredient.index_names.matrix));
   switch (ingredient.role) {
     case Ingredient::Role::operand: return operand_id(ingredient, found, problem, is_some_terms);
     case Ingredient::Role::zero: return "zero-point";
@@ -86,15 +87,26 @@ class MisplacedTensor {
   void propose(const Misplacement& found) {
     const Indices& suspects = scene_.term_weights().suspects;
     add(found, found.source, "");
-    if (own_.role != Ingredient::Role::operand || suspects.empty() || (!found.is_rule && found.kind == Misplacement::Kind::entries)) return;
+    if (own_.role != Ingredient::Role::operand || suspects.empty() ||
+        (!found.is_rule && found.kind == Misplacement::Kind::entries))
+      return;
     const Source at_suspects = [source = found.source, suspects](const Place& at, const Place& extents) {
       return std::ranges::binary_search(suspects, at.entry) ? source(at, extents) : at;
     };
     Misplacement some = found;
-    if (found.kind != Misplacement::Kind::entries)
+    // An offset in memory that stays in its line is a move along k.
+    const std::int64_t line = scene_.area().lines(own_.side).front();
+    const bool is_along_k = std::ranges::all_of(suspects, [&](std::int64_t k) {
+      const Place at = own_.place(scene_.sheet().slab(), line, k);
+      const Place from = found.source(at, own_.numbers().extents());
+      return from.matrix == at.matrix && from.row == at.row;
+    });
+    if (is_along_k && found.kind == Misplacement::Kind::address) some.kind = Misplacement::Kind::entries;
+    if (some.kind != Misplacement::Kind::entries)
       return add(some, at_suspects, " for " + terms_text(suspects, scene_.residual().request()));
     IndexPairs pairs;
-    for (const std::int64_t k : suspects) pairs[k] = found.source({0, 0, k}, own_.numbers().extents()).entry;
+    for (const std::int64_t k : suspects)
+      pairs[k] = found.source(own_.place(scene_.sheet().slab(), line, k), own_.numbers().extents()).entry;
     some.words = "with k = " + pairs_text(pairs);
     some.is_rule = false;
     some.manner = kind_of(pairs);
@@ -140,7 +152,9 @@ class MisplacedTensor {
       if (own_.role != Ingredient::Role::operand && ingredient.is_factor() && !chief->is_factor())
         chief = &ingredient;
     }
-    const bool is_some_terms = !where.empty() || (!found.is_rule && found.kind == Misplacement::Kind::entries && !scene_.term_weights().suspects.empty());
+    const bool is_some_terms =
+        !where.empty() || (!found.is_rule && found.kind == Misplacement::Kind::entries &&
+                           !scene_.term_weights().suspects.empty());
     const std::string id = id_for(*chief, found, scene_.problem(), is_some_terms);
     found.source = source;
     const std::int64_t start = own_.given->matrix_of_slab[scene_.sheet().slab()];
@@ -266,17 +280,22 @@ std::optional<Finding> repeated_lines(Scene& scene) {
     std::map<std::vector<double>, std::int64_t> first_with;
     std::vector<std::pair<std::int64_t, std::int64_t>> twins;
     for (std::int64_t line = 0; line < std::ssize(lines) && length >= 4; ++line) {
-      const auto at = [&](std::int64_t own, std::int64_t i) { return side == Side::rows ? own * columns + i : i * columns + own; };
+      const auto at = [&](std::int64_t own, std::int64_t i) {
+        return side == Side::rows ? own * columns + i : i * columns + own;
+      };
       std::vector<double> values;
       for (std::int64_t i = 0; i < length; ++i) values.push_back(sheet.got()[at(line, i)]);
       if (std::ranges::count(values, values[0]) == length || std::isnan(dot(values, values))) continue;
       const std::int64_t first = first_with.emplace(values, line).first->second;
-      if (sheet.predicted()[at(first, 0)].value != sheet.predicted()[at(line, 0)].value) twins.emplace_back(lines[first], lines[line]);
+      if (sheet.predicted()[at(first, 0)].value != sheet.predicted()[at(line, 0)].value)
+        twins.emplace_back(lines[first], lines[line]);
     }
     if (twins.empty() || 3 * twins.size() < lines.size()) continue;
     const Ingredient& operand = scene.formula().ingredients[side == Side::rows ? 0 : 1];
-    return Finding{{"permuted-operand"}, fmt::format("many {0}s of the output are equal, such as {1} and {2}, so {3} is read without a part of the {0}'s index",
-                                                     operand.index_names.row, twins[0].first, twins[0].second, operand.name)};
+    return Finding{{"permuted-operand"},
+                   fmt::format("many {0}s of the output are equal, such as {1} and {2}, so {3} is read "
+                               "without a part of the {0}'s index",
+                               operand.index_names.row, twins[0].first, twins[0].second, operand.name)};
   }
   return std::nullopt;
 }

@@ -48,17 +48,19 @@ void add_scaled_addends(const Formula& formula, std::size_t index, Proposals& pr
     const double constant = set >> gains.size() != 0 ? alpha : 1;
     if (constant != 1) names.emplace_back("alpha");
     for (const bool is_early : {true, false}) {
-    Ingredient scaled = own.read_by([=](std::int64_t slab, std::int64_t row, std::int64_t column) {
-      double product = constant;
-      for (const Ingredient& factor : factors) product *= factor.at_element(slab, row, column).value_or(1);
-      return own.at_element(slab, row, column).value_or(0) * (is_early ? product : 1 / product);
-    });
-    scaled.side = Side::both;
-    proposals.push_back(
-        {{{own.role == Ingredient::Role::bias ? "bias" : "wrong-epilogue"},
-          is_early ? fmt::format("{} is added too early, so it is multiplied by {}", own.name, join(names, " and ")) : fmt::format("{} is added too late, and so lacks {}", own.name, join(names, " and "))},
-         formula.with(index, scaled)});
-         }
+      Ingredient scaled = own.read_by([=](std::int64_t slab, std::int64_t row, std::int64_t column) {
+        double product = constant;
+        for (const Ingredient& factor : factors) product *= factor.at_element(slab, row, column).value_or(1);
+        return own.at_element(slab, row, column).value_or(0) * (is_early ? product : 1 / product);
+      });
+      scaled.side = Side::both;
+      proposals.push_back(
+          {{{own.role == Ingredient::Role::bias ? "bias" : "wrong-epilogue"},
+            is_early ? fmt::format("{} is added too early, so it is multiplied by {}", own.name,
+                                   join(names, " and "))
+                     : fmt::format("{} is added too late, and so lacks {}", own.name, join(names, " and "))},
+           formula.with(index, scaled)});
+    }
   }
 }
 
@@ -143,6 +145,14 @@ void add_epilogue_changes(const Scene& scene, Proposals& proposals) {
   if (stated.c && stated.beta != 1) add("beta is taken to be 1", [](Epilogue& other) { other.beta = 1; });
   if (stated.alpha.value_or(1) != 1)
     add("alpha is not applied", [](Epilogue& other) { other.alpha.reset(); });
+  for (const Format& format : {formats::f16, formats::bf16}) {
+    if (!stated.alpha && !stated.c) break;
+    add(fmt::format("alpha and beta are rounded to {}", format.name), [&](Epilogue& other) {
+      other.alpha = Rounder(format)(other.alpha.value_or(1));
+      other.beta = Rounder(format)(other.beta);
+    });
+    proposals.back().finding.ids = {"rounded-scales"};
+  }
   if (stated.out_scale.value_or(1) != 1)
     add("the output's scale is not applied", [](Epilogue& other) { other.out_scale.reset(); });
   const Activation own = stated.relu ? Activation::relu : stated.activation;
@@ -194,7 +204,8 @@ std::string local_factor_id(const Formula& formula, double factor) {
   double usual = 1;
   for (const std::size_t index : formula.factors()) usual *= formula.ingredients[index].given->spread.mean;
   // One scale in place of another is of the same size, and none at all is not.
-  const bool undoes_scales = std::abs(std::log2(std::abs(factor))) > 5 && std::abs(std::log2(std::abs(factor * usual))) < 2;
+  const bool undoes_scales =
+      std::abs(std::log2(std::abs(factor))) > 5 && std::abs(std::log2(std::abs(factor * usual))) < 2;
   return undoes_scales ? "wrong-epilogue" : "scale-index";
 }
 
@@ -222,13 +233,15 @@ Knob tensor_knob(const Ingredient& own, std::size_t index) {
 
 Knob constant_knob(const Formula& stated) {
   const bool has_bias = stated.problem.epilogue.bias.has_value();
-  return {
-      [=](const Formula& formula, double by) {
-        return formula.with(formula.ingredients.size(),
-                            made_up(has_bias ? Ingredient::Role::init : Ingredient::Role::bias,
-                                    [by](std::int64_t, std::int64_t, std::int64_t) { return by; }));
-      },
-      [](double by) { return Finding{{"stale-terms"}, fmt::format("{:.6g} is added to every sum", by)}; }};
+  return {[=](const Formula& formula, double by) {
+            return formula.with(formula.ingredients.size(),
+                                made_up(has_bias ? Ingredient::Role::init : Ingredient::Role::bias,
+                                        [by](std::int64_t, std::int64_t, std::int64_t) { return by; }));
+          },
+          [=](double by) {
+            return Finding{{has_bias ? "bias" : "stale-terms"},
+                           fmt::format("{:.6g} is added to every sum", by)};
+          }};
 }
 
 }  // namespace
@@ -277,7 +290,7 @@ void fitted_epilogue(Scene& scene, Proposals& proposals) {
     const Finding finding = knobs[i].finding(by);
     const bool is_first = proposal.finding.ids.empty();
     if (is_first && i == 0) proposal.local_id = local_factor_id(stated, 1 + by);
-proposal.formula = knobs[i].turned(proposal.formula, by);
+    proposal.formula = knobs[i].turned(proposal.formula, by);
     for (const std::string& id : finding.ids) add_once(proposal.finding.ids, id);
     proposal.finding.message += (is_first ? "" : ", and ") + finding.message;
     proposals.push_back(proposal);

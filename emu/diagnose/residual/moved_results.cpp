@@ -36,9 +36,13 @@ Misplacements other_axis_orders(const Residual& residual) {
       const std::int64_t from = order.source(in_result.offset(at));
       return from < 0 ? elsewhere : in_result.place((*index_at)[from]);
     };
-    orders.push_back({order.is_stride ? Misplacement::Kind::address : Misplacement::Kind::transposed, order.words, source, IndexRule::Kind::stride});
+
+    using enum Misplacement::Kind;
+    orders.push_back(
+        {order.is_stride ? address : (order.moves_channels && residual.request().conv ? transposed : layout),
+         order.words, source, order.is_stride ? IndexRule::Kind::stride : IndexRule::Kind::shuffle});
   }
-return orders;
+  return orders;
 }
 
 }  // namespace

@@ -12,7 +12,6 @@
 namespace lastbit::internal::diagnose {
 namespace {
 
-
 // Each element's running sum after every `grain` terms.
 Doubles running_sums(const Sheet& sheet, std::int64_t grain) {
   const Doubles& a = sheet.lines(Side::rows).values;
@@ -38,7 +37,7 @@ class RoundingSearch {
     std::int64_t length = 0;
     bool rounds_pieces = false;
     bool rounds_total = false;
-std::int64_t turns = 0;
+    std::int64_t turns = 0;
   };
 
   RoundingSearch(const Sheet& sheet, std::int64_t grain)
@@ -51,7 +50,8 @@ std::int64_t turns = 0;
   }
 
   // With `turns`, so many slices take the runs of this length in turn.
-void consider(const Format& format, std::int64_t length, bool scaled_first, Budget& budget, std::int64_t turns = 0) {
+  void consider(const Format& format, std::int64_t length, bool scaled_first, Budget& budget,
+                std::int64_t turns = 0) {
     const Rounder round(format);
     const std::int64_t step = length / grain_;
     std::array<std::vector<double>, 3> errors;
@@ -65,7 +65,7 @@ void consider(const Format& format, std::int64_t length, bool scaled_first, Budg
         double piece = 0;
         for (std::int64_t run = first; run < last; run += turns > 0 ? turns * step : last)
           piece += factor * (sums[std::min(run + step, last)] - sums[run]);
-totals = {totals[0] + round(piece), round(totals[1] + piece), round(totals[2] + round(piece))};
+        totals = {totals[0] + round(piece), round(totals[1] + piece), round(totals[2] + round(piece))};
       }
       for (std::size_t way = 0; way < 3; ++way) {
         const double error = sheet_.weights()[i] * gain * (totals[way] / factor - sums.back());
@@ -81,7 +81,9 @@ totals = {totals[0] + round(piece), round(totals[1] + piece), round(totals[2] + 
           NormalEquations(features).solve(sheet_.residual(), 0, sheet_.equations());
       const double score = fit.coefficients[1] / fit.errors[1];
       if (score > best_.score && fit.coefficients[1] > (way == 0 ? 0.6 : 0.15) && fit.coefficients[1] < 1.5)
-        best_ = {score,   1 - std::pow(fit.rms / rms_of(sheet_.residual()), 2), format, length, way != 1, way != 0, turns};
+        best_ = {
+            score, 1 - std::pow(fit.rms / rms_of(sheet_.residual()), 2), format, length, way != 1, way != 0,
+            turns};
     }
   }
 
@@ -105,10 +107,11 @@ std::set<std::int64_t> piece_lengths(std::int64_t k, std::int64_t grain, std::in
   std::set<std::int64_t> lengths;
   for (std::int64_t length = grain; length < k; length *= 2) lengths.insert(length);
   for (std::int64_t slices = 2; slices <= 32; slices += slices < 16 ? 1 : 4) {
-    for (const std::int64_t tile : std::initializer_list<std::int64_t>{grain, 16, 32, 64, 128}) lengths.insert(round_up(ceil_div(k, slices), tile));
+    for (const std::int64_t tile : std::initializer_list<std::int64_t>{grain, 16, 32, 64, 128})
+      lengths.insert(round_up(ceil_div(k, slices), tile));
   }
   if (natural > 0) lengths.insert(natural);
-std::erase_if(lengths, [&](std::int64_t length) { return length >= k; });
+  std::erase_if(lengths, [&](std::int64_t length) { return length >= k; });
   return lengths;
 }
 
@@ -142,7 +145,7 @@ std::pair<double, double> inverse_rank(const Sheet& sheet, double weight) {
       static_cast<double>(rest.rows * (rest.rows - 1) * rest.columns * (rest.columns - 1));
   // Centring makes any two lines a little alike.
   const double bias = std::pow(rest.rows - 1, -2) + std::pow(rest.columns - 1, -2);
-return {sum / rectangles - bias, 2 / std::sqrt(rectangles)};
+  return {sum / rectangles - bias, 2 / std::sqrt(rectangles)};
 }
 
 }  // namespace
@@ -154,7 +157,8 @@ std::optional<Finding> narrow_roundings(Scene& scene) {
   const Sheet& sheet = scene.small_sheet();
   if (scene.likeness().leftover > most_noise || sheet.equations() < 32) return std::nullopt;
   const std::int64_t natural = natural_length(scene.residual().request());
-const std::int64_t grain = std::gcd(natural, problem.k * sheet.size() <= 1 << 20 ? 1 : (problem.k <= 4096 ? 8 : 16));
+  const std::int64_t grain =
+      std::gcd(natural, problem.k * sheet.size() <= 1 << 20 ? 1 : (problem.k <= 4096 ? 8 : 16));
   RoundingSearch search(sheet, grain);
   scene.budget().spend(static_cast<double>(problem.k * sheet.size()));
   const bool has_gain = sheet.predicted()[0].gain != 1;
@@ -188,14 +192,16 @@ const std::int64_t grain = std::gcd(natural, problem.k * sheet.size() <= 1 << 20
     return Finding{{"output-rounding"},
                    fmt::format("the sum is cast to {} before it is scaled{}", best.format.name, evidence)};
   const bool is_in_order = best.rounds_total && best.share > 0.8;
-  if (pieces > 32 || (!best.rounds_pieces && best.length <= 128 && best.turns == 0) || (is_in_order && best.length <= 128 && pieces > 16)) {
+  if (pieces > 32 || (!best.rounds_pieces && best.length <= 128 && best.turns == 0) ||
+      (is_in_order && best.length <= 128 && pieces > 16)) {
     return Finding{{"narrow-accumulator"},
                    fmt::format("the running sum is rounded to {} after every {}{}", best.format.name,
                                best.length == 1 ? "term" : counted(best.length, "term"), evidence)};
   }
-  return Finding{
-      {"narrow-partials"},
-      fmt::format("K is split in {} slices {} {} terms, whose sums are {} {}{}", pieces, best.turns > 0 ? "that take turns every" : "of", best.length, best.rounds_pieces ? "rounded to" : "added in", best.format.name, evidence)};
+  return Finding{{"narrow-partials"},
+                 fmt::format("K is split in {} slices {} {} terms, whose sums are {} {}{}", pieces,
+                             best.turns > 0 ? "that take turns every" : "of", best.length,
+                             best.rounds_pieces ? "rounded to" : "added in", best.format.name, evidence)};
 }
 
 std::optional<Finding> added_noise(Scene& scene) {
@@ -219,13 +225,18 @@ std::optional<Finding> added_noise(Scene& scene) {
   if (size > 0.15) {
     const bool may_overrun = scene.problem().k % 64 != 0 && size * size * k < 256 &&
                              4 * error > 1 / (size * size * k) && !scene.residual().request().conv;
-    if (scene.residual().request().conv && scene.problem().batch > 1 && scene.problem().sums_taps && size > 0.7)
-      return Finding{{"extra-terms"}, fmt::format("every right term is there, and on top other data, {}; the other groups' channels may be summed too", amount)};
+    if (scene.residual().request().conv && scene.problem().batch > 1 && scene.problem().sums_taps &&
+        size > 0.7)
+      return Finding{{"extra-terms"},
+                     fmt::format("every right term is there, and on top other data, {}; the other groups' "
+                                 "channels may be summed too",
+                                 amount)};
     if (may_overrun)
       return Finding{
           {"extra-terms"},
           fmt::format("every right term is there, and on top other data, {}; K ends within a tile", amount)};
-    return Finding{{"stale-terms", "extra-terms"}, "every right term is there, and on top other data, " + amount};
+    return Finding{{"stale-terms", "extra-terms"},
+                   "every right term is there, and on top other data, " + amount};
   }
   if (is_product)
     return Finding{
@@ -236,10 +247,14 @@ std::optional<Finding> added_noise(Scene& scene) {
     return std::nullopt;
   // A running sum is rounded many times, and so is its last value.
   const Format& out = scene.problem().out_format;
-  const bool is_few_roundings = out.bytes() > 2 ? scene.problem().epilogue.empty() : size < std::ldexp(0.55, -out.fraction_bits);
+  const bool is_few_roundings =
+      out.bytes() > 2 ? scene.problem().epilogue.empty() : size < std::ldexp(0.55, -out.fraction_bits);
   if (is_few_roundings)
-    return Finding{{"narrow-partials"}, fmt::format("the error is noise, {}, as when partial sums are kept in too few bits", amount)};
-  return Finding{{"narrow-accumulator"}, fmt::format("the error is noise, {}, as when a sum is kept in too few bits", amount)};
+    return Finding{
+        {"narrow-partials"},
+        fmt::format("the error is noise, {}, as when partial sums are kept in too few bits", amount)};
+  return Finding{{"narrow-accumulator"},
+                 fmt::format("the error is noise, {}, as when a sum is kept in too few bits", amount)};
 }
 
 }  // namespace lastbit::internal::diagnose

@@ -1,8 +1,6 @@
 #include "diagnose/residual/pieces.hpp"
 
 #include <dlfcn.h>  // TRACE
-#include <list>
-
 #include "diagnose/alter.hpp"
 
 namespace lastbit::internal::diagnose {
@@ -60,7 +58,8 @@ bool follows(const Sheet& sheet, const std::vector<Predicted>& predicted) {
 
 // What a formula leaves of the squared errors, those within the tolerance too.
 double raw_energy(const Sheet& sheet, const std::vector<Predicted>& predicted) {
-  std::vector<double> left = sheet.weighted([&](std::int64_t i) { return sheet.predicted()[i].linear() - predicted[i].linear(); });
+  std::vector<double> left =
+      sheet.weighted([&](std::int64_t i) { return sheet.predicted()[i].linear() - predicted[i].linear(); });
   for (std::size_t i = 0; i < left.size(); ++i) left[i] += sheet.residual()[i];
   return std::pow(rms_of(left) / rms_of(sheet.residual()), 2);
 }
@@ -70,7 +69,8 @@ double centred_energy(const Sheet& sheet, const std::vector<Predicted>& predicte
   Doubles features;
   features.add_row(
       sheet.weighted([&](std::int64_t i) { return sheet.predicted()[i].gain * sheet.predicted()[i].sum; }));
-  return raw_energy(sheet, predicted) * std::pow(rms_of(sheet.residual()) / NormalEquations(features).solve(sheet.residual()).rms, 2);
+  return raw_energy(sheet, predicted) *
+         std::pow(rms_of(sheet.residual()) / NormalEquations(features).solve(sheet.residual()).rms, 2);
 }
 
 }  // namespace
@@ -94,7 +94,10 @@ class PieceSearch::Work {
     const Area crossing = residual.crossing(residual.bad(), slab, seed_);
     // Where a unit may lose much, the bad elements are only the largest errors of a fault that is everywhere.
     const auto own = std::ranges::find(survey_, surveyed_area(seed_), &Sheet::area);
-    const bool is_tip = crossing != slab && own->has_errors_everywhere() && std::abs(residual.got()(seed_) - residual.golden()(seed_)) < 4 * residual.expected(seed_).tolerance && 2 * own->misfit_of(own->predicted()).bad < own->size();
+    const bool is_tip =
+        crossing != slab && own->has_errors_everywhere() &&
+        std::abs(residual.got()(seed_) - residual.golden()(seed_)) < 4 * residual.expected(seed_).tolerance &&
+        2 * own->misfit_of(own->predicted()).bad < own->size();
     main_.emplace(residual, residual.formula(), is_tip ? slab : crossing);
   }
 
@@ -184,7 +187,9 @@ class PieceSearch::Work {
       const std::int64_t marks =
           std::ranges::count_if(area.rows, [&](std::int64_t row) { return is_open(row, at.entry); }) *
           std::ranges::count_if(area.columns, [&](std::int64_t column) { return is_open(at.row, column); });
-      if (marks > most) std::tie(most, best) = std::pair(marks, at);
+      // Zeros say nothing of where they came from.
+      const std::int64_t worth = residual_.got()(at) == 0 ? 1 : 1 + marks;
+      if (worth > most) std::tie(most, best) = std::pair(worth, at);
     }
     return best;
   }
@@ -233,12 +238,16 @@ class PieceSearch::Work {
     Scene tile(residual_, residual_.formula(), area);
     if (solve_with(std::array{counted_terms, fitted_epilogue}, tile)) return true;
     const TermWeights& weights = tile.term_weights();
-    if (weights.energy < 0.75 && weights.suspects != main_->term_weights().suspects) return solve_with(std::array{operands_by_table, operands_by_rule}, tile);
-    return weights.suspects.empty() && area.size() <= 1024 && tile_size_ == 0 && solve_with(std::array{carried_sums}, tile);
+    if (weights.energy < 0.75 && weights.suspects != main_->term_weights().suspects)
+      return solve_with(std::array{operands_by_table, operands_by_rule}, tile);
+    return weights.suspects.empty() && area.size() <= 1024 && tile_size_ == 0 &&
+           solve_with(std::array{carried_sums}, tile);
   }
 
   bool search_tiles(const Place& seed, const Area& whole, std::int64_t least, std::int64_t most) {
-    return std::ranges::any_of(tiles_around(seed, whole), [&](const Area& area) { return area.size() >= least && area.size() <= most && search_tile(area); });
+    return std::ranges::any_of(tiles_around(seed, whole), [&](const Area& area) {
+      return area.size() >= least && area.size() <= most && search_tile(area);
+    });
   }
 
   void search_around(Scene& scene, const Place& seed) {
@@ -250,45 +259,27 @@ class PieceSearch::Work {
     const bool has_clear_terms = scene.term_weights().energy < 0.6;
     if (has_clear_terms && solve_with(operand_solvers, scene)) return;
     // Tiles that each lack other terms still overlap the right product.
-    if (scene.likeness().weight > 0.2 - 2 * scene.likeness().error && !search_tiles(seed, scene.area(), 0, any_size) && is_main) {
+    if (scene.likeness().weight > 0.2 - 2 * scene.likeness().error &&
+        !search_tiles(seed, scene.area(), 0, any_size) && is_main) {
       // Other tiles may have a plainer fault.
       for (const std::int64_t index : open_.some(6)) {
         if (search_tiles(residual_.got().place(index), scene.area(), 512, 1024)) break;
       }
     }
-    if (best_ && (!is_main || 2 * std::ssize(best_coverage_.explained) > open_.count || scene.likeness().weight > 0.5)) return;
+    if (best_ &&
+        (!is_main || 2 * std::ssize(best_coverage_.explained) > open_.count || scene.likeness().weight > 0.5))
+      return;
     // A tensor that can be solved for is the fault, whether or not its numbers were located.
     if (!has_clear_terms && (!is_main || !free_tensors(scene))) solve_with(operand_solvers, scene);
   }
 
-// Until one fits.
+  // Until one fits.
   bool solve_with(std::span<Solver* const> solvers, Scene& scene) {
     bool fits = false;
     for (Solver* const solver : solvers) {
       if (!has_budget()) break;
       Proposals proposals;
-      const double before = residual_.budget().left();
-      const auto t0 = clock();  // TRACE
       solver(scene, proposals);
-      struct Tr {
-        double b;
-        long t0;
-        Budget& bu;
-        Scene& sc;
-        void* f;
-        size_t n;
-        long t1 = clock();
-        ~Tr() {
-          if (getenv("LBT")) {
-            Dl_info i;
-            dladdr(f, &i);
-            fprintf(stderr, "%lx %zux%zu@%ld,%ld w=%.2f l=%.3f n=%zu %.0fMs %ld+%ldms\n",
-                    (char*)f - (char*)i.dli_fbase, sc.area().rows.size(), sc.area().columns.size(),
-                    sc.area().rows[0], sc.area().columns[0], sc.likeness().weight, sc.likeness().leftover, n,
-                    (b - bu.left()) / 1e6, (t1 - t0) / 1000, (clock() - t1) / 1000);
-          }
-        }
-      } tr{before, t0, residual_.budget(), scene, (void*)solver, proposals.size()};  // TRACE
       for (const Proposal& proposal : proposals) {
         if (!has_budget() && proposal.evidence == 0) continue;
         fits = test(proposal, scene) || fits;
@@ -312,17 +303,15 @@ class PieceSearch::Work {
     const Sheet& sheet = scene.sheet();
     const std::vector<Predicted> predicted = sheet.predict(proposal.formula);
     const Sheet::Misfit misfit = sheet.misfit_of(predicted);
-    if (getenv("LBT"))
-      fprintf(stderr, "     bad %ld/%ld/%ld bits %.0f en %.3f ev %.0f %s\n", misfit.bad, misfit.determined,
-              sheet.size(), misfit.bits, misfit.energy, proposal.evidence,
-              proposal.finding.message.substr(0, 150).c_str());  // TRACE
     const bool is_open = misfit.determined < sheet.size();
     const bool gives =
         static_cast<double>(misfit.bad) <= stray_share * static_cast<double>(misfit.determined);
     if (!gives && &scene == &*main_ && misfit.energy < 0.92 && !scene.is_blank() && sheet.equations() >= 32)
       partials_.push_back({proposal, misfit.energy});
     if (!gives) return false;
-    const bool is_shown = misfit.bits >= least_bits || (!is_open && misfit.bits > 0 && sheet.equations() >= 256 && raw_energy(sheet, predicted) < (proposal.evidence > 1 ? 0.3 : 0.1)) ||
+    const bool is_shown = misfit.bits >= least_bits ||
+                          (!is_open && misfit.bits > 0 && sheet.equations() >= 256 &&
+                           raw_energy(sheet, predicted) < (proposal.evidence > 1 ? 0.3 : 0.1)) ||
                           (is_open && proposal.evidence >= least_bits && follows(sheet, predicted));
     if (!is_shown && misfit.bits < 0.5) return false;
     const Coverage coverage = cover(proposal.formula);
@@ -341,7 +330,8 @@ class PieceSearch::Work {
                      std::pair(is_global, coverage.given))
       return true;
     best_ = Piece{{proposal.finding}, proposal.formula, scene.area(), is_global};
-    if (!is_global && !proposal.local_id.empty()) best_->findings[0].ids[0] = proposal.local_id;
+    best_->is_named_by_guess = !is_global && !proposal.local_id.empty();
+    if (best_->is_named_by_guess) best_->findings[0].ids[0] = proposal.local_id;
     if (first_fault_ != nullptr)
       best_->findings.insert(first_fault_->energy < 0.5 ? best_->findings.begin() : best_->findings.end(),
                              first_fault_->proposal.finding);

@@ -14,6 +14,8 @@ struct Piece {
   std::int64_t explained = 0;  ///< Of the bad elements that were surveyed.
   /// The share of the squared errors that it leaves, if that is more than rounding.
   double leftover = 0;
+  /// The formula is certain, but several kinds of fault would give it.
+  bool is_named_by_guess = false;
 };
 
 struct Pieces {

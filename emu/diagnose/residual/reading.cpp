@@ -30,7 +30,6 @@ Explanation explanation_of(const std::vector<Finding>& findings, bool confirmed,
   return explanation;
 }
 
-
 std::string remark_on(const Confirmation& confirmation) {
   std::string remark =
       confirmation.schedule.empty() ? "" : ", under a schedule such as " + confirmation.schedule;
@@ -80,17 +79,22 @@ class ResidualReader::Work {
 
   Explanation symptoms(bool is_weak) {
     if (!has_bad_elements()) return of_faint_errors(is_weak);
-    if (Explanation special = is_weak ? Explanation{} : first_symptom(std::array{special_values}, scene()); !special.causes.empty() || holds_one_value()) return special;
+    if (Explanation special = is_weak ? Explanation{} : first_symptom(std::array{special_values}, scene());
+        !special.causes.empty() || holds_one_value())
+      return special;
     // A few bad elements may be only the largest of many faint errors.
     const bool is_sparse = 2 * scene().area().size() < residual_.slab_at(scene().sheet().place(0)).size();
-    if (Explanation faint = !is_weak && is_sparse ? of_faint_errors(false) : Explanation{}; !faint.causes.empty()) return faint;
-if (!is_weak) {
+    if (Explanation faint = !is_weak && is_sparse ? of_faint_errors(false) : Explanation{};
+        !faint.causes.empty())
+      return faint;
+    if (!is_weak) {
       return first_symptom(std::array{bad_border, narrow_roundings, free_tensors, free_lines,
                                       function_of_result, weighted_terms, free_blocks, code_table},
                            scene());
     }
-    Explanation found =
-        first_symptom(std::array{other_matrices, replaced_terms, uncorrelated_tensors, repeated_lines, scattered_operand}, scene());
+    Explanation found = first_symptom(
+        std::array{other_matrices, replaced_terms, uncorrelated_tensors, repeated_lines, scattered_operand},
+        scene());
     if (found.causes.empty() && !pieces_.pieces.empty()) return of_pieces();
     if (found.causes.empty() && pieces_.partial)
       return explanation_of({*pieces_.partial}, false, "; that explains only a part of the error");
@@ -102,7 +106,7 @@ if (!is_weak) {
       if (!found.causes.empty()) break;
     }
     if (found.causes.empty()) found = first_symptom(std::array{first_line_alone, added_noise}, scene());
-return found.causes.empty() && is_sparse ? of_faint_errors(true) : found;
+    return found.causes.empty() && is_sparse ? of_faint_errors(true) : found;
   }
 
   [[nodiscard]] std::string ruled_out() const {
@@ -124,7 +128,8 @@ return found.causes.empty() && is_sparse ? of_faint_errors(true) : found;
   [[nodiscard]] bool holds_one_value() {
     const std::vector<double>& got = scene().sheet().got();
     const double middle = got[got.size() / 2];
-    const auto same = std::ranges::count_if(got, [&](double value) { return value == middle || (std::isnan(value) && std::isnan(middle)); });
+    const auto same = std::ranges::count_if(
+        got, [&](double value) { return value == middle || (std::isnan(value) && std::isnan(middle)); });
     return got.size() >= 8 && 10 * same >= 9 * std::ssize(got) && (middle == 0 || got.size() >= 64);
   }
 
@@ -146,9 +151,12 @@ return found.causes.empty() && is_sparse ? of_faint_errors(true) : found;
 
   // No element is bad by itself, but together they are.
   Explanation of_faint_errors(bool is_weak) {
-    Scene all(residual_, residual_.formula(), residual_.slab_at(search_ ? scene().sheet().place(0) : Place{}));
-    const bool is_faint = all.likeness().leftover < 0.05 ;
-const std::optional<Finding> finding = !is_weak ? narrow_roundings(all) : (is_faint && all.sheet().has_errors_everywhere() ? added_noise(all) : std::nullopt);
+    Scene all(residual_, residual_.formula(),
+              residual_.slab_at(search_ ? scene().sheet().place(0) : Place{}));
+    const bool is_faint = all.likeness().leftover < 0.05;
+    const std::optional<Finding> finding =
+        !is_weak ? narrow_roundings(all)
+                 : (is_faint && all.sheet().has_errors_everywhere() ? added_noise(all) : std::nullopt);
     return finding ? explanation_of({*finding}, false, "") : Explanation{};
   }
 
@@ -227,7 +235,8 @@ const std::optional<Finding> finding = !is_weak ? narrow_roundings(all) : (is_fa
     } else if (!confirmation.gives_every_bit && confirmation.undetermined == 0) {
       remark += "; only rounding noise then remains";
     }
-    Explanation explanation = explanation_of(findings, confirmation.gives_every_bit, remark);
+    Explanation explanation =
+        explanation_of(findings, confirmation.gives_every_bit && !first.is_named_by_guess, remark);
     explanation.decides_verdict = confirmation.gives_every_bit;
     if (!first.is_global) {
       if (const std::optional<Region> region = region_of(residual_.request(), residual_.bad()))

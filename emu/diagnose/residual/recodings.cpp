@@ -40,9 +40,10 @@ void add_narrow_values(Recodings& recodings, const Ingredient& ingredient) {
   }
   if (own.fraction_bits > formats::tf32.fraction_bits && ingredient.role == Ingredient::Role::operand) {
     for (const NamedMode& how : std::span(named_modes).first(2)) {
-      recodings.push_back({"wrong-format", fmt::format("first cast to tf32, rounding {}", how.words), [=](double value) {
-                             return number_of(from_double(value, formats::tf32, how.mode).code, formats::tf32);
-                           }});
+      recodings.push_back(
+          {"wrong-format", fmt::format("first cast to tf32, rounding {}", how.words), [=](double value) {
+             return number_of(from_double(value, formats::tf32, how.mode).code, formats::tf32);
+           }});
     }
   }
   const double least = own == formats::e8m0 ? 0x1p-126 : std::ldexp(1, own.min_exponent());
@@ -84,13 +85,48 @@ Recodings recodings_of(const Ingredient& ingredient) {
   return recodings;
 }
 
+// The bytes of the tensor, in the order of its memory, are read as a format of another size.
+Ingredient with_other_width(const Ingredient& own, const Format& format) {
+  return own.read_by([=](std::int64_t slab, std::int64_t line, std::int64_t entry) -> std::optional<double> {
+    const Tensor& tensor = own.numbers().tensor();
+    const Place at = own.place(slab, line, entry);
+    const Place extents = own.numbers().extents();
+    if (!own.numbers().holds(at) || own.numbers().is_padding(at)) return own.at(slab, line, entry);
+    const std::int64_t first = own.numbers().offset(at) * format.bytes();
+    const std::int64_t last = own.numbers().offset({extents.matrix - 1, extents.row - 1, extents.entry - 1});
+    if (first < 0 || first + format.bytes() > std::min(last + 1, tensor.size()) * tensor.format().bytes())
+      return std::nullopt;
+    std::uint64_t code = 0;
+    std::memcpy(&code, tensor.data() + first, format.bytes());
+    return number_of(code, format);
+  });
+}
+
+void add_other_widths(const Formula& formula, std::size_t index, Proposals& proposals) {
+  const Ingredient& own = formula.ingredients[index];
+  const Format& stated = own.numbers().format();
+  const Shape& strides = own.numbers().tensor().strides();
+  if (stated.bytes() < 2 || !stated.is_float() ||
+      std::ranges::any_of(strides, [](std::int64_t step) { return step < 0; }))
+    return;
+  for (const Format& format : {formats::f32, formats::bf16, formats::f16, formats::e8m0}) {
+    if (format.bytes() == stated.bytes() || (format == formats::e8m0 && !own.is_factor())) continue;
+    proposals.push_back(
+        {{{"wrong-format"},
+          fmt::format("the bytes of {} are read as {}, not {}", own.name, format.name, stated.name)},
+         formula.with(index, with_other_width(own, format))});
+  }
+}
+
 }  // namespace
 
 void recoded_tensors(Scene& scene, Proposals& proposals) {
   const Formula& formula = scene.formula();
   std::vector<std::vector<std::size_t>> sets;
   for (std::size_t index = formula.ingredients.size(); index-- > 0;) {
-    if (formula.ingredients[index].given) sets.push_back({index});
+    if (!formula.ingredients[index].given) continue;
+    sets.push_back({index});
+    add_other_widths(formula, index, proposals);
   }
   if (formula.factors().size() > 1) sets.push_back(formula.factors());
   if (formula.ingredients[0].numbers().format() == formula.ingredients[1].numbers().format())

@@ -87,8 +87,8 @@ std::optional<Relocation> verified(const OutputPair& outputs, const Indices& bad
   const double spread = spread_of(outputs.want).deviation;
   double agreeing = 0;
   double unwritten = 0;
-double garbage = 0;
-double vacated = 0;
+  double garbage = 0;
+  double vacated = 0;
   double bits = 0;
   std::set<double> seen;
   for (const std::int64_t index : bad) {
@@ -105,7 +105,7 @@ double vacated = 0;
     const bool agrees =
         value == want || std::abs(value - want) <= tolerance || (std::isnan(value) && std::isnan(want));
     agreeing += agrees ? 1 : 0;
-vacated += outputs.bad.marked[outputs.got.flat(from)] ? 1 : 0;
+    vacated += outputs.bad.marked[outputs.got.flat(from)] ? 1 : 0;
     if (agrees && bits < 4 * least_bits && seen.insert(value).second)
       bits += std::clamp(std::log2(spread / (4 * tolerance + 0x1p-500)), 0.0, 8.0);
   }
@@ -191,7 +191,7 @@ std::optional<Relocation> find_relocation(const OutputPair& outputs, bool thorou
       .message = fmt::format("{} right results in the wrong places, by no rule that was tried{}",
                              is_shuffled ? "the output holds the" : "the output holds some",
                              example ? ": " + *example : ""),
-.explained = is_shuffled ? 1.0 : 0.0};
+      .explained = is_shuffled ? 1.0 : 0.0};
 }
 
 }  // namespace lastbit::internal::diagnose

@@ -20,7 +20,7 @@ Indices full_lines(const Indices& lines, const Indices& counts, std::int64_t see
     most = std::max(most, static_cast<double>(counts[i]));
   }
   own = std::clamp(fullest, own / 3, own);
-Indices full;
+  Indices full;
   for (std::size_t i = 0; i < lines.size(); ++i) {
     if (lines[i] == seed || static_cast<double>(counts[i]) > least_share * own) full.push_back(lines[i]);
   }

@@ -115,7 +115,7 @@ Solver wrong_window;  // window.cpp
 /// A symptom says what kind of fault an area shows, where no formula gives it. It is never confirmed.
 using Symptom = std::optional<Finding>(Scene&);
 
-Symptom other_matrices;  // extra_terms.cpp
+Symptom other_matrices;    // extra_terms.cpp
 Symptom special_values;    // special_values.cpp
 Symptom narrow_roundings;  // noise.cpp
 Symptom added_noise;

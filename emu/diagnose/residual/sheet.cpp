@@ -100,7 +100,8 @@ ScaledLines scaled_lines_of(const Formula& formula, Side side, std::int64_t slab
     }
     if ((side == Side::rows ? problem.a : problem.b).format() == formats::tf32)
       convert_to_tf32(values, problem.schedule);
-    if (const Widening* widening = side == Side::columns ? problem.b.widening.get() : nullptr; widening != nullptr && widening->form != WidenForm::unscaled)
+    if (const Widening* widening = side == Side::columns ? problem.b.widening.get() : nullptr;
+        widening != nullptr && widening->form != WidenForm::unscaled)
       std::ranges::transform(values, values.begin(), Rounder(widening->format));
     scaled.norms.push_back(std::sqrt(dot(values, values)));
     scaled.is_open.push_back(!is_known);
@@ -173,7 +174,8 @@ Sheet::Sheet(Formula formula, const Numbers& got, Area area, const Allowance& al
   for (std::int64_t i = 0; i < size(); ++i) {
     const Predicted& element = predicted_[i];
     got_.push_back(got(place(i)));
-    const double weight = 1 / (element.size + std::abs(element.addend) * std::max(8 * allowance.of_output, 0x1p-8));
+    const double weight =
+        1 / (element.size + std::abs(element.addend) * std::max(8 * allowance.of_output, 0x1p-8));
     const double apart = weight * (linear_part(got_[i], formula_.problem) - element.linear());
     if (!std::isfinite(apart) || weight == 0) continue;
     weights_[i] = weight;

@@ -145,8 +145,8 @@ class TensorSolver {
       for (std::int64_t entry = 0; entry < features.rows; ++entry)
         measure(line, entry, fit.coefficients[entry], fit.errors[entry]);
       before_ += std::pow(rms_of(targets), 2);
-after_ += fit.rms * fit.rms;
-return note_fit(fit.rms <= std::max(1.5 * sheet_.noise(), rms_of(targets) / 256));
+      after_ += fit.rms * fit.rms;
+      return note_fit(fit.rms <= std::max(1.5 * sheet_.noise(), rms_of(targets) / 256));
     }
     if (equations >= 4 && solve_one_entry(line, features)) return note_fit(true);
     if (equations >= 4) note_fit(false);
@@ -255,8 +255,8 @@ return note_fit(fit.rms <= std::max(1.5 * sheet_.noise(), rms_of(targets) / 256)
   std::int64_t partners_;
   Doubles slopes_;  // Of the scaled lines, or of each element, in the tensor's numbers.
   double pooled_rms_ = 0;
-double before_ = 0;  // The squared errors of the lines that were solved,
-double after_ = 0;  // and what is left of them.
+  double before_ = 0;  // The squared errors of the lines that were solved,
+  double after_ = 0;   // and what is left of them.
   std::int64_t tested_lines_ = 0;
   std::int64_t fitting_lines_ = 0;
   Solved solved_;

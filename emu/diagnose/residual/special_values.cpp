@@ -37,7 +37,7 @@ double peak_of(const Sheet& sheet, std::int64_t index) {
 std::optional<Finding> overflow_on_the_way(Scene& scene, const Area& specials) {
   const Residual& residual = scene.residual();
   const std::int64_t side = std::clamp<std::int64_t>((1 << 16) / scene.problem().k, 8, 32);
-  
+
   Area area = residual.slab_at({specials.batch, specials.rows[0], 0}).thinned(side / 2, side / 2);
   std::ranges::copy(specials.rows, std::back_inserter(area.rows));
   std::ranges::copy(specials.columns, std::back_inserter(area.columns));
@@ -59,7 +59,8 @@ std::optional<Finding> overflow_on_the_way(Scene& scene, const Area& specials) {
       return by_peak[kind][1] / (by_peak[kind][0] + by_peak[kind][1] + 0x1p-20);
     };
     if (large_share(0) < 0.75 || large_share(1) > 0.9 * large_share(0)) continue;
-    if (unlike_total == 0 && scene.formula().all_of(Ingredient::Role::scale).empty() && by_peak[1][0] + by_peak[1][1] > 0)
+    if (unlike_total == 0 && scene.formula().all_of(Ingredient::Role::scale).empty() &&
+        by_peak[1][0] + by_peak[1][1] > 0)
       return Finding{{"output-rounding"},
                      "the sum is cast to f16 before it is scaled, and overflows where it is beyond 65,504"};
     finding = {
@@ -113,12 +114,14 @@ std::optional<Finding> special_values(Scene& scene) {
   const Format& format = scene.problem().out_format;
   std::array<std::int64_t, 3> counts{};  // Where got, golden or an input is not finite.
   const Indices bad = residual.bad().some(4096);
-Area specials;  // In one slab.
+  Area specials;  // In one slab.
   for (const std::int64_t index : bad) {
     const Place at = residual.got().place(index);
     const double want = residual.golden()(at);
     const bool overflows = !std::isfinite(want) || std::abs(want) == largest_value_of(format);
-    const bool is_in_slab = specials.rows.empty() || (at.matrix == specials.batch && scene.problem().group_of(at.row) == scene.problem().group_of(specials.rows[0]));
+    const bool is_in_slab = specials.rows.empty() ||
+                            (at.matrix == specials.batch &&
+                             scene.problem().group_of(at.row) == scene.problem().group_of(specials.rows[0]));
     if (!overflows && !std::isfinite(residual.got()(at)) && is_in_slab && specials.rows.size() < 16) {
       specials.batch = at.matrix;
       specials.rows.push_back(at.row);

@@ -64,9 +64,12 @@ class TermSolver {
     const State start = best_;
     refine_runs();
     // Whole runs that are clearly gone leave no room for a pattern within them.
-    const auto is_partial = [](const TermWeights::Run& run) { return std::abs(run.weight - std::round(run.weight)) > 3.5 * run.error; };
-    may_be_periodic_ = may_be_periodic_ && (best_.counts == start.counts || std::ranges::any_of(result_.runs, is_partial));
-std::vector<TermSets> folds;
+    const auto is_partial = [](const TermWeights::Run& run) {
+      return std::abs(run.weight - std::round(run.weight)) > 3.5 * run.error;
+    };
+    may_be_periodic_ =
+        may_be_periodic_ && (best_.counts == start.counts || std::ranges::any_of(result_.runs, is_partial));
+    std::vector<TermSets> folds;
     if (channels > 1 && channels < terms_)
       folds = {runs_of(ascending(terms_), channels), folded(channels, 1)};
     const auto longest =
@@ -93,7 +96,9 @@ std::vector<TermSets> folds;
     std::vector<double> leftover;
   };
 
-  [[nodiscard]] bool is_settled() const { return rms_of(best_.leftover) <= std::min(sheet_.noise(), rms_of(sheet_.residual()) / 4); }
+  [[nodiscard]] bool is_settled() const {
+    return rms_of(best_.leftover) <= std::min(sheet_.noise(), rms_of(sheet_.residual()) / 4);
+  }
 
   [[nodiscard]] TermSets folded(std::int64_t period, std::int64_t grain) const {
     TermSets sets(ceil_div(std::min(period, terms_), grain));
@@ -124,8 +129,8 @@ std::vector<TermSets> folds;
     if (std::ssize(sets) + 4 < sheet_.equations())
       features.add_row(sheet_.weighted([&](std::int64_t i) { return sheet_.predicted()[i].addend; }));
     budget_.spend(NormalEquations::cost(features.rows, features.columns));
-    NormalEquations::Solution fit =
-        NormalEquations(features).solve(state.leftover, std::min(sheet_.noise(), rms_of(sheet_.residual())) / 8, sheet_.equations());
+    NormalEquations::Solution fit = NormalEquations(features).solve(
+        state.leftover, std::min(sheet_.noise(), rms_of(sheet_.residual())) / 8, sheet_.equations());
     if (result_.runs.empty()) keep_runs(sets, fit, features);
     for (std::size_t f = 0; f < sets.size(); ++f) {
       const double whole = std::round(fit.coefficients[f]);
@@ -151,7 +156,8 @@ std::vector<TermSets> folds;
                               fit.errors[f]});
       overlap += dot(features[f], sheet_.residual());
     }
-    result_.fits = fit.rms <= std::min(sheet_.noise(), rms_of(sheet_.residual()) / 2) && sheet_.equations() >= features.rows + 16;
+    result_.fits = fit.rms <= std::min(sheet_.noise(), rms_of(sheet_.residual()) / 2) &&
+                   sheet_.equations() >= features.rows + 16;
     // Terms that are lost or doubled overlap the residual by all its energy, and replaced ones by half.
     const double energy = dot(sheet_.residual(), sheet_.residual());
     may_be_periodic_ = std::abs(overlap) > 0.7 * energy - 3 * std::sqrt(energy);
@@ -162,7 +168,7 @@ std::vector<TermSets> folds;
       return static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(ceil_div(count, features))));
     };
     State state = best_;
-double last_rms = 2 * rms_of(best_.leftover);
+    double last_rms = 2 * rms_of(best_.leftover);
     // Few runs come first, since each of many has a large error.
     std::int64_t length = length_for(terms_, std::clamp<std::int64_t>(sheet_.equations() / 16, 2, 64));
     for (Indices open = ascending(terms_); !open.empty();) {
@@ -222,7 +228,8 @@ bool may_be_other_scales(const Formula& formula, const std::vector<int>& counts)
     int exponent = 0;
     return std::frexp(scale.numbers()({}), &exponent) == 0.5 && scale.given->spread.deviation > 0 &&
            std::ranges::all_of(ascending(formula.terms()), [&](std::int64_t k) {
-             return std::has_single_bit(static_cast<unsigned>(counts[k])) && counts[k] == counts[k - k % scale.span];
+             return std::has_single_bit(static_cast<unsigned>(counts[k])) &&
+                    counts[k] == counts[k - k % scale.span];
            });
   });
 }
@@ -267,7 +274,9 @@ void counted_terms(Scene& scene, Proposals& proposals) {
       lost.size() == counts.size() && !scene.problem().epilogue.bias && !scene.problem().epilogue.c;
   // All terms several times over are a constant factor.
   const bool is_factor = counts[0] > 1 && std::ranges::count(counts, counts[0]) == std::ssize(counts);
-  if (counts == scene.formula().counts || leaves_zeros || is_factor || may_be_other_scales(scene.formula(), counts)) return;
+  if (counts == scene.formula().counts || leaves_zeros || is_factor ||
+      may_be_other_scales(scene.formula(), counts))
+    return;
   const int most = std::ranges::max(counts);
   Finding finding{.sketch = sketch_of_counts(counts)};
   if (again.empty()) {

@@ -188,15 +188,16 @@ class WindowSolver {
     double steps = 0;
     for (const AxisOrder& order : orders) {
       const Estimate::Score score = Estimate::score(
-          estimate.sample(),
-          [&](const Estimate::Cell& cell, bool&) { return source(order, cell.place); }, steps);
+          estimate.sample(), [&](const Estimate::Cell& cell, bool&) { return source(order, cell.place); },
+          steps);
       if (score.gain > 0 && score.evidence > 2) best.emplace_back(score.evidence, &order);
     }
     scene_.budget().spend(5 * steps);
     std::ranges::stable_sort(best, std::greater{}, [](const auto& one) { return one.first; });
     for (const auto& [evidence, order] : std::span(best).first(std::min(best.size(), most_kept))) {
       proposals_.push_back(
-          {{{order->is_stride ? "wrong-stride" : "transposed"}, fmt::format("{} is read {}", own.name, order->words)},
+          {{{order->is_stride ? "wrong-stride" : "transposed"},
+            fmt::format("{} is read {}", own.name, order->words)},
            scene_.formula().with(
                index, own.read_by([=, chosen = *order](std::int64_t slab, std::int64_t line, std::int64_t k) {
                  return source(chosen, own.place(slab, line, k));
@@ -208,7 +209,7 @@ class WindowSolver {
   // The groups count as an axis of their own, and a filter may be flipped.
   [[nodiscard]] std::vector<AxisOrder> orders_of(const Shape& shape, bool is_filter) const {
     std::vector<AxisOrder> orders = axis_orders(shape);
-std::ranges::copy(axis_paddings(shape), std::back_inserter(orders));
+    std::ranges::copy(axis_paddings(shape), std::back_inserter(orders));
     const std::size_t shared = is_filter ? 0 : geometry_.channel_axis;
     if (geometry_.groups > 1 && shape[shared] % geometry_.groups == 0) {
       Shape split = shape;
@@ -220,7 +221,8 @@ std::ranges::copy(axis_paddings(shape), std::back_inserter(orders));
       Shape strides = row_major_strides(shape);
       std::int64_t start = 0;
       std::vector<std::string> axes;
-      for (std::size_t i = 0, axis = geometry_.first_spatial_axis; i < geometry_.spatial.size(); ++i, ++axis) {
+      for (std::size_t i = 0, axis = geometry_.first_spatial_axis; i < geometry_.spatial.size();
+           ++i, ++axis) {
         if ((flipped >> i) % 2 == 0) continue;
         start += (shape[axis] - 1) * strides[axis];
         strides[axis] *= -1;
@@ -228,7 +230,7 @@ std::ranges::copy(axis_paddings(shape), std::back_inserter(orders));
       }
       orders.push_back({"flipped along " + join(axes, " and "), by_strides(shape, strides, start)});
     }
-return orders;
+    return orders;
   }
 
   // Its offsets are then row-major indices.

@@ -3,7 +3,6 @@
 import lastbit
 import ml_dtypes
 import numpy as np
-
 from corpus import call, fault
 
 F16, BF16, F32 = np.float16, ml_dtypes.bfloat16, np.float32

@@ -3,7 +3,6 @@
 import lastbit
 import ml_dtypes
 import numpy as np
-
 from corpus import call, fault
 from rounds.round_3_mixed3 import BF16, F16, F32, int4_weights, normal, quantized, shuffled_sum, spread
 

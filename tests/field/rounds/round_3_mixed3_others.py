@@ -5,7 +5,6 @@ from dataclasses import replace
 import lastbit
 import ml_dtypes
 import numpy as np
-
 from corpus import call, fault
 from rounds.round_3_mixed3 import BF16, F16, F32, normal
 
