@@ -194,6 +194,7 @@ add_library(lastbit STATIC
   diagnose/quantizer_trial.cpp
   diagnose/region.cpp
   diagnose/residual/axis_orders.cpp
+  diagnose/residual/code_table.cpp
   diagnose/residual/confirm.cpp
   diagnose/residual/estimate.cpp
   diagnose/residual/extra_terms.cpp
@@ -214,10 +215,12 @@ add_library(lastbit STATIC
   diagnose/residual/recodings.cpp
   diagnose/residual/relocation.cpp
   diagnose/residual/residual.cpp
+  diagnose/residual/result_function.cpp
   diagnose/residual/scene.cpp
   diagnose/residual/sheet.cpp
   diagnose/residual/solve_for.cpp
   diagnose/residual/special_values.cpp
+  diagnose/residual/survey.cpp
   diagnose/residual/term_weights.cpp
   diagnose/residual/window.cpp
   diagnose/rounding.cpp

@@ -185,11 +185,9 @@ Confirmation confirm_local(const Residual& residual, const std::vector<Piece>& p
     for (std::int64_t i = 0; i < output.size(); ++i) {
       const Place local = frame.place(i);
       const Place at{lines.batches[local.matrix], lines.rows[local.row], lines.columns[local.entry]};
-      const bool is_inside = at.matrix == piece.area.batch &&
-                             std::ranges::binary_search(piece.area.rows, at.row) &&
-                             std::ranges::binary_search(piece.area.columns, at.entry);
+
       const std::int64_t index = residual.got().flat(at);
-      if (!differing.marked[index] || (open.marked[i] ? !is_inside : unlike.marked[i])) continue;
+      if (!differing.marked[index] || (open.marked[i] ? !piece.area.holds(at) : unlike.marked[i])) continue;
       differing.marked[index] = false;
       --differing.count;
       result.undetermined += open.marked[i] ? 1 : 0;

@@ -46,7 +46,7 @@ Doubles overrun_of(const Sheet& sheet, const Formula& formula, Side side) {
 
 // How many of them leave the least, and what share of the squared errors that is.
 std::pair<std::int64_t, double> best_overrun(const Sheet& sheet, const Doubles& a, const Doubles& b) {
-  const std::vector<double> gains = sheet.weighted([&](std::int64_t i) { return sheet.predicted()[i].gain; });
+  const std::vector<double> gains = sheet.gains();
   std::vector<double> left = sheet.residual();
   const double before = dot(left, left);
   std::pair<std::int64_t, double> best{0, 1};
@@ -204,10 +204,8 @@ std::optional<Finding> other_matrices(Scene& scene) {
       Doubles features;
       features.add_row(
           sheet.weighted([&](std::int64_t i) { return sheet.predicted()[i].gain * sums.values[i]; }));
-      features.add_row(sheet.weighted(
-          [&](std::int64_t i) { return sheet.predicted()[i].gain * sheet.predicted()[i].sum; }));
-      const NormalEquations::Solution fit =
-          NormalEquations(features).solve(sheet.residual(), 0, sheet.equations());
+      features.add_row(sheet.products());
+      const NormalEquations::Solution fit = sheet.regress(features);
       if (fit.coefficients[0] < 7 * fit.errors[0]) continue;
       const std::string& name = formula.ingredients[0].index_names.matrix;
       return Finding{

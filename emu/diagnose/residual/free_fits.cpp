@@ -1,21 +1,11 @@
 // Fits with many free numbers. They show which tensor was wrong, where no rule says how.
 #include <fmt/core.h>
 
-#include <numeric>
-
-#include "diagnose/alter.hpp"
-#include "diagnose/residual/scene.hpp"
+#include "diagnose/residual/pairs.hpp"
 #include "support/integer.hpp"
 
 namespace lastbit::internal::diagnose {
 namespace {
-
-struct Pair {
-  double right;
-  double used;
-  double error;
-  Place place;
-};
 
 std::vector<Pair> pairs_of(const Ingredient& own, const Solved& solved) {
   std::vector<Pair> pairs;
@@ -23,17 +13,6 @@ std::vector<Pair> pairs_of(const Ingredient& own, const Solved& solved) {
   for (const auto& [place, value, error] : solved.measurements)
     pairs.push_back({own.numbers()(place), value, error, place});
   return pairs;
-}
-
-Sketch sketch_of_pairs(const std::string& name, const std::vector<Pair>& pairs) {
-  constexpr std::size_t most_points = 256;
-  Sketch sketch{.title = "What was used for " + name, .across = "given number", .up = "number that was used"};
-  for (std::size_t i = 0; i < pairs.size(); i += pairs.size() / most_points + 1) {
-    sketch.places.push_back(pairs[i].right);
-    sketch.used.push_back(pairs[i].used);
-  }
-  sketch.right = sketch.places;
-  return sketch;
 }
 
 // Whether neighbours in the given numbers are neighbours in the used ones.
@@ -142,138 +121,6 @@ std::optional<double> fit_lines(const Sheet& sheet, Side side, const std::vector
   return sums[0][0] / sums[0][1];
 }
 
-// Codes of one byte are classes of their own, and wider ones go by sign and exponent.
-std::optional<Finding> operand_table(Scene& scene, std::size_t index) {
-  const Ingredient& own = scene.formula().ingredients[index];
-  const Format& format = own.numbers().format();
-  const Sheet& sheet = scene.small_sheet();
-  const Indices& lines = sheet.area().lines(own.side);
-  const bool by_code = format.bytes() == 1;
-  const Doubles ones =
-      scaled_lines_of(scene.formula().with(index, own.fixed_at(1)), own.side, sheet.slab(), lines).values;
-  const Doubles none =
-      scaled_lines_of(scene.formula().with(index, own.fixed_at(0)), own.side, sheet.slab(), lines).values;
-  const Doubles partners =
-      sheet.lines(own.side == Side::rows ? Side::columns : Side::rows).values.transposed();
-  const std::int64_t columns = std::ssize(sheet.area().columns);
-  std::map<double, std::vector<double>> classes;
-  for (std::int64_t line = 0; line < ones.rows; ++line) {
-    for (std::int64_t k = 0; k < scene.problem().k; ++k) {
-      const double value = own.at(sheet.slab(), lines[line], k).value_or(0);
-      if (!std::isfinite(value) || (!by_code && value == 0)) continue;
-      std::vector<double>& feature =
-          classes[by_code ? value : std::copysign(std::exp2(std::logb(value)), value)];
-      feature.resize(sheet.size());
-      const double slope = (ones[line][k] - none[line][k]) * (by_code ? 1 : value);
-      for (std::int64_t partner = 0; partner < partners.columns; ++partner)
-        feature[own.side == Side::rows ? line * columns + partner : partner * columns + line] +=
-            slope * partners[k][partner];
-    }
-  }
-  scene.budget().spend(static_cast<double>(ones.values.size()) * static_cast<double>(60 + partners.columns));
-  if (3 * std::ssize(classes) > 2 * sheet.equations() || classes.empty()) return std::nullopt;
-  Doubles features;
-  for (const auto& entry : classes)
-    features.add_row(
-        sheet.weighted([&](std::int64_t i) { return sheet.predicted()[i].gain * entry.second[i]; }));
-  scene.budget().spend(NormalEquations::cost(features.rows, features.columns));
-  const NormalEquations::Solution fit =
-      NormalEquations(features).solve(sheet.residual(), sheet.noise() / 2, sheet.equations());
-  if (fit.rms > std::max(sheet.noise(), by_code ? 0 : rms_of(sheet.residual()) / 3) ||
-      rms_of(sheet.residual()) < 2 * sheet.noise())
-    return std::nullopt;
-  std::vector<Pair> all;
-  std::vector<Pair> wrong;
-  for (std::size_t c = 0; const auto& entry : classes) {
-    const double unit = by_code ? 1 : entry.first;
-    all.push_back(
-        {entry.first, entry.first + unit * fit.coefficients[c], std::abs(unit) * fit.errors[c], {}});
-    if (std::abs(fit.coefficients[c]) > 6 * fit.errors[c]) wrong.push_back(all.back());
-    ++c;
-  }
-  if (wrong.empty() ||
-      std::ranges::all_of(all, [](const Pair& one) { return std::abs(one.used) < 6 * one.error; }))
-    return std::nullopt;
-  const Pair worst =
-      std::ranges::max(wrong, {}, [](const Pair& one) { return std::abs(one.used - one.right) / one.error; });
-  const double normal = format.is_float() ? std::ldexp(1, format.min_exponent()) : 0;
-  const bool are_flushed = std::ranges::all_of(wrong, [&](const Pair& one) {
-    return std::abs(one.right) < normal && std::abs(one.used) < 6 * one.error;
-  });
-  return Finding{{are_flushed ? "flushed-subnormals" : "wrong-format"},
-                 fmt::format("some numbers of {} are decoded wrongly, such as {:.6g}, which counts as {:.4g}",
-                             own.name, worst.right, simplest_near(worst.used, worst.error)),
-                 sketch_of_pairs(own.name, all)};
-}
-
-// The narrowest of the usual formats that holds every result, if the stated one is wider.
-std::optional<Format> narrow_format_of(const std::vector<Pair>& all, const Format& stated) {
-  for (const Format& format :
-       {formats::e5m2, formats::e4m3, formats::bf16, formats::f16, formats::tf32, formats::f32}) {
-    const bool is_narrower = !stated.is_float() || format.fraction_bits < stated.fraction_bits;
-    if (is_narrower &&
-        std::ranges::none_of(all, [&](const Pair& one) { return from_double(one.used, format).inexact; }))
-      return format;
-  }
-  return std::nullopt;
-}
-
-// Steps and wraps, which are too rough to pass for a smooth function.
-std::optional<Finding> coarse_function(const std::vector<Pair>& all, const std::vector<Pair>& wrong,
-                                       const Problem& problem) {
-  const auto all_wrong = [&](const auto& test) { return std::ranges::all_of(wrong, test); };
-  for (const int bits : {32, 16, 8}) {
-    if (!problem.instruction.accumulator().is_float() &&
-        all_wrong([&](const Pair& one) { return std::fmod(one.used - one.right, std::ldexp(1, bits)) == 0; }))
-      return Finding{{"narrow-accumulator"}, fmt::format("the sum wraps around at {} bits", bits)};
-  }
-  if (problem.out_format.is_float() &&
-      std::ranges::all_of(all,
-                          [](const Pair& one) {
-                            return one.used == std::round(one.used) && std::abs(one.used - one.right) < 1.01;
-                          }) &&
-      std::ranges::any_of(all, [](const Pair& one) { return one.used != 0; }))
-    return Finding{{"output-rounding"}, "the results are rounded to whole numbers"};
-  const std::optional<Format> narrow = narrow_format_of(all, problem.out_format);
-  if (!narrow || wrong.size() < 16) return std::nullopt;
-  std::vector<double> steps;
-  double size = 0;
-  for (const Pair& one : all) size += std::abs(one.right) / static_cast<double>(all.size());
-  for (const Pair& one : wrong)
-    steps.push_back(
-        std::ldexp((one.used - one.right) / std::max(std::abs(one.right), size / 4), narrow->fraction_bits));
-  if (std::ranges::all_of(steps, [](double step) { return std::abs(step) <= 1; }))
-    return Finding{{"output-rounding"}, fmt::format("the results pass through {}", narrow->name)};
-  if (rms_of(steps) > std::sqrt(static_cast<double>(problem.k)) * 4 ||
-      std::ldexp(rms_of(steps), -narrow->fraction_bits) > 0.25)
-    return std::nullopt;
-  return Finding{
-      {"narrow-accumulator"},
-      fmt::format("every result is exact in {}, and further off than one rounding to it", narrow->name)};
-}
-
-// Whether each wrong result has about the error of its neighbours in size.
-bool errors_are_smooth(std::vector<Pair> all, const std::vector<Pair>& wrong) {
-  std::ranges::sort(all, {}, &Pair::right);
-  const auto smooth = std::ranges::count_if(wrong, [&](const Pair& one) {
-    const auto own = std::ranges::lower_bound(all, one.right, {}, &Pair::right);
-    const Pair& next = own + 1 == all.end() ? own[-1] : own[1];
-    return std::abs(next.used - next.right - one.used + one.right) < std::abs(one.used - one.right) / 3 ||
-           next.used == one.used;
-  });
-  return 10 * smooth >= 8 * std::ssize(wrong) && all.size() >= 24;
-}
-
-std::string function_id(const std::vector<Pair>& all, const std::vector<Pair>& wrong, bool is_integer_sum) {
-  const double limit =
-      std::abs(std::ranges::max(all, {}, [](const Pair& one) { return std::abs(one.used); }).used);
-  const bool is_clamp = std::ranges::all_of(wrong, [&](const Pair& one) {
-    return std::abs(one.used) > limit * 63 / 64 && std::abs(one.right) > std::abs(one.used);
-  });
-  if (!is_clamp) return "wrong-epilogue";
-  return is_integer_sum && limit > 32000 ? "narrow-accumulator" : "overflow-policy";
-}
-
 }  // namespace
 
 std::optional<Finding> free_tensors(Scene& scene) {
@@ -344,8 +191,7 @@ std::optional<Finding> free_lines(Scene& scene) {
                      fmt::format("{0} has a factor of its own in each {1}, such as {2:.5g} for {1} {3}",
                                  has_bias ? "the bias" : "C", line, 1 + *factor, first)};
     }
-    if (const auto offset = fit_lines(
-            sheet, side, sheet.weighted([&](std::int64_t i) { return sheet.predicted()[i].gain; }))) {
+    if (const auto offset = fit_lines(sheet, side, sheet.gains())) {
       return Finding{{has_codes ? "zero-point" : "bias"},
                      fmt::format("each {0} has an offset of its own, such as {1:.5g} for {0} {2}", line,
                                  *offset, first)};
@@ -356,51 +202,6 @@ std::optional<Finding> free_lines(Scene& scene) {
     const Sheet without = scene.residual().sheet(formula.with(index, bias.fixed_at(0)), sheet.area());
     if (fit_lines(without, bias.side == Side::rows ? Side::columns : Side::rows, without.weights()))
       return Finding{{"bias"}, "the bias is indexed along the other axis"};
-  }
-  return std::nullopt;
-}
-
-std::optional<Finding> code_table(Scene& scene) {
-  for (const std::size_t index : {1, 0}) {
-    if (const std::optional<Finding> finding = operand_table(scene, index)) return finding;
-  }
-  return std::nullopt;
-}
-
-std::optional<Finding> function_of_result(Scene& scene) {
-  if (scene.is_blank()) return std::nullopt;
-  const Residual& residual = scene.residual();
-  const std::int64_t elements = std::clamp<std::int64_t>((1 << 22) / scene.problem().k, 256, 2048);
-  const Sheet sheet =
-      residual.sheet(scene.formula(), residual.slab_at(scene.sheet().place(0)).thinned_to(elements, 512));
-  for (const bool addend_last : {false, true}) {
-    std::vector<Pair> all;
-    std::vector<Pair> wrong;
-    for (std::int64_t i = 0; i < sheet.size(); ++i) {
-      const Predicted& element = sheet.predicted()[i];
-      const double late = addend_last ? element.addend : 0;
-      if (!std::isfinite(sheet.got()[i] + element.linear())) continue;
-      all.push_back({element.linear() - late, sheet.got()[i] - late, 0, {0, 0, i}});
-      if (sheet.is_bad(i)) wrong.push_back(all.back());
-    }
-    if (wrong.size() < 4) return std::nullopt;
-    if (const auto coarse = addend_last ? std::nullopt : coarse_function(all, wrong, scene.problem()))
-      return coarse;
-    if (!errors_are_smooth(all, wrong)) continue;
-    if (addend_last)
-      return Finding{{"wrong-epilogue"},
-                     "the bias or C is added after the activation, or after another function of the sum",
-                     sketch_of_pairs("each sum", all)};
-    const Pair worst =
-        std::ranges::max(wrong, {}, [](const Pair& one) { return std::abs(one.used - one.right); });
-    return Finding{
-        {function_id(
-            all, wrong,
-            !scene.problem().instruction.accumulator().is_float() && scene.problem().epilogue.empty())},
-        fmt::format(
-            "the sums are right, but another function of them is stored, which gives {:.7g} for {:.7g}",
-            worst.used, worst.right),
-        sketch_of_pairs("each result", all)};
   }
   return std::nullopt;
 }
@@ -420,11 +221,9 @@ std::optional<Finding> uncorrelated_tensors(Scene& scene) {
       flat.ingredients[index] =
           formula.ingredients[index].fixed_at(formula.ingredients[index].given->spread.mean);
     Doubles features;
-    features.add_row(
-        sheet.weighted([&](std::int64_t i) { return sheet.predicted()[i].gain * sheet.predicted()[i].sum; }));
+    features.add_row(sheet.products());
     features.add_row(sheet.change_by(flat));
-    const NormalEquations::Solution fit =
-        NormalEquations(features).solve(sheet.residual(), 0, sheet.equations());
+    const NormalEquations::Solution fit = sheet.regress(features);
     const double score = fit.coefficients[1] / fit.errors[1];
     if (score <= most || fit.coefficients[1] < 0.2 || 1 + fit.coefficients[0] < 6 * fit.errors[0]) continue;
     most = score;

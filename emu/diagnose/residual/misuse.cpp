@@ -273,8 +273,7 @@ void fitted_epilogue(Scene& scene, Proposals& proposals) {
   if (sheet.equations() < std::ssize(knobs) + 3) return;
   Doubles features;
   for (const Knob& knob : knobs) features.add_row(sheet.change_by(knob.turned(stated, 1)));
-  const NormalEquations::Solution fit =
-      NormalEquations(features).solve(sheet.residual(), sheet.noise() / 2, sheet.equations());
+  const NormalEquations::Solution fit = sheet.regress(features, sheet.noise() / 2);
   std::vector<std::pair<double, std::size_t>> turned;
   for (std::size_t i = 0; i < knobs.size(); ++i) {
     if (std::abs(fit.coefficients[i]) > significant * fit.errors[i])

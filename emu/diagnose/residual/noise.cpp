@@ -77,8 +77,7 @@ class RoundingSearch {
       Doubles features;
       features.add_row(cast_errors_);
       features.add_row(errors[way]);
-      const NormalEquations::Solution fit =
-          NormalEquations(features).solve(sheet_.residual(), 0, sheet_.equations());
+      const NormalEquations::Solution fit = sheet_.regress(features);
       const double score = fit.coefficients[1] / fit.errors[1];
       if (score > best_.score && fit.coefficients[1] > (way == 0 ? 0.6 : 0.15) && fit.coefficients[1] < 1.5)
         best_ = {
@@ -120,8 +119,7 @@ std::pair<double, double> inverse_rank(const Sheet& sheet, double weight) {
   constexpr std::int64_t fewest_lines = 6;
   Doubles rest(std::ssize(sheet.area().rows), std::ssize(sheet.area().columns));
   if (std::min(rest.rows, rest.columns) < fewest_lines) return {0, 1};
-  const std::vector<double> sums =
-      sheet.weighted([&](std::int64_t i) { return sheet.predicted()[i].gain * sheet.predicted()[i].sum; });
+  const std::vector<double> sums = sheet.products();
   for (std::int64_t i = 0; i < sheet.size(); ++i)
     rest.values[i] = sheet.residual()[i] - (weight - 1) * sums[i];
   for (int turn = 0; turn < 2; ++turn) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "diagnose/residual/scene.hpp"
+#include "diagnose/residual/survey.hpp"
 
 namespace lastbit::internal::diagnose {
 
@@ -29,22 +30,48 @@ class PieceSearch {
  public:
   /// The residual must outlive it, and have bad elements.
   explicit PieceSearch(const Residual& residual);
-  ~PieceSearch();
-  PieceSearch(const PieceSearch&) = delete;
-  PieceSearch& operator=(const PieceSearch&) = delete;
 
   /// The largest area of bad elements.
-  [[nodiscard]] Scene& main_scene();
+  [[nodiscard]] Scene& main_scene() { return main_; }
   /// Tiles of it, the largest first.
-  [[nodiscard]] std::vector<Area> main_tiles() const;
+  [[nodiscard]] std::vector<Area> main_tiles() const { return tiles_around(residual_, seed_, main_.area()); }
 
   [[nodiscard]] Pieces single_faults();
   /// After `single_faults` has found nothing.
   [[nodiscard]] Pieces two_faults();
 
  private:
-  class Work;
-  std::unique_ptr<Work> work_;
+  /// A proposal for the main scene, with the share of the squared errors that it leaves.
+  struct Partial {
+    Proposal proposal;
+    double energy;
+  };
+
+  [[nodiscard]] Area main_area() const;
+  [[nodiscard]] bool has_budget() const { return residual_.budget().allows_more(reserve_); }
+  /// Returns whether it is worth going on.
+  bool add_piece(Pieces& found, Scene& scene, const Place& seed);
+  [[nodiscard]] Pieces settle_for(const Partial& partial);
+  void search_around(Scene& scene, const Place& seed);
+
+  // Each returns whether something fits, and keeps the best.
+  bool search_tiles(const Place& seed, const Area& whole, std::int64_t least, std::int64_t most);
+  bool search_tile(const Area& area);
+  bool solve_with(std::span<Solver* const> solvers, Scene& scene);
+  bool test(const Proposal& proposal, Scene& scene);
+  void keep(const Proposal& proposal, const Scene& scene, const Survey::Coverage& coverage, bool is_global);
+
+  const Residual& residual_;
+  Survey survey_;
+  Place seed_;
+  Scene main_;
+  double reserve_ = 0;  // Of the budget, for a second fault.
+  std::optional<Piece> best_;
+  Survey::Coverage best_coverage_;
+  std::int64_t tile_size_ = 0;  // Of the last piece that was found in a tile.
+  int failures_ = 0;
+  std::vector<Partial> partials_;
+  const Partial* first_fault_ = nullptr;
 };
 
 }  // namespace lastbit::internal::diagnose

@@ -27,18 +27,6 @@ Indices full_lines(const Indices& lines, const Indices& counts, std::int64_t see
   return full;
 }
 
-// Up to `most` lines: the marked ones take three quarters, if there are so many.
-Indices mostly_marked(const Indices& lines, const std::vector<bool>& is_marked, std::int64_t most) {
-  Area parts;
-  for (const std::int64_t line : lines) (is_marked[line] ? parts.rows : parts.columns).push_back(line);
-  const std::int64_t marked =
-      std::min(std::ssize(parts.rows), std::max(3 * most / 4, most - std::ssize(parts.columns)));
-  parts = parts.thinned(marked, most - marked);
-  Indices chosen;
-  std::ranges::merge(parts.rows, parts.columns, std::back_inserter(chosen));
-  return chosen;
-}
-
 }  // namespace
 
 Residual::Residual(const CheckRequest& request, const Tensor& golden, Budget& budget)
@@ -163,37 +151,6 @@ Area Residual::crossing(const ElementMask& marks, const Area& within, const Plac
     area.columns = within.columns;
   if (10 * area.rows.size() > 9 * within.rows.size() && area.columns.size() < 4) area.rows = within.rows;
   return area;
-}
-
-std::vector<Area> Residual::survey() const {
-  constexpr std::int64_t most_slabs = 32;
-  constexpr std::int64_t most_elements = 1 << 17;
-  constexpr std::int64_t most_products = 1 << 26;
-  constexpr std::int64_t most_numbers = 1 << 21;
-  const Problem& stated = problem();
-  const std::vector<Span> runs = runs_in_groups(stated, {0, stated.m});
-  const std::int64_t slabs = stated.batch * std::ssize(runs);
-  std::vector<bool> bad_slabs(slabs);
-  std::vector<bool> bad_rows(stated.m);
-  std::vector<bool> bad_columns(stated.n);
-  for (const std::int64_t index : bad_.some(1 << 14)) {
-    const Place at = got_.place(index);
-    const auto run = std::ranges::upper_bound(runs, at.row, {}, &Span::end) - runs.begin();
-    bad_slabs[at.matrix * std::ssize(runs) + run] = bad_rows[at.row] = bad_columns[at.entry] = true;
-  }
-  const Indices chosen = mostly_marked(ascending(slabs), bad_slabs, most_slabs);
-  const std::int64_t share = std::ssize(chosen);
-  std::vector<Area> areas;
-  for (const std::int64_t slab : chosen) {
-    const Span& rows = runs[slab % std::ssize(runs)];
-    const Area all{slab / std::ssize(runs), ascending(rows.count, rows.first), ascending(stated.n)};
-    const Area room =
-        all.thinned_to(std::max<std::int64_t>(std::min(most_elements, most_products / stated.k) / share, 64),
-                       std::max<std::int64_t>(most_numbers / stated.k / share, 16));
-    areas.push_back({all.batch, mostly_marked(all.rows, bad_rows, std::ssize(room.rows)),
-                     mostly_marked(all.columns, bad_columns, std::ssize(room.columns))});
-  }
-  return areas;
 }
 
 }  // namespace lastbit::internal::diagnose

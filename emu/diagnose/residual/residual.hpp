@@ -31,9 +31,6 @@ class Residual {
   /// The rows and columns of `within` that are about as full of marks as those of `seed`, which is marked.
   [[nodiscard]] Area crossing(const ElementMask& marks, const Area& within, const Place& seed) const;
 
-  /// Areas that stand for the whole output, with many of its bad lines. In a small output they are all of it.
-  [[nodiscard]] std::vector<Area> survey() const;
-
  private:
   void calibrate();
   [[nodiscard]] double norm_of(Side side, std::int64_t slab, std::int64_t line) const;

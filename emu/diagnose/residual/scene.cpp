@@ -14,10 +14,8 @@ Area affordable(const Area& area, std::int64_t terms, std::int64_t elements, std
 
 Likeness likeness_of(const Sheet& sheet) {
   Doubles features;
-  features.add_row(
-      sheet.weighted([&](std::int64_t i) { return sheet.predicted()[i].gain * sheet.predicted()[i].sum; }));
-  const NormalEquations::Solution fit =
-      NormalEquations(features).solve(sheet.residual(), 0, sheet.equations());
+  features.add_row(sheet.products());
+  const NormalEquations::Solution fit = sheet.regress(features);
   return {1 + fit.coefficients[0], fit.errors[0], fit.rms};
 }
 

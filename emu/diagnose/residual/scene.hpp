@@ -119,11 +119,11 @@ Symptom other_matrices;    // extra_terms.cpp
 Symptom special_values;    // special_values.cpp
 Symptom narrow_roundings;  // noise.cpp
 Symptom added_noise;
-Symptom function_of_result;  // free_fits.cpp
-Symptom free_tensors;
+Symptom function_of_result;  // result_function.cpp
+Symptom code_table;          // code_table.cpp
+Symptom free_tensors;        // free_fits.cpp
 Symptom free_lines;
 Symptom free_blocks;
-Symptom code_table;
 Symptom uncorrelated_tensors;
 Symptom weighted_terms;  // term_weights.cpp
 Symptom replaced_terms;

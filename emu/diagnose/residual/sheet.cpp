@@ -244,6 +244,14 @@ std::vector<double> Sheet::weighted(const std::function<double(std::int64_t)>& n
   return numbers;
 }
 
+std::vector<double> Sheet::gains() const {
+  return weighted([&](std::int64_t i) { return predicted_[i].gain; });
+}
+
+std::vector<double> Sheet::products() const {
+  return weighted([&](std::int64_t i) { return predicted_[i].gain * predicted_[i].sum; });
+}
+
 std::vector<double> Sheet::change_by(const Formula& other) const {
   const std::vector<Predicted> theirs = predict(other);
   return weighted([&](std::int64_t i) { return theirs[i].linear() - predicted_[i].linear(); });

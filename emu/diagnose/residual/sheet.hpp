@@ -14,6 +14,10 @@ struct Area {
 
   [[nodiscard]] std::int64_t size() const { return std::ssize(rows) * std::ssize(columns); }
   [[nodiscard]] const Indices& lines(Side side) const { return side == Side::columns ? columns : rows; }
+  [[nodiscard]] bool holds(const Place& at) const {
+    return at.matrix == batch && std::ranges::binary_search(rows, at.row) &&
+           std::ranges::binary_search(columns, at.entry);
+  }
   bool operator==(const Area&) const = default;
 
   /// At most this many rows and columns, spread over it.
@@ -122,6 +126,13 @@ class Sheet {
   [[nodiscard]] std::vector<double> change_by(const Formula& other) const;
   /// Some number of each prediction, times the weight.
   [[nodiscard]] std::vector<double> weighted(const std::function<double(std::int64_t)>& number) const;
+  /// These two are weighted: each element's gain, and that times its sum.
+  [[nodiscard]] std::vector<double> gains() const;
+  [[nodiscard]] std::vector<double> products() const;
+  /// The residual on some weighted features.
+  [[nodiscard]] NormalEquations::Solution regress(const Doubles& features, double least_rms = 0) const {
+    return NormalEquations(features).solve(residual_, least_rms, equations_);
+  }
   [[nodiscard]] Misfit misfit_of(const std::vector<Predicted>& other) const;
 
  private:

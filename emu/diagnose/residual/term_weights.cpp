@@ -55,7 +55,7 @@ class TermSolver {
         most_features_(std::min<std::int64_t>(sheet.equations() / 2, 256)),
         a_(finite_by_terms(sheet.lines(Side::rows).values)),
         b_(finite_by_terms(sheet.lines(Side::columns).values)),
-        gains_(sheet.weighted([&](std::int64_t i) { return sheet.predicted()[i].gain; })),
+        gains_(sheet.gains()),
         best_{sheet.formula().counts, sheet.residual()} {}
 
   TermWeights run(std::int64_t channels) {

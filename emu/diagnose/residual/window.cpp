@@ -79,8 +79,7 @@ class WindowSolver {
     };
     Doubles features;
     features.add_row(sheet.change_by(scene_.formula().with(index_, constant(1))));
-    const NormalEquations::Solution fit =
-        NormalEquations(features).solve(sheet.residual(), sheet.noise() / 2, sheet.equations());
+    const NormalEquations::Solution fit = sheet.regress(features, sheet.noise() / 2);
     if (std::abs(fit.coefficients[0]) > 6 * fit.errors[0]) {
       const double value = simplest_near(fit.coefficients[0], fit.errors[0]);
       add(fmt::format("the padding counts as {:.6g}, and not as 0", value), constant(value), 1);
