@@ -251,6 +251,10 @@ void transposed(const CheckRequest& request, const OutputPatch& /*patch*/, Fault
                         other.b = Operand::of(*b);
                         other.b.widening = widening;
                       }}});
+    if (!is_all || !in_other_layout(request.got)) continue;
+    faults.push_back(faults.back());
+    faults.back().message += ", and so is the output";
+    faults.back().variant.view = [](const Tensor& got) { return *in_other_layout(got); };
   }
   if (problem.a.tensor.shape() != problem.b.tensor.shape() || problem.a.format() != problem.b.format() ||
       problem.b.widening) {

@@ -209,6 +209,8 @@ Findings read_noise(const Residual& residual) {
 Findings read_table(const Residual& residual) {
   const Computation& computation = residual.computation;
   if (computation.operation || distinct_outputs(residual.wrong) < 2) return {};
+  // Zeros that were never written agree with any table.
+  if (share_of(residual.wrong, [](const Specimen& one) { return one.got == 0; }) > 0.8) return {};
   const bool by_input = consistency(residual, [](const Specimen& one) { return one.codes[0]; }) > 0.98;
   if (!by_input && consistency(residual, [](const Specimen& one) { return one.model_code; }) < 0.9) return {};
   return {{"wrong-format",

@@ -121,6 +121,30 @@ std::optional<double> fit_lines(const Sheet& sheet, Side side, const std::vector
   return sums[0][0] / sums[0][1];
 }
 
+// Whether a factor for each row times one for each column leaves only noise.
+bool fits_crossed_factors(const Sheet& sheet) {
+  const std::array counts{std::ssize(sheet.area().rows), std::ssize(sheet.area().columns)};
+  if (std::min(counts[0], counts[1]) < 4) return false;
+  std::vector<double> fitted = sheet.products();
+  std::vector<double> target = fitted;
+  for (std::int64_t i = 0; i < sheet.size(); ++i) target[i] += sheet.residual()[i];
+  // Factors of either sign would cancel in a mean, so the first row alone starts the columns.
+  for (int turn = 0; turn < 8; ++turn) {
+    const auto line_of = [&](std::int64_t i) { return turn % 2 == 0 ? i % counts[1] : i / counts[1]; };
+    std::vector<std::array<double, 2>> sums(counts[1 - turn % 2]);
+    for (std::int64_t i = 0; i < (turn == 0 ? counts[1] : sheet.size()); ++i) {
+      std::array<double, 2>& own = sums[line_of(i)];
+      own = {own[0] + fitted[i] * target[i], own[1] + fitted[i] * fitted[i]};
+    }
+    for (std::int64_t i = 0; i < sheet.size(); ++i) {
+      if (const double factor = sums[line_of(i)][0] / sums[line_of(i)][1]; std::isnormal(factor))
+        fitted[i] *= factor;
+    }
+  }
+  for (std::int64_t i = 0; i < sheet.size(); ++i) target[i] -= fitted[i];
+  return rms_of(target) < std::min(rms_of(sheet.residual()) / 16, rms_of(fitted) / 16);
+}
+
 }  // namespace
 
 std::optional<Finding> free_tensors(Scene& scene) {
@@ -197,6 +221,9 @@ std::optional<Finding> free_lines(Scene& scene) {
                                  *offset, first)};
     }
   }
+  if (!formula.factors().empty() && fits_crossed_factors(sheet))
+    return Finding{{"scale-index"},
+                   "the sums are right, but each row and each column has another scale than its own"};
   for (const std::size_t index : formula.all_of(Ingredient::Role::bias)) {
     const Ingredient& bias = formula.ingredients[index];
     const Sheet without = scene.residual().sheet(formula.with(index, bias.fixed_at(0)), sheet.area());

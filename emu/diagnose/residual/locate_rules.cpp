@@ -304,6 +304,30 @@ class RuleSearch {
     }
   }
 
+  // The matrix is a part of a larger one, and is read from another corner.
+  void try_corners() {
+    begin_family();
+    for (const std::int64_t step : {16, 8, 4, 1}) {
+      constexpr std::int64_t reach = 4;
+      for (std::int64_t corner = 0; corner < 4 * reach * reach && has_room(); ++corner) {
+        const auto shift = [&](std::int64_t place) {
+          return (place / 2 + 1) * step * (place % 2 == 0 ? 1 : -1);
+        };
+        const Place by{0, shift(corner / (2 * reach)), shift(corner % (2 * reach))};
+        consider(
+            Kind::address,
+            [by](const Place& at, const Place&) {
+              return Place{at.matrix, at.row + by.row, at.entry + by.entry};
+            },
+            [&](Misplacement& found) {
+              found.words = fmt::format("from another corner, at {} {} and {} {}", names_.row, by.row,
+                                        names_.entry, by.entry);
+              found.manner = IndexRule::Kind::stride;
+            });
+      }
+    }
+  }
+
   void try_layouts() {
     try_tiled({128, 4, true});
     for (std::int64_t side = 2; side <= 128; side *= 2) {
@@ -318,6 +342,7 @@ class RuleSearch {
           });
     }
     try_crossed_bits();
+    try_corners();
     try_xor_swizzle(&Place::entry, &Place::row);
     try_xor_swizzle(&Place::row, &Place::entry);
     begin_family();

@@ -192,6 +192,7 @@ class TableSearch {
     if (!choices) return;
     Misplacement table{.kind = Misplacement::Kind::tiles,
                        .source = source_by(*choices, class_of, source),
+                       .manner = kind_of(*choices),
                        .period = std::max(rows, entries),
                        .is_rule = false,
                        .score = score_};

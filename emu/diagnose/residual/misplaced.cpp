@@ -21,6 +21,7 @@ std::string operand_id(const Ingredient& operand, const Misplacement& found, con
   if (found.kind == transposed) return "transposed";
   if (found.kind == address) return "wrong-stride";
   if (found.kind == matrices) return problem.group_ends || shuffles ? "permuted-operand" : "wrong-stride";
+  if (found.kind == tiles && is_some_terms && !shuffles) return "stale-terms";
   if (found.kind == tiles || found.kind == layout) return "permuted-operand";
   // Packing moves neighbours apart. A wrong fragment or swizzle moves runs of them together.
   const auto at = [&](std::int64_t i) {
@@ -43,7 +44,8 @@ std::string operand_id(const Ingredient& operand, const Misplacement& found, con
 std::string id_for(const Ingredient& ingredient, const Misplacement& found, const Problem& problem,
                    bool is_some_terms) {
   using enum Misplacement::Kind;
-  const bool is_layout = found.kind == transposed || found.kind == layout || found.kind == tiles ||
+  const bool is_layout = found.kind == transposed || found.kind == layout ||
+                         (found.kind == tiles && found.manner == IndexRule::Kind::shuffle) ||
                          (found.kind == address && found.words.starts_with("as if") &&
                           !found.words.starts_with("as if each " + ingredient.index_names.matrix));
   switch (ingredient.role) {
@@ -55,7 +57,8 @@ std::string id_for(const Ingredient& ingredient, const Misplacement& found, cons
     case Ingredient::Role::c:
     case Ingredient::Role::init: break;
   }
-  return found.kind == transposed ? "transposed" : "wrong-stride";
+  if (found.kind == transposed) return "transposed";
+  return found.manner == IndexRule::Kind::stride ? "wrong-stride" : "wrong-epilogue";
 }
 
 // The same move for a tensor with other blocks: through the first line and term of each of its entries.
@@ -156,10 +159,19 @@ class MisplacedTensor {
         !where.empty() || (!found.is_rule && found.kind == Misplacement::Kind::entries &&
                            !scene_.term_weights().suspects.empty());
     const std::string id = id_for(*chief, found, scene_.problem(), is_some_terms);
+    std::vector ids{id};
+    // Lines that take all their tensors with them give the right results, in other places.
+    const auto on_side = std::ranges::count_if(formula.ingredients, [&](const Ingredient& one) {
+      return one.given && (one.side == own_.side || one.side == Side::both) &&
+             one.numbers().extents().row > 1;
+    });
+    if (id == "permuted-operand" && found.kind == Misplacement::Kind::rows &&
+        found.manner == IndexRule::Kind::shuffle && where.empty() && on_side == std::ssize(moved))
+      ids.insert(ids.begin(), "permuted-output");
     found.source = source;
     const std::int64_t start = own_.given->matrix_of_slab[scene_.sheet().slab()];
     const bool is_trusted = own_.role == Ingredient::Role::operand || scene_.estimate(index_).is_sharp();
-    proposals_.push_back({{{id},
+    proposals_.push_back({{ids,
                            fmt::format("{} {} read {}{}", join(names, " and "),
                                        moved.size() > 1 ? "are" : own_.verb(), found.words, where),
                            sketch_of(found, own_.numbers().extents(), start, own_.index_names,

@@ -206,14 +206,15 @@ std::optional<Finding> added_noise(Scene& scene) {
   const Likeness& likeness = scene.likeness();
   const Sheet& sheet = scene.sheet();
   const double size = likeness.leftover;
-  if (std::abs(likeness.weight - 1) > 4 * likeness.error + size * size / 8 || likeness.error > 0.15 ||
-      10 * sheet.equations() < 9 * sheet.size() || !scene.term_weights().suspects.empty())
+  if (std::abs(likeness.weight - 1) > std::min(4 * likeness.error + size * size / 8, 0.3) ||
+      likeness.error > 0.125 || 10 * sheet.equations() < 9 * sheet.size() ||
+      !scene.term_weights().suspects.empty())
     return std::nullopt;
   const auto k = static_cast<double>(scene.problem().k);
   const auto [inverse, error] = inverse_rank(sheet, likeness.weight);
   const bool is_product = inverse > 4 * error;
   const std::string amount = fmt::format("{:.2g} times as large as a sum", size);
-  const bool is_large = size * size * k > 0.1 && size > 0.02;
+  const bool is_large = size * size * k > 0.1;
   if (is_large && is_product && inverse - 2 * error > 1.4 / k) {
     return Finding{
         {"extra-terms"},

@@ -54,12 +54,16 @@ class ResidualReader::Work {
     // Results from other places have nothing in common with the right ones, but for an addend.
     const bool may_be_moved = scene().likeness().weight < 0.7 + 3 * scene().likeness().error;
     if (may_be_moved) moved_ = find_moved_results(residual_, false);
+    if (moved_ && moved_->explained <= 0.95) {
+      const std::optional<Relocation> table = find_moved_results(residual_, true);
+      if (table && table->explained > moved_->explained) moved_ = table;
+    }
     if (moved_ && moved_->explained + moved_->unwritten > 0.95 && moved_->explained > 0.25)
       return of_relocation();
     pieces_ = search_->single_faults();
     const bool is_one_rule = pieces_.pieces.size() == 1 && pieces_.share > 0.95 &&
                              pieces_.pieces[0].findings[0].ids[0] != "permuted-operand";
-    if (may_be_moved && !is_one_rule) moved_ = find_moved_results(residual_, true);
+    if (may_be_moved && !is_one_rule && !moved_) moved_ = find_moved_results(residual_, true);
     if (moved_ && moved_->source && !is_one_rule &&
         moved_->explained + moved_->unwritten > std::min(pieces_.share, 0.95))
       return of_relocation();
@@ -88,7 +92,7 @@ class ResidualReader::Work {
         !faint.causes.empty())
       return faint;
     if (!is_weak) {
-      return first_symptom(std::array{bad_border, narrow_roundings, free_tensors, free_lines,
+      return first_symptom(std::array{other_layout, bad_border, narrow_roundings, free_tensors, free_lines,
                                       function_of_result, weighted_terms, free_blocks, code_table},
                            scene());
     }

@@ -43,9 +43,9 @@ std::string message_of(const Misplacement& found, const std::string& id) {
         "the tiles is the usual cause",
         found.words);
   }
+  if (id == "stale-terms") return "in place of zeros, the output holds earlier results, " + found.words;
   if (id == "permuted-operand") {
-    return fmt::format("some results stand in for others, {}; usually an operand's pointer lacks an offset",
-                       found.words);
+    return fmt::format("some results stand in for others, {}", found.words);
   }
   return fmt::format("the results are right, but the output, or an operand that they follow, is addressed {}",
                      found.words);
@@ -91,6 +91,7 @@ std::optional<Relocation> verified(const OutputPair& outputs, const Indices& bad
   double vacated = 0;
   double bits = 0;
   std::set<double> seen;
+  Indices sources;
   for (const std::int64_t index : bad) {
     const Place at = outputs.got.place(index);
     const Place from = source(at);
@@ -105,6 +106,7 @@ std::optional<Relocation> verified(const OutputPair& outputs, const Indices& bad
     const bool agrees =
         value == want || std::abs(value - want) <= tolerance || (std::isnan(value) && std::isnan(want));
     agreeing += agrees ? 1 : 0;
+    sources.push_back(outputs.want.flat(from));
     vacated += outputs.bad.marked[outputs.got.flat(from)] ? 1 : 0;
     if (agrees && bits < 4 * least_bits && seen.insert(value).second)
       bits += std::clamp(std::log2(spread / (4 * tolerance + 0x1p-500)), 0.0, 8.0);
@@ -114,9 +116,20 @@ std::optional<Relocation> verified(const OutputPair& outputs, const Indices& bad
   if (bits < least_bits || agreeing < least_agreeing * (count - unwritten) ||
       (!found.is_rule && (found.score.evidence < least_bits || garbage > agreeing)))
     return std::nullopt;
-  // A result that is missing from its own place was stored elsewhere, and not computed twice.
-  const bool was_moved = found.manner == IndexRule::Kind::repeat && 2 * vacated > agreeing;
-  const std::string id = was_moved && unwritten > 0 ? "permuted-output" : id_of(found);
+  std::ranges::sort(sources);
+  sources.erase(std::ranges::unique(sources).begin(), sources.end());
+  // A result that is missing from its own place was stored elsewhere, and one that is not was computed twice.
+  const bool was_moved = 2 * vacated > agreeing;
+  const bool is_index = found.kind <= Misplacement::Kind::matrices;
+  if (is_index && unwritten == 0 && vacated > 0.9 * count && std::ssize(sources) == std::ssize(bad))
+    found.manner = IndexRule::Kind::shuffle;
+  if (found.manner == IndexRule::Kind::shuffle && !was_moved) found.manner = IndexRule::Kind::repeat;
+  std::string id = was_moved && unwritten > 0 && found.manner == IndexRule::Kind::repeat ? "permuted-output"
+                                                                                         : id_of(found);
+  // Where there was nothing to sum, the accumulator kept its last value.
+  if (!was_moved && std::ranges::all_of(
+                        bad, [&](std::int64_t index) { return outputs.want(outputs.got.place(index)) == 0; }))
+    id = "stale-terms";
   found.words = words_for_bad(outputs, bad, found);
   return Relocation{.id = id,
                     .message = message_of(found, id),

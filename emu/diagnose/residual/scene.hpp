@@ -130,6 +130,7 @@ Symptom replaced_terms;
 Symptom scattered_operand;  // misplaced.cpp
 Symptom first_line_alone;
 Symptom repeated_lines;
-Symptom bad_border;  // window.cpp
+Symptom other_layout;  // window.cpp
+Symptom bad_border;
 
 }  // namespace lastbit::internal::diagnose

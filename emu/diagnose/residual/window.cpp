@@ -305,6 +305,41 @@ void wrong_window(Scene& scene, Proposals& proposals) {
   if (scene.residual().request().conv) WindowSolver(scene, proposals).run();
 }
 
+std::optional<Finding> other_layout(Scene& scene) {
+  const Residual& residual = scene.residual();
+  const Problem& problem = residual.problem();
+  if (!residual.request().conv || scene.likeness().weight > 0.5 || problem.shape != problem.whole ||
+      spare_runs(problem) == 1)
+    return std::nullopt;
+  ConvInputs inputs = *residual.request().conv;
+  const bool is_planar = inputs.convolution.layout == Convolution::Layout::nchw;
+  inputs.convolution.layout = is_planar ? Convolution::Layout::nhwc : Convolution::Layout::nchw;
+  const auto relabelled = [](const Tensor& tensor, const Shape& shape) {
+    const auto dense = std::make_shared<Tensor>(tensor.copy());
+    return Tensor::view(dense->data(), tensor.format(), shape, {}, dense);
+  };
+  const auto turned = [&](const Tensor& tensor) {
+    Shape shape = tensor.shape();
+    std::rotate(shape.begin() + 1, is_planar ? shape.begin() + 2 : shape.end() - 1, shape.end());
+    return relabelled(tensor, shape);
+  };
+  try {
+    const Tensor result = conv(turned(inputs.x), turned(inputs.w), inputs.convolution, inputs.options);
+    const Numbers other(elements_of(problem, relabelled(result, problem.shape)));
+    const double tolerance = spread_of(other).deviation / 32;
+    const Indices some = residual.bad().some(256);
+    const auto near = std::ranges::count_if(some, [&](std::int64_t index) {
+      return std::abs(other(other.place(index)) - residual.got()(other.place(index))) < tolerance;
+    });
+    if (10 * near < 9 * std::ssize(some) || near < 16) return std::nullopt;
+  } catch (const InputError&) {
+    return std::nullopt;  // The epilogue's tensors do not fit the other layout.
+  }
+  return Finding{{"transposed"},
+                 fmt::format("both operands and the output are taken to have their channels {}",
+                             is_planar ? "last" : "first")};
+}
+
 std::optional<Finding> bad_border(Scene& scene) {
   const Residual& residual = scene.residual();
   if (!residual.request().conv || !scene.problem().sums_taps) return std::nullopt;
