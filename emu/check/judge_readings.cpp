@@ -88,6 +88,23 @@ Judgement judge_formulas(CheckRequest request, const CheckOptions& check) {
   return loose;
 }
 
+// A cast before the scales is legal, but not where it turns a result that is well within range into an
+// infinity.
+bool overflows_on_the_way(const CheckRequest& stated, const Problem& found) {
+  if (found.schedule.epilogue != Schedule::Epilogue::cast_then_scale) return false;
+  std::vector<std::int64_t> infinite;
+  for_each_chunk(stated.got, [&](std::int64_t first, std::span<const std::uint64_t> codes) {
+    for (std::int64_t i = 0; i < std::ssize(codes) && infinite.size() < 4; ++i) {
+      if (decode(codes[i], stated.got.format()).is_infinite()) infinite.push_back(first + i);
+    }
+  });
+  return std::ranges::any_of(infinite, [&](std::int64_t index) {
+    const Shape at = unflatten(index, stated.got.shape());
+    const double value = solve(part_of(stated.problem, {{at[0]}, {at[1]}, {at[2]}}), {.threads = 1}).value(0);
+    return !from_double(2 * value, stated.got.format()).overflowed && std::isfinite(value);
+  });
+}
+
 class ReadingJudge {
  public:
   ReadingJudge(const std::vector<CheckRequest>& requests, const CheckOptions& check)
@@ -227,6 +244,8 @@ Judgement judge_readings(const std::vector<CheckRequest>& requests, const std::v
   if (requests.size() == 1 && !requests[0].problem.b.widening) return judge_formulas(requests[0], check);
   ReadingJudge judge(requests, check);
   Judgement best = judge.run(close);
+  if (judge.found_other() && !is_wrong(best) && overflows_on_the_way(requests[0], best.model))
+    return judge_formulas(requests[0], check);
   if (check.search || !judge.found_other()) return best;
 
   // Without a search the golden output is the stated one, but a legal reading is still not wrong.

@@ -57,27 +57,6 @@ std::vector<Report::Cause> regional_causes(const CheckRequest& request, const Re
   return causes;
 }
 
-// Results that all fit a narrow format have passed through it, in whatever order they were summed.
-std::vector<Report::Cause> narrow_values(const OutputPatch& patch) {
-  const auto fit = [](const Tensor& output, const Format& format) {
-    return std::ranges::none_of(numbers_of(output),
-                                [&](double value) { return from_double(value, format).inexact; });
-  };
-  for (const Format& format : {formats::bf16, formats::f16}) {
-    if (patch.got().size() < thresholds::fewest_to_fit || !fit(patch.got(), format) ||
-        fit(patch.golden(), format))
-      continue;
-    const int spare_bits = patch.got().format().fraction_bits - format.fraction_bits;
-    // Only while the error is that of some roundings, and not that of something else.
-    if (distance_of(patch.got(), patch.golden()).mean > spare_bits + 4) continue;
-    return {{.id = "narrow-accumulator",
-             .message = fmt::format(
-                 "every result in a sample is exact in {}, and further off than one rounding to it",
-                 format.name)}};
-  }
-  return {};
-}
-
 // The marked elements that equal the one at `index`.
 ElementMask holding(const Tensor& got, ElementMask marks, std::int64_t index) {
   for_each_chunk(got, [&, code = got.bits(index)](std::int64_t first, std::span<const std::uint64_t> codes) {
@@ -142,7 +121,7 @@ std::vector<Report::Cause> likely_causes(const CheckRequest& request, const Tens
   } else if (region && has_strays(far, beyond_noise(thresholds::clear_gain))) {
     region.reset();
   }
-  return region ? regional_causes(request, *region, false) : narrow_values(search.patch());
+  return region ? regional_causes(request, *region, false) : std::vector<Report::Cause>{};
 }
 
 }  // namespace lastbit::internal::diagnose

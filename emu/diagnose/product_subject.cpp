@@ -272,7 +272,7 @@ std::vector<Report::Cause> ProductSubject::estimate_causes() {
     shown = reader_->symptoms(true);
   sketches_ = shown.sketches;
   std::ranges::copy(likely, std::back_inserter(shown.causes));
-  return shown.causes;
+  return shown.causes.empty() ? reader_->scattered_errors() : shown.causes;
 }
 
 }  // namespace lastbit::internal::diagnose

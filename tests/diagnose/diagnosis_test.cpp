@@ -45,7 +45,9 @@ TEST(Study, EachPlantedFaultIsNamed) {
       one = study::faulty_case(id, ++seed);
     const Report report = one.task.check(one.got);
     ASSERT_THAT(report.causes, Contains(::testing::Field(&Report::Cause::id, id))) << to_text(report);
-    if (report.causes[0].id != id) not_first.push_back(id);
+    // A cause with two names has the same message under each.
+    if (std::ranges::find(report.causes, id, &Report::Cause::id)->message != report.causes[0].message)
+      not_first.push_back(id);
   }
   // Two faults may give the same bits.
   EXPECT_THAT(not_first, ::testing::SizeIs(::testing::Le(1)));

@@ -450,7 +450,7 @@ class TestALinearLayerWithAnUnknownOrder:
         a, b, sums, bias = problem
         report = check(a, b, sums, bias=bias, c=noise(64, 96)[::-1])
         assert first_cause(report)[0] == "wrong-epilogue", report
-        assert "C and the bias is not added" in first_cause(report)[1]
+        assert "C is not added, and the bias is not added" in first_cause(report)[1]
 
     def test_a_region_leaves_out_a_column_with_one_legal_difference(self, problem):
         a, b, _, _ = problem

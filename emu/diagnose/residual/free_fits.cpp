@@ -46,7 +46,7 @@ std::string factor_id(const Ingredient& own, const std::vector<Pair>& all, const
   if (all_wrong([&](const Pair& one) { return std::abs(one.used / one.right - 1) < near; }))
     return "rounded-scales";
   if (std::abs(std::log2(std::abs(spread.mean))) > 5 &&
-      all_wrong([](const Pair& one) { return std::abs(one.used - 1) < 4 * one.error; }))
+      std::ranges::all_of(all, [](const Pair& one) { return std::abs(one.used - 1) < 6 * one.error; }))
     return "wrong-epilogue";
   const double largest = std::abs(spread.mean) + 4 * spread.deviation;
   if (10 * std::ranges::count_if(wrong,

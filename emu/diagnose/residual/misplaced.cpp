@@ -20,7 +20,8 @@ std::string operand_id(const Ingredient& operand, const Misplacement& found, con
   const bool is_packed = operand.numbers().format().bits() < 8;
   if (found.kind == transposed) return "transposed";
   if (found.kind == address) return "wrong-stride";
-  if (found.kind == matrices) return problem.group_ends || shuffles ? "permuted-operand" : "wrong-stride";
+  if (found.kind == matrices)
+    return problem.group_ends || shuffles || is_some_terms ? "permuted-operand" : "wrong-stride";
   if (found.kind == tiles && is_some_terms && !shuffles) return "stale-terms";
   if (found.kind == tiles || found.kind == layout) return "permuted-operand";
   // Packing moves neighbours apart. A wrong fragment or swizzle moves runs of them together.

@@ -221,12 +221,13 @@ Knob tensor_knob(const Ingredient& own, std::size_t index) {
               return {{"zero-point"},
                       fmt::format("the zero point of {} is too {} by {:.6g}", own.name,
                                   by < 0 ? "high" : "low", std::abs(by))};
-            const std::string how = by == -1 ? "left out" : fmt::format("multiplied by {:.6g}", 1 + by);
+            const std::string how = by == -1 ? (own.is_addend() ? "not added" : "left out")
+                                             : fmt::format("multiplied by {:.6g}", 1 + by);
             const bool is_bias = own.role == Ingredient::Role::bias && by != -1;
             return {
                 {own.role == Ingredient::Role::zero ? "zero-point" : (is_bias ? "bias" : "wrong-epilogue")},
                 is_bias && by == std::round(by) && by > 0
-                    ? fmt::format("the bias is added {} times", 1 + by)
+                    ? fmt::format("the bias is added {}", by == 1 ? "twice" : fmt::format("{} times", 1 + by))
                     : fmt::format("{} {} {}", own.name, own.verb(), how)};
           }};
 }

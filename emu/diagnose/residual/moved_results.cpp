@@ -54,7 +54,10 @@ std::optional<Relocation> find_moved_results(const Residual& residual, bool thor
                            residual.bad(),
                            output_names(residual),
                            thorough ? Misplacements{} : other_axis_orders(residual)};
-  return find_relocation(outputs, thorough, residual.budget());
+  std::optional<Relocation> found = find_relocation(outputs, thorough, residual.budget());
+  // A wrong stride has a rule. What has none is the work of an epilogue.
+  if (found && !found->source) found->id = "permuted-output";
+  return found;
 }
 
 std::optional<RestoredOutput> restore_output(const Residual& residual) {

@@ -157,7 +157,11 @@ Pieces PieceSearch::settle_for(const Partial& partial) {
     const bool is_global = 2 * survey_.bad() > survey_.size() || survey_.cover(proposal.formula).spoiled == 0;
     return {{{{proposal.finding}, proposal.formula, main_.area(), is_global, survey_.bad(), energy}}, 1};
   }
-  const bool is_certain = proposal.evidence >= 2 * least_bits || energy < 0.3;
+  // Where the output is unrelated data, anything helps that makes the product small.
+  Formula nothing = main_.formula();
+  nothing.problem.epilogue.alpha = 0;
+  const bool is_certain = (proposal.evidence >= 2 * least_bits || energy < 0.3) &&
+                          energy < 0.8 * sheet.misfit_of(sheet.predict(nothing)).energy;
   return {.partial = is_certain ? std::optional(proposal.finding) : std::nullopt};
 }
 

@@ -113,6 +113,25 @@ class ResidualReader::Work {
     return found.causes.empty() && is_sparse ? of_faint_errors(true) : found;
   }
 
+  [[nodiscard]] std::vector<Report::Cause> scattered_errors() const {
+    constexpr std::int64_t shown = 3;
+    const ElementMask& bad = residual_.bad();
+    if (bad.count == 0 || 4 * bad.count > residual_.got().size() ||
+        residual_
+            .sheet(residual_.formula(),
+                   residual_.slab_at(residual_.got().place(bad.some(1)[0])).thinned_to(1024, 64))
+            .has_errors_everywhere())
+      return {};
+    std::vector<std::string> places;
+    for (const std::int64_t index : bad.some(shown)) {
+      const Place at = residual_.got().place(index);
+      places.push_back(bracketed(residual_.problem().locate(at.matrix, at.row, at.entry)));
+    }
+    return {{"bad-region",
+             fmt::format("{} in no regular pattern, such as {}, {} far off, and the others are not",
+                         counted(bad.count, "element"), join(places), bad.count == 1 ? "is" : "are")}};
+  }
+
   [[nodiscard]] std::string ruled_out() const {
     if (!search_ || residual_.budget().ran_out()) return "";
     std::vector<std::string> names;
@@ -259,9 +278,10 @@ class ResidualReader::Work {
 ResidualReader::ResidualReader(const CheckRequest& request, const Tensor& golden)
     : work_(std::make_unique<Work>(request, golden)) {}
 ResidualReader::~ResidualReader() = default;
-bool ResidualReader::has_bad_elements() const { return work_->has_bad_elements(); }
+
 Explanation ResidualReader::solved_causes() { return work_->solved_causes(true); }
 Explanation ResidualReader::symptoms(bool is_weak) { return work_->symptoms(is_weak); }
+std::vector<Report::Cause> ResidualReader::scattered_errors() const { return work_->scattered_errors(); }
 std::string ResidualReader::ruled_out() const { return work_->ruled_out(); }
 
 }  // namespace lastbit::internal::diagnose

@@ -14,14 +14,14 @@ class ResidualReader {
   ResidualReader(const ResidualReader&) = delete;
   ResidualReader& operator=(const ResidualReader&) = delete;
 
-  /// Whether some elements are further off than rounding leaves them.
-  [[nodiscard]] bool has_bad_elements() const;
-
   /// One or two faults that give the bad elements. They are confirmed if the model with them gives every bit.
   [[nodiscard]] Explanation solved_causes();
 
   /// Where there are none: what kind of fault the residual shows. `is_weak` admits those that say least.
   [[nodiscard]] Explanation symptoms(bool is_weak);
+
+  /// The last resort: a few elements are bad, and they form no region.
+  [[nodiscard]] std::vector<Report::Cause> scattered_errors() const;
 
   /// What was solved for in vain.
   [[nodiscard]] std::string ruled_out() const;

@@ -32,7 +32,7 @@ void add_other_formats(Recodings& recodings, const Format& own) {
 void add_narrow_values(Recodings& recodings, const Ingredient& ingredient) {
   const Format own = ingredient.numbers().format();
   if (!own.is_float()) return;
-  for (const Format& format : {formats::bf16, formats::f16, formats::e4m3, formats::e5m2}) {
+  for (const Format& format : {formats::f32, formats::bf16, formats::f16, formats::e4m3, formats::e5m2}) {
     if (holds(format, own) || (format.bytes() == 1 && ingredient.is_addend())) continue;
     recodings.push_back({ingredient.is_factor() ? "rounded-scales" : "wrong-format",
                          fmt::format("first rounded to {}", format.name),

@@ -200,7 +200,7 @@ std::optional<Relocation> find_relocation(const OutputPair& outputs, bool thorou
   const std::optional<std::string> example = locate_runs(estimate, outputs.names, budget);
   if (!is_shuffled && !example) return std::nullopt;
   return Relocation{
-      .id = "permuted-output",
+      .id = is_shuffled ? "permuted-output" : "wrong-stride",
       .message = fmt::format("{} right results in the wrong places, by no rule that was tried{}",
                              is_shuffled ? "the output holds the" : "the output holds some",
                              example ? ": " + *example : ""),

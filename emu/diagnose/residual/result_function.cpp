@@ -89,7 +89,11 @@ std::optional<Finding> function_of_result(Scene& scene) {
       const Predicted& element = sheet.predicted()[i];
       const double late = addend_last ? element.addend : 0;
       if (!std::isfinite(sheet.got()[i] + element.linear())) continue;
-      all.push_back({element.linear() - late, sheet.got()[i] - late, 0, {0, 0, i}});
+      all.push_back(
+          {(addend_last || !sheet.formula().problem.epilogue.relu ? element.linear() : element.value) - late,
+           sheet.got()[i] - late,
+           0,
+           {0, 0, i}});
       if (sheet.is_bad(i)) wrong.push_back(all.back());
     }
     if (wrong.size() < 4) return std::nullopt;
