@@ -66,9 +66,7 @@ std::string id_for(const Ingredient& ingredient, const Misplacement& found, cons
 Ingredient following(const Ingredient& follower, const Ingredient& leader, const Source& source) {
   return follower.read_by(
       [=](std::int64_t slab, std::int64_t line, std::int64_t entry) -> std::optional<double> {
-        const Place own = leader.place(
-            slab, line,
-            follower.runs_along_k() && leader.runs_along_k() ? entry * follower.span / leader.span : 0);
+        const Place own = leader.place(slab, follower.side == leader.side ? line : 0, follower.runs_along_k() && leader.runs_along_k() ? entry * follower.span / leader.span : 0);
         if (!leader.numbers().holds(own)) return follower.at(slab, line, entry);
         const Place from = source(own, leader.numbers().extents());
         if (!leader.numbers().holds(from)) return std::nullopt;
@@ -76,7 +74,7 @@ Ingredient following(const Ingredient& follower, const Ingredient& leader, const
         const Indices& lines = leader.given->row_of_line;
         if (from.matrix != own.matrix) slab = std::ranges::find(slabs, from.matrix) - slabs.begin();
         if (from.row != own.row && follower.side == leader.side)
-          line = std::ranges::lower_bound(lines, from.row) - lines.begin();
+          line = lines[from.row] == from.row ? from.row : std::ranges::find(lines, from.row) - lines.begin();
         if (from.entry != own.entry && follower.runs_along_k())
           entry = from.entry * leader.span / follower.span;
         return follower.at(slab, line, entry);

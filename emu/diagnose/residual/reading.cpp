@@ -56,7 +56,7 @@ class ResidualReader::Work {
     if (may_be_moved) moved_ = find_moved_results(residual_, false);
     if (moved_ && moved_->explained <= 0.95) {
       const std::optional<Relocation> table = find_moved_results(residual_, true);
-      if (table && table->explained > moved_->explained) moved_ = table;
+      if (table && table->explained > moved_->explained + 0.1) moved_ = table;
     }
     if (moved_ && moved_->explained + moved_->unwritten > 0.95 && moved_->explained > 0.25)
       return of_relocation();

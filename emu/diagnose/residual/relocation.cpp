@@ -171,7 +171,7 @@ void keep_best(std::optional<Relocation>& best, const OutputPair& outputs, const
   for (const Misplacement& guess : guesses) {
     budget.spend(60 * static_cast<double>(bad.size()));
     const std::optional<Relocation> found = verified(outputs, bad, guess);
-    if (found && (!best || found->explained > best->explained + 0.01)) best = found;
+    if (found && (!best || found->explained > best->explained + (guess.is_rule ? 0.01 : 0.05))) best = found;
   }
 }
 

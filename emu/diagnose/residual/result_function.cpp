@@ -77,7 +77,7 @@ std::string function_id(const std::vector<Pair>& all, const std::vector<Pair>& w
 }  // namespace
 
 std::optional<Finding> function_of_result(Scene& scene) {
-  if (scene.is_blank()) return std::nullopt;
+  
   const Residual& residual = scene.residual();
   const std::int64_t elements = std::clamp<std::int64_t>((1 << 22) / scene.problem().k, 256, 2048);
   const Sheet sheet =
@@ -99,7 +99,7 @@ std::optional<Finding> function_of_result(Scene& scene) {
     if (wrong.size() < 4) return std::nullopt;
     if (const auto coarse = addend_last ? std::nullopt : coarse_function(all, wrong, scene.problem()))
       return coarse;
-    if (!errors_are_smooth(all, wrong)) continue;
+    if (scene.is_blank() || !errors_are_smooth(all, wrong)) continue;
     if (addend_last)
       return Finding{{"wrong-epilogue"},
                      "the bias or C is added after the activation, or after another function of the sum",
