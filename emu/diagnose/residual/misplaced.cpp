@@ -66,7 +66,9 @@ std::string id_for(const Ingredient& ingredient, const Misplacement& found, cons
 Ingredient following(const Ingredient& follower, const Ingredient& leader, const Source& source) {
   return follower.read_by(
       [=](std::int64_t slab, std::int64_t line, std::int64_t entry) -> std::optional<double> {
-        const Place own = leader.place(slab, follower.side == leader.side ? line : 0, follower.runs_along_k() && leader.runs_along_k() ? entry * follower.span / leader.span : 0);
+        const Place own = leader.place(
+            slab, follower.side == leader.side ? line : 0,
+            follower.runs_along_k() && leader.runs_along_k() ? entry * follower.span / leader.span : 0);
         if (!leader.numbers().holds(own)) return follower.at(slab, line, entry);
         const Place from = source(own, leader.numbers().extents());
         if (!leader.numbers().holds(from)) return std::nullopt;

@@ -77,7 +77,6 @@ std::string function_id(const std::vector<Pair>& all, const std::vector<Pair>& w
 }  // namespace
 
 std::optional<Finding> function_of_result(Scene& scene) {
-  
   const Residual& residual = scene.residual();
   const std::int64_t elements = std::clamp<std::int64_t>((1 << 22) / scene.problem().k, 256, 2048);
   const Sheet sheet =

@@ -41,9 +41,9 @@ std::optional<Finding> overflow_on_the_way(Scene& scene, const Area& specials) {
   Area area = residual.slab_at({specials.batch, specials.rows[0], 0}).thinned(side / 2, side / 2);
   std::ranges::copy(specials.rows, std::back_inserter(area.rows));
   std::ranges::copy(specials.columns, std::back_inserter(area.columns));
-  const bool has_blocks = std::ranges::any_of(scene.formula().all_of(Ingredient::Role::scale), [&](std::size_t index) {
-    return scene.formula().ingredients[index].span < scene.problem().k;
-  });
+  const bool has_blocks = std::ranges::any_of(
+      scene.formula().all_of(Ingredient::Role::scale),
+      [&](std::size_t index) { return scene.formula().ingredients[index].span < scene.problem().k; });
   std::optional<Finding> finding;
   for (unsigned sides = scene.formula().factors().empty() ? 3 : 0; sides < 4; ++sides) {
     const Sheet sheet = residual.sheet(unscaled(scene.formula(), sides), area);
@@ -62,8 +62,7 @@ std::optional<Finding> overflow_on_the_way(Scene& scene, const Area& specials) {
       return by_peak[kind][1] / (by_peak[kind][0] + by_peak[kind][1] + 0x1p-20);
     };
     if (large_share(0) < 0.75 || large_share(1) > 0.9 * large_share(0)) continue;
-    if (unlike_total == 0 && !has_blocks &&
-        by_peak[1][0] + by_peak[1][1] > 0)
+    if (unlike_total == 0 && !has_blocks && by_peak[1][0] + by_peak[1][1] > 0)
       return Finding{{"output-rounding"},
                      "the sum is cast to f16 before it is scaled, and overflows where it is beyond 65,504"};
     finding = {
