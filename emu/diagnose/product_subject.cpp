@@ -257,7 +257,7 @@ Weight ProductSubject::weigh(const Fault& fault, const std::optional<Variant>& s
 Explanation ProductSubject::solve_residual() {
   if (mismatches_.count == 0 || request_.problem.k == 0 || request_.got.size() < 3 || !is_worth_every_guess())
     return {};
-  const Explanation solved = reader_.emplace(request_, golden_).solved_causes();
+  Explanation solved = reader_.emplace(request_, golden_).solved_causes();
   // Only the bounds, or every bit, can say that there is a fault at all.
   return solved.decides_verdict || solved.causes.empty() || breaks_bounds() ? solved : Explanation{};
 }

@@ -19,8 +19,11 @@ bool is_near_scale(double got, double right, double slack) {
 }  // namespace
 
 QuantizerBlocks::QuantizerBlocks(const QuantizerInput& of, const QuantizerOutput& output,
-                                 const QuantizerOutput& golden, const QuantizerBounds& bounds)
-    : input(of), got(output), right(golden), unit_(std::ldexp(got.tensor_scale, of.scheme.element_exponent)) {
+                                 QuantizerOutput golden, const QuantizerBounds& bounds)
+    : input(of),
+      got(output),
+      right(std::move(golden)),
+      unit_(std::ldexp(got.tensor_scale, of.scheme.element_exponent)) {
   make_cells();
   slack_ = input.scheme.has_float_scales() && (!input.narrow.empty() || is_narrow(got.stored)) ? coarse_slack
                                                                                                : fine_slack;

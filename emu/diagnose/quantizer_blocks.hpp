@@ -27,7 +27,7 @@ struct BlockFacts {
 
 class QuantizerBlocks {
  public:
-  QuantizerBlocks(const QuantizerInput& of, const QuantizerOutput& output, const QuantizerOutput& golden,
+  QuantizerBlocks(const QuantizerInput& of, const QuantizerOutput& output, QuantizerOutput golden,
                   const QuantizerBounds& bounds);
 
   /// The input over a block's scale, plus its zero point.

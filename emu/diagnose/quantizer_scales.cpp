@@ -134,6 +134,11 @@ class StoredScales {
     if (is_blank() && region_of_blocks()) return unwritten(region_of_blocks());
     if (auto found = located(budget)) return *found;
     if (followed_) return is_rich() && are_others() ? from_others("scale-index") : by_wrong_rule();
+    return read_unlocated(swizzled, is_one_sided);
+  }
+
+ private:
+  [[nodiscard]] Finding read_unlocated(bool swizzled, bool is_one_sided) const {
     const std::optional<std::string> region = region_of_blocks();
     if (is_blank() && !swizzled) return unwritten(region);
     if (!is_one_sided && are_others())
@@ -149,7 +154,6 @@ class StoredScales {
                         least_, most_)};
   }
 
- private:
   [[nodiscard]] double ratio(std::int64_t block) const { return stored_[block] / right_[block]; }
 
   template <typename Holds>

@@ -103,6 +103,19 @@ void add_cast_formats(Changes& changes, const Format& from, const Format& to) {
   }
 }
 
+void add_misread_inputs(Changes& changes, const Format& own, const std::string& name, std::size_t which,
+                        std::size_t count) {
+  for (const Format& twin : twins_of(own)) {
+    append(changes, "wrong-format", fmt::format("{} is read as {}, not {}", name, twin.name, own.name),
+           on_inputs([=](Inputs& inputs) {
+             for (std::size_t i = 0; i < count; ++i) {
+               if (which == count || which == i)
+                 inputs[i] = cast(inputs[i].reinterpreted(twin), own, {.threads = 1});
+             }
+           }));
+  }
+}
+
 // `which` is one input, or their count for all of them.
 void add_narrowed_inputs(Changes& changes, const Computation& computation, std::size_t which) {
   const std::size_t count = computation.inputs.size();
@@ -129,15 +142,7 @@ void add_narrowed_inputs(Changes& changes, const Computation& computation, std::
     narrow(
         Format{.name = "an integer", .kind = Format::Kind::signed_integer, .fraction_bits = own.bits() - 2},
         Rounding::toward_zero, Overflow::saturate, "truncated");
-  for (const Format& twin : twins_of(own)) {
-    append(changes, "wrong-format", fmt::format("{} is read as {}, not {}", name, twin.name, own.name),
-           on_inputs([=](Inputs& inputs) {
-             for (std::size_t i = 0; i < count; ++i) {
-               if (which == count || which == i)
-                 inputs[i] = cast(inputs[i].reinterpreted(twin), own, {.threads = 1});
-             }
-           }));
-  }
+  add_misread_inputs(changes, own, name, which, count);
 }
 
 void add_narrowed_results(Changes& changes, const Format& format) {

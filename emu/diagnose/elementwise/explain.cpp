@@ -117,7 +117,7 @@ Budget budget_for(std::int64_t elements) { return Budget(3e8 + 20 * static_cast<
 
 Findings explain(const Residual& residual, const Changes& settings, Budget& budget) {
   if (is_blank(residual)) {
-    const Findings found = read_value_classes(residual);
+    Findings found = read_value_classes(residual);
     if (found.size() == 1 && found[0].id != "overflow-policy") return found;
     return {{"bad-region", fmt::format("every element holds {:.6g}; usually the kernel never ran",
                                        residual.wrong.front().got)}};

@@ -95,7 +95,7 @@ class Classifier {
   [[nodiscard]] bool is_beyond_range(const Specimen& one) const {
     if (one.exact <= highest_ && one.exact >= lowest_) return false;
     const bool rounds_inside = std::abs(one.exact - one.model) < gap_at(one.model, format_);
-    return !(rounds_inside && one.steps == 1);
+    return !rounds_inside || one.steps != 1;
   }
 
   [[nodiscard]] bool is_near_a_limit(const Specimen& one) const {

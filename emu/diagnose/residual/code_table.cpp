@@ -7,12 +7,12 @@ namespace lastbit::internal::diagnose {
 namespace {
 
 // Codes of one byte are classes of their own, and wider ones go by sign and exponent.
-std::optional<Finding> operand_table(Scene& scene, std::size_t index) {
+std::map<double, std::vector<double>> sums_by_class(Scene& scene, std::size_t index) {
   const Ingredient& own = scene.formula().ingredients[index];
-  const Format& format = own.numbers().format();
+
   const Sheet& sheet = scene.small_sheet();
   const Indices& lines = sheet.area().lines(own.side);
-  const bool by_code = format.bytes() == 1;
+  const bool by_code = own.numbers().format().bytes() == 1;
   const Doubles ones =
       scaled_lines_of(scene.formula().with(index, own.fixed_at(1)), own.side, sheet.slab(), lines).values;
   const Doubles none =
@@ -35,6 +35,15 @@ std::optional<Finding> operand_table(Scene& scene, std::size_t index) {
     }
   }
   scene.budget().spend(static_cast<double>(ones.values.size()) * static_cast<double>(60 + partners.columns));
+  return classes;
+}
+
+std::optional<Finding> operand_table(Scene& scene, std::size_t index) {
+  const Ingredient& own = scene.formula().ingredients[index];
+  const Format& format = own.numbers().format();
+  const bool by_code = format.bytes() == 1;
+  const Sheet& sheet = scene.small_sheet();
+  const std::map<double, std::vector<double>> classes = sums_by_class(scene, index);
   if (3 * std::ssize(classes) > 2 * sheet.equations() || classes.empty()) return std::nullopt;
   Doubles features;
   for (const auto& entry : classes)
@@ -42,7 +51,7 @@ std::optional<Finding> operand_table(Scene& scene, std::size_t index) {
         sheet.weighted([&](std::int64_t i) { return sheet.predicted()[i].gain * entry.second[i]; }));
   scene.budget().spend(NormalEquations::cost(features.rows, features.columns));
   const NormalEquations::Solution fit = sheet.regress(features, sheet.noise() / 2);
-  if (fit.rms > std::max(sheet.noise(), by_code ? 0 : rms_of(sheet.residual()) / 3) ||
+  if (fit.rms > std::max(sheet.noise(), rms_of(sheet.residual()) / (by_code ? 32 : 3)) ||
       rms_of(sheet.residual()) < 2 * sheet.noise())
     return std::nullopt;
   std::vector<Pair> all;

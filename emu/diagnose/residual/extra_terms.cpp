@@ -190,7 +190,8 @@ std::optional<Finding> other_matrices(Scene& scene) {
   const std::int64_t slabs = std::ssize(formula.ingredients[1].given->matrix_of_slab);
   const std::int64_t first = std::clamp<std::int64_t>(sheet.slab() - most_matrices / 2, 0,
                                                       std::max<std::int64_t>(slabs - most_matrices, 0));
-  for (std::int64_t slab = first; slab < std::min(slabs, first + most_matrices) && has_right_sum(scene);
+  for (std::int64_t slab = first;
+       slab < std::min(slabs, first + most_matrices) && has_right_sum(scene) && sheet.equations() >= 32;
        ++slab) {
     for (const auto& [of_a, of_b] : {std::pair(sheet.slab(), slab), {slab, sheet.slab()}, {slab, slab}}) {
       const auto is_own = [&](std::size_t index, std::int64_t other) {

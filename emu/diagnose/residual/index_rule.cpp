@@ -156,7 +156,7 @@ std::optional<IndexRule> fit_index_rule(const IndexPairs& pairs, std::int64_t ex
   const auto [first, first_used] = *pairs.begin();
   const auto [last, last_used] = *pairs.rbegin();
   const std::int64_t step = (last_used - first_used) / (last - first);
-  const IndexRule line = affine_rule(step, first_used - step * first);
+  IndexRule line = affine_rule(step, first_used - step * first);
   if (gives_all(line, pairs)) return line;
   for (const std::int64_t period : powers_of_two(2, longest_tile + 1)) {
     if (auto rule = fit_periodic(pairs, period)) return rule;

@@ -62,6 +62,6 @@ using Misplacements = std::vector<Misplacement>;
 
 /// The index that was used against the right one, along the axis that changes most.
 [[nodiscard]] Sketch sketch_of(const Misplacement& misplacement, const Place& extents, std::int64_t matrix,
-                               const IndexNames& names, std::string title);
+                               const IndexNames& names, const std::string& title);
 
 }  // namespace lastbit::internal::diagnose

@@ -103,6 +103,7 @@ class RuleSearch {
       if (!is_matrix && !by_rows) break;
       try_steps(by_rows);
       if (is_matrix) try_pitches(by_rows);
+      if (extents_.matrix > 1) try_matrix_pitches(by_rows);
       try_starts(by_rows);
       try_wraps(by_rows);
     }
@@ -197,8 +198,12 @@ class RuleSearch {
       if (!has_room()) break;
       try_both_ways({.by_rows = by_rows, .pitch = pitch}, fast, pitch, dense);
     }
-    if (extents_.matrix == 1) return;
-    Indices lengths{extents_.row, extents_.entry};
+  }
+
+  void try_matrix_pitches(bool by_rows) {
+    const std::int64_t dense = by_rows ? extents_.entry : extents_.row;
+    const std::int64_t other = by_rows ? extents_.row : extents_.entry;
+    Indices lengths = other == 1 ? pitches_near(dense, lengths_) : Indices{extents_.row, extents_.entry};
     for (const std::int64_t length : pitches_near(other, lengths_)) lengths.push_back(length * dense);
     begin_family();
     for (const std::int64_t pitch : lengths) {
@@ -372,7 +377,7 @@ Misplacements locate_by_rules(const Estimate& estimate, const IndexNames& names,
 }
 
 Sketch sketch_of(const Misplacement& misplacement, const Place& extents, std::int64_t matrix,
-                 const IndexNames& names, std::string title) {
+                 const IndexNames& names, const std::string& title) {
   constexpr std::int64_t most_points = 256;
   using Along = std::pair<std::int64_t Place::*, const std::string*>;
   Sketch best;

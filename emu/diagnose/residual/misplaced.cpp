@@ -20,8 +20,14 @@ std::string operand_id(const Ingredient& operand, const Misplacement& found, con
   const bool is_packed = operand.numbers().format().bits() < 8;
   if (found.kind == transposed) return "transposed";
   if (found.kind == address) return "wrong-stride";
-  if (found.kind == matrices)
-    return problem.group_ends || shuffles || is_some_terms ? "permuted-operand" : "wrong-stride";
+  const Place extents = operand.numbers().extents();
+  if (found.kind == matrices) {
+    // A batch stride of 0 gives the first matrix.
+    const bool is_stride = found.manner == IndexRule::Kind::stride ||
+                           (found.is_rule && found.source({extents.matrix - 1, 0, 0}, extents).matrix == 0);
+    return problem.group_ends || shuffles || is_some_terms || !is_stride ? "permuted-operand"
+                                                                         : "wrong-stride";
+  }
   if (found.kind == tiles && is_some_terms && !shuffles) return "stale-terms";
   if (found.kind == tiles || found.kind == layout) return "permuted-operand";
   // Packing moves neighbours apart. A wrong fragment or swizzle moves runs of them together.
@@ -180,6 +186,7 @@ class MisplacedTensor {
                           formula,
                           !found.is_rule ? std::min(found.score.evidence / 8, 40.0)
                                          : (is_trusted ? found.score.evidence : 0)});
+    proposals_.back().is_table = !found.is_rule;
   }
 
   Scene& scene_;
@@ -327,6 +334,8 @@ std::optional<Finding> first_line_alone(Scene& scene) {
                                    {&Place::entry, scene.formula().ingredients[1].index_names.row}}) {
     const std::int64_t line = residual.got().size() / (extents.*axis);
     const std::int64_t others = residual.got().size() - line;
+    // Matrices that were never written seldom hold data of just the size of results.
+    if (axis == &Place::matrix && std::abs(likeness.leftover - 1) > 0.2) continue;
     if (others == 0 || line < 4 || 10 * residual.bad().count < 8 * others) continue;
     const Indices some = residual.bad().some(1 << 16);
     if (std::ranges::any_of(

@@ -72,7 +72,7 @@ class RoundingSearch {
         errors[way].push_back(std::isfinite(error) ? error : 0);
       }
     }
-    budget.spend(static_cast<double>(sheet_.size() * (5 * sums_.columns / step + 60)));
+    budget.spend(static_cast<double>(sheet_.size() * (5 * ceil_div(sums_.columns, step) + 60)));
     for (std::size_t way = 0; way < 3; ++way) {
       Doubles features;
       features.add_row(cast_errors_);
@@ -146,6 +146,42 @@ std::pair<double, double> inverse_rank(const Sheet& sheet, double weight) {
   return {sum / rectangles - bias, 2 / std::sqrt(rectangles)};
 }
 
+void consider_pieces(RoundingSearch& search, Scene& scene, const Format& format, std::int64_t grain,
+                     std::int64_t natural) {
+  const Problem& problem = scene.problem();
+  const bool has_gain = scene.small_sheet().predicted()[0].gain != 1;
+  for (const std::int64_t length : piece_lengths(problem.k, grain, natural)) {
+    search.consider(format, length, false, scene.budget());
+    if (has_gain) search.consider(format, length, true, scene.budget());
+  }
+  for (std::int64_t slices = 2; slices <= 8; ++slices) {
+    for (const std::int64_t tile : {32, 64, 128}) {
+      if (slices * tile < problem.k) search.consider(format, tile, has_gain, scene.budget(), slices);
+    }
+  }
+  if (has_gain) search.consider(format, round_up(problem.k, grain), false, scene.budget());
+}
+
+Finding finding_of(const RoundingSearch::Match& best, std::int64_t k) {
+  const std::int64_t pieces = best.turns > 0 ? best.turns : ceil_div(k, best.length);
+  const std::string evidence =
+      fmt::format("; those roundings account for {:.0f}% of the squared error", 100 * best.share);
+  if (pieces == 1)
+    return {{"output-rounding"},
+            fmt::format("the sum is cast to {} before it is scaled{}", best.format.name, evidence)};
+  const bool is_in_order = best.rounds_total && best.share > 0.8;
+  if (pieces > 32 || best.length < 8 || (!best.rounds_pieces && best.length <= 128 && best.turns == 0) ||
+      (is_in_order && best.length <= 128 && pieces > 16)) {
+    return {{"narrow-accumulator"},
+            fmt::format("the running sum is rounded to {} after every {}{}", best.format.name,
+                        best.length == 1 ? "term" : counted(best.length, "term"), evidence)};
+  }
+  return {{"narrow-partials"},
+          fmt::format("K is split in {} slices {} {} terms, whose sums are {} {}{}", pieces,
+                      best.turns > 0 ? "that take turns every" : "of", best.length,
+                      best.rounds_pieces ? "rounded to" : "added in", best.format.name, evidence)};
+}
+
 }  // namespace
 
 std::optional<Finding> narrow_roundings(Scene& scene) {
@@ -159,7 +195,6 @@ std::optional<Finding> narrow_roundings(Scene& scene) {
       std::gcd(natural, problem.k * sheet.size() <= 1 << 20 ? 1 : (problem.k <= 4096 ? 8 : 16));
   RoundingSearch search(sheet, grain);
   scene.budget().spend(static_cast<double>(problem.k * sheet.size()));
-  const bool has_gain = sheet.predicted()[0].gain != 1;
   const int allowed =
       problem.schedule.split_k_format.value_or(problem.instruction.accumulator()).fraction_bits;
   std::vector narrow{formats::bf16, formats::f16, formats::f32};
@@ -170,36 +205,11 @@ std::optional<Finding> narrow_roundings(Scene& scene) {
     if ((problem.instruction.accumulator().is_float() && format.fraction_bits >= allowed) ||
         noise < step / 16 || noise > 256 * step)
       continue;
-    for (const std::int64_t length : piece_lengths(problem.k, grain, natural)) {
-      search.consider(format, length, false, scene.budget());
-      if (has_gain) search.consider(format, length, true, scene.budget());
-    }
-    for (std::int64_t slices = 2; slices <= 8; ++slices) {
-      for (const std::int64_t tile : {32, 64, 128}) {
-        if (slices * tile < problem.k) search.consider(format, tile, has_gain, scene.budget(), slices);
-      }
-    }
-    if (has_gain) search.consider(format, round_up(problem.k, grain), false, scene.budget());
+    consider_pieces(search, scene, format, grain, natural);
   }
   const RoundingSearch::Match& best = search.best();
   if (best.score < significant) return std::nullopt;
-  const std::int64_t pieces = best.turns > 0 ? best.turns : ceil_div(problem.k, best.length);
-  const std::string evidence =
-      fmt::format("; those roundings account for {:.0f}% of the squared error", 100 * best.share);
-  if (pieces == 1)
-    return Finding{{"output-rounding"},
-                   fmt::format("the sum is cast to {} before it is scaled{}", best.format.name, evidence)};
-  const bool is_in_order = best.rounds_total && best.share > 0.8;
-  if (pieces > 32 || (!best.rounds_pieces && best.length <= 128 && best.turns == 0) ||
-      (is_in_order && best.length <= 128 && pieces > 16)) {
-    return Finding{{"narrow-accumulator"},
-                   fmt::format("the running sum is rounded to {} after every {}{}", best.format.name,
-                               best.length == 1 ? "term" : counted(best.length, "term"), evidence)};
-  }
-  return Finding{{"narrow-partials"},
-                 fmt::format("K is split in {} slices {} {} terms, whose sums are {} {}{}", pieces,
-                             best.turns > 0 ? "that take turns every" : "of", best.length,
-                             best.rounds_pieces ? "rounded to" : "added in", best.format.name, evidence)};
+  return finding_of(best, problem.k);
 }
 
 std::optional<Finding> added_noise(Scene& scene) {

@@ -9,7 +9,7 @@ constexpr double stray_share = 0.02;
 // A formula that leaves less of the squared errors than this is the fault, with another rounding on top.
 constexpr double nearly_all = 0.02;
 constexpr std::size_t most_pieces = 24;
-constexpr std::int64_t usual_tile = 1024;  // Elements.
+constexpr std::int64_t tile_elements = 1024;  // Elements.
 
 constexpr std::array quick_solvers{counted_terms,   wrong_window,       misused_tensors, recoded_tensors,
                                    fitted_epilogue, terms_past_the_end, carried_sums};
@@ -104,7 +104,8 @@ bool PieceSearch::add_piece(Pieces& found, Scene& scene, const Place& seed) {
   search_around(scene, seed);
   if (!best_) {
     const std::vector<Area> tiles = tiles_around(residual_, seed, scene.area());
-    const auto tile = std::ranges::find_if(tiles, [](const Area& area) { return area.size() <= usual_tile; });
+    const auto tile =
+        std::ranges::find_if(tiles, [](const Area& area) { return area.size() <= tile_elements; });
     survey_.close(found.pieces.empty() || tile == tiles.end() ? scene.area() : *tile);
     ++failures_;
     return found.pieces.empty() ? failures_ < 2 && scene.area().size() <= survey_.bad() / 2
@@ -173,7 +174,7 @@ bool PieceSearch::search_tile(const Area& area) {
   const TermWeights& weights = tile.term_weights();
   if (weights.energy < 0.75 && weights.suspects != main_.term_weights().suspects)
     return solve_with(std::array{operands_by_table, operands_by_rule}, tile);
-  return weights.suspects.empty() && area.size() <= usual_tile && tile_size_ == 0 &&
+  return weights.suspects.empty() && area.size() <= tile_elements && tile_size_ == 0 &&
          solve_with(std::array{carried_sums}, tile);
 }
 
@@ -189,14 +190,14 @@ void PieceSearch::search_around(Scene& scene, const Place& seed) {
   // What explained one tile is likely to explain the next.
   if (tile_size_ > 0 && (search_tiles(seed, {}, tile_size_ / 4, tile_size_) || failures_ > 0)) return;
   if (solve_with(quick_solvers, scene) || solve_with(small_tensor_solvers, scene)) return;
-  const bool has_clear_terms = scene.term_weights().energy < 0.6;
+  const bool has_clear_terms = scene.term_weights().energy < 0.6 && !scene.term_weights().has_partial_runs();
   if (has_clear_terms && solve_with(operand_solvers, scene)) return;
   // Tiles that each lack other terms still overlap the right product.
   if (scene.likeness().weight > 0.2 - 2 * scene.likeness().error &&
       !search_tiles(seed, scene.area(), 0, any_size) && is_main) {
     // Other tiles may have a plainer fault.
     for (const std::int64_t index : survey_.open().some(6)) {
-      if (search_tiles(residual_.got().place(index), scene.area(), usual_tile / 2, usual_tile)) break;
+      if (search_tiles(residual_.got().place(index), scene.area(), tile_elements / 2, tile_elements)) break;
     }
   }
   if (best_ && (!is_main || 2 * std::ssize(best_coverage_.explained) > survey_.open().count ||
@@ -262,6 +263,7 @@ void PieceSearch::keep(const Proposal& proposal, const Scene& scene, const Surve
   best_->is_named_by_guess = !is_global && !proposal.local_id.empty();
   std::vector<Finding>& findings = best_->findings;
   if (best_->is_named_by_guess) findings[0].ids[0] = proposal.local_id;
+  best_->is_named_by_guess |= proposal.is_table && 10 * coverage.given < 9 * std::ssize(coverage.explained);
   // The larger fault comes first.
   if (first_fault_ != nullptr)
     findings.insert(first_fault_->energy < 0.5 ? findings.begin() : findings.end(),

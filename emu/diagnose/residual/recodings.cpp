@@ -23,6 +23,13 @@ void add_other_formats(Recodings& recodings, const Format& own) {
   };
   for (const Format& other : lookalikes_of(own)) read_as(other);
   if (own.bytes() > 1) return;
+  if (!own.is_float()) {
+    recodings.push_back(
+        {"wrong-format", "read with the top bit flipped, as between two's complement and offset codes",
+         [=](double value) {
+           return number_of(from_double(value, own).code ^ (std::uint64_t{1} << (own.bits() - 1)), own);
+         }});
+  }
   if (own.is_float()) read_as(own.bits() == 4 ? formats::u4 : formats::u8);
   if (own == formats::e2m1) read_as(formats::s4);
   if (own == formats::ue4m3) read_as(formats::e8m0);

@@ -28,14 +28,6 @@ Estimate estimate_of(const OutputPair& outputs, const Indices& bad) {
   return {outputs.want, measurements};
 }
 
-std::string id_of(const Misplacement& found) {
-  using enum Misplacement::Kind;
-  if (found.kind == transposed) return "transposed";
-  if (found.manner == IndexRule::Kind::shuffle) return "permuted-output";
-  if (found.manner == IndexRule::Kind::stride) return "wrong-stride";
-  return found.kind == matrices && found.is_rule ? "wrong-stride" : "permuted-operand";
-}
-
 std::string message_of(const Misplacement& found, const std::string& id) {
   if (id == "permuted-output") {
     return fmt::format(
@@ -73,9 +65,69 @@ std::string words_for_bad(const OutputPair& outputs, const Indices& bad, const M
                      pairs_text(pairs));
 }
 
+constexpr double least_relocation_bits = 40;
+
+// What a guess makes of the bad elements.
+struct Agreement {
+  double agreeing = 0;
+  double unwritten = 0;
+  double garbage = 0;  // Of those, the ones that are neither zeros nor NaNs.
+  double vacated = 0;  // Results whose own place is bad too.
+  double bits = 0;
+  Indices sources{};
+};
+
+Agreement agreement_of(const OutputPair& outputs, const Indices& bad,
+                       const std::function<Place(const Place&)>& source) {
+  const double spread = spread_of(outputs.want).deviation;
+  Agreement total;
+  std::set<double> seen;
+  for (const std::int64_t index : bad) {
+    const Place at = outputs.got.place(index);
+    const Place from = source(at);
+    const double value = outputs.got(at);
+    if (!outputs.want.holds(from) || (from == at && value == 0)) {
+      ++total.unwritten;
+      total.garbage += value == 0 || std::isnan(value) ? 0 : 1;
+      continue;
+    }
+    const double want = outputs.want(from);
+    const double tolerance = outputs.tolerance(from);
+    const bool agrees =
+        value == want || std::abs(value - want) <= tolerance || (std::isnan(value) && std::isnan(want));
+    total.agreeing += agrees ? 1 : 0;
+    total.sources.push_back(outputs.want.flat(from));
+    total.vacated += outputs.bad.marked[outputs.got.flat(from)] ? 1 : 0;
+    if (agrees && total.bits < 4 * least_relocation_bits && seen.insert(value).second)
+      total.bits += std::clamp(std::log2(spread / (4 * tolerance + 0x1p-500)), 0.0, 8.0);
+  }
+  std::ranges::sort(total.sources);
+  total.sources.erase(std::ranges::unique(total.sources).begin(), total.sources.end());
+  return total;
+}
+
+// By what happened to the bad elements, whatever the rule would do to others.
+std::string id_of(const OutputPair& outputs, const Indices& bad, const Misplacement& found,
+                  const Agreement& total) {
+  using enum Misplacement::Kind;
+  // A result that is missing from its own place was stored elsewhere, and one that is not was computed twice.
+  const bool was_moved = 2 * total.vacated > total.agreeing;
+  // Where there was nothing to sum, the accumulator kept its last value.
+  if (!was_moved && std::ranges::all_of(
+                        bad, [&](std::int64_t index) { return outputs.want(outputs.got.place(index)) == 0; }))
+    return "stale-terms";
+  if (found.kind == transposed) return "transposed";
+  const bool is_one_to_one = found.kind <= matrices && total.sources.size() == bad.size() &&
+                             total.vacated > 0.9 * static_cast<double>(bad.size());
+  if (is_one_to_one) return "permuted-output";
+  if (found.manner == IndexRule::Kind::stride) return "wrong-stride";
+  if (was_moved && (found.manner == IndexRule::Kind::shuffle || total.unwritten > 0))
+    return "permuted-output";
+  return found.kind == matrices && found.is_rule ? "wrong-stride" : "permuted-operand";
+}
+
 // Nothing unless the results that it moves agree far too often for chance.
 std::optional<Relocation> verified(const OutputPair& outputs, const Indices& bad, Misplacement found) {
-  constexpr double least_bits = 40;
   constexpr double least_agreeing = 0.9;
   // An element that is near the golden one may have moved all the same.
   const auto source = [got = outputs.got, want = outputs.want, marks = &outputs.bad,
@@ -84,52 +136,13 @@ std::optional<Relocation> verified(const OutputPair& outputs, const Indices& bad
     if (marks->marked[got.flat(at)]) return from;
     return want.holds(from) && std::abs(got(at) - want(from)) < std::abs(got(at) - want(at)) ? from : at;
   };
-  const double spread = spread_of(outputs.want).deviation;
-  double agreeing = 0;
-  double unwritten = 0;
-  double garbage = 0;
-  double vacated = 0;
-  double bits = 0;
-  std::set<double> seen;
-  Indices sources;
-  for (const std::int64_t index : bad) {
-    const Place at = outputs.got.place(index);
-    const Place from = source(at);
-    const double value = outputs.got(at);
-    if (!outputs.want.holds(from) || (from == at && value == 0)) {
-      ++unwritten;
-      garbage += value == 0 || std::isnan(value) ? 0 : 1;
-      continue;
-    }
-    const double want = outputs.want(from);
-    const double tolerance = outputs.tolerance(from);
-    const bool agrees =
-        value == want || std::abs(value - want) <= tolerance || (std::isnan(value) && std::isnan(want));
-    agreeing += agrees ? 1 : 0;
-    sources.push_back(outputs.want.flat(from));
-    vacated += outputs.bad.marked[outputs.got.flat(from)] ? 1 : 0;
-    if (agrees && bits < 4 * least_bits && seen.insert(value).second)
-      bits += std::clamp(std::log2(spread / (4 * tolerance + 0x1p-500)), 0.0, 8.0);
-  }
+  const Agreement total = agreement_of(outputs, bad, source);
   const auto count = static_cast<double>(bad.size());
   // A table has as many parameters as it has lines, and its score has paid for them.
-  if (bits < least_bits || agreeing < least_agreeing * (count - unwritten) ||
-      (!found.is_rule && (found.score.evidence < least_bits || garbage > agreeing)))
+  if (total.bits < least_relocation_bits || total.agreeing < least_agreeing * (count - total.unwritten) ||
+      (!found.is_rule && (found.score.evidence < least_relocation_bits || total.garbage > total.agreeing)))
     return std::nullopt;
-  std::ranges::sort(sources);
-  sources.erase(std::ranges::unique(sources).begin(), sources.end());
-  // A result that is missing from its own place was stored elsewhere, and one that is not was computed twice.
-  const bool was_moved = 2 * vacated > agreeing;
-  const bool is_index = found.kind <= Misplacement::Kind::matrices;
-  if (is_index && unwritten == 0 && vacated > 0.9 * count && std::ssize(sources) == std::ssize(bad))
-    found.manner = IndexRule::Kind::shuffle;
-  if (found.manner == IndexRule::Kind::shuffle && !was_moved) found.manner = IndexRule::Kind::repeat;
-  std::string id = was_moved && unwritten > 0 && found.manner == IndexRule::Kind::repeat ? "permuted-output"
-                                                                                         : id_of(found);
-  // Where there was nothing to sum, the accumulator kept its last value.
-  if (!was_moved && std::ranges::all_of(
-                        bad, [&](std::int64_t index) { return outputs.want(outputs.got.place(index)) == 0; }))
-    id = "stale-terms";
+  const std::string id = id_of(outputs, bad, found, total);
   found.words = words_for_bad(outputs, bad, found);
   return Relocation{.id = id,
                     .message = message_of(found, id),
@@ -137,8 +150,8 @@ std::optional<Relocation> verified(const OutputPair& outputs, const Indices& bad
                     .sketch = sketch_of(found, outputs.want.extents(), outputs.got.place(bad.front()).matrix,
                                         outputs.names, "Which result each place holds"),
                     .kind = found.kind,
-                    .explained = agreeing / count,
-                    .unwritten = unwritten / count};
+                    .explained = total.agreeing / count,
+                    .unwritten = total.unwritten / count};
 }
 
 // Sorted, two outputs of unrelated values are about as far apart as neighbours in them; those of the same

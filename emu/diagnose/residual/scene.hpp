@@ -21,6 +21,8 @@ struct Proposal {
   double evidence = 0;
   /// Its id if it holds in a part of the output only, where that differs.
   std::string local_id{};
+  /// It lists sources and knows no rule, so what it leaves open may well show another fault.
+  bool is_table = false;
 };
 
 using Proposals = std::vector<Proposal>;
@@ -38,6 +40,12 @@ struct TermWeights {
   std::vector<int> counts{};  ///< The whole weights that leave the least,
   double energy = 1;          ///< and the share of the squared errors that they leave.
   Indices suspects{};         ///< The terms whose weight is not 1, if they can be told from the others.
+
+  /// As where the terms of a run, or the tiles of the area, do not all fare alike.
+  [[nodiscard]] bool has_partial_runs() const {
+    return std::ranges::any_of(
+        runs, [](const Run& run) { return std::abs(run.weight - std::round(run.weight)) > 3.5 * run.error; });
+  }
 };
 
 /// One tensor, as the output shows that it was read.

@@ -64,11 +64,7 @@ class TermSolver {
     const State start = best_;
     refine_runs();
     // Whole runs that are clearly gone leave no room for a pattern within them.
-    const auto is_partial = [](const TermWeights::Run& run) {
-      return std::abs(run.weight - std::round(run.weight)) > 3.5 * run.error;
-    };
-    may_be_periodic_ =
-        may_be_periodic_ && (best_.counts == start.counts || std::ranges::any_of(result_.runs, is_partial));
+    may_be_periodic_ = may_be_periodic_ && (best_.counts == start.counts || result_.has_partial_runs());
     std::vector<TermSets> folds;
     if (channels > 1 && channels < terms_)
       folds = {runs_of(ascending(terms_), channels), folded(channels, 1)};
@@ -294,8 +290,10 @@ void counted_terms(Scene& scene, Proposals& proposals) {
     const bool stand_in =
         std::accumulate(counts.begin(), counts.end(), std::int64_t{0}) == std::ssize(counts);
     finding.message += (stand_in ? ", in place of " : ", and lacks ") + terms_text(lost, request);
-    finding.ids.insert(stand_in || lost.size() > again.size() ? finding.ids.begin() : finding.ids.end(),
-                       stand_in ? "stale-terms" : "missing-terms");
+    // A stage holds at least one instruction's terms.
+    const bool is_stage = stand_in && lost.size() >= 8 && lost[7] == lost[0] + 7;
+    finding.ids.insert(is_stage || lost.size() > again.size() ? finding.ids.begin() : finding.ids.end(),
+                       is_stage ? "stale-terms" : "missing-terms");
   }
   Formula formula = scene.formula();
   formula.counts = counts;

@@ -3,6 +3,8 @@
 #include <cstring>
 #include <memory>
 
+#include <ranges>
+
 #include "hunt/probe/misread.hpp"
 #include "hunt/probe/probe_set.hpp"
 #include "lastbit/cast.hpp"
@@ -106,8 +108,8 @@ class ElementwisePlan {
 
   [[nodiscard]] std::vector<Tensor> inputs(std::int64_t call) const {
     const Alphabet& coded =
-        *std::find_if(alphabets_.rbegin(), alphabets_.rend(),
-                      [&](const Alphabet& alphabet) { return alphabet.first_call <= call; });
+        *std::ranges::find_if(alphabets_ | std::views::reverse,
+                              [&](const Alphabet& alphabet) { return alphabet.first_call <= call; });
     const auto step = static_cast<int>(call - coded.first_call);
     const Format& format = output_.format;
     std::vector<Tensor> tensors;

@@ -193,11 +193,11 @@ Shape fit_linear(const std::vector<Shape>& rows) {
 
 Misread find_misread(const Side& side, std::vector<Swap> swaps) {
   std::ranges::sort(swaps);
-  swaps.erase(std::unique(swaps.begin(), swaps.end()), swaps.end());
+  swaps.erase(std::ranges::unique(swaps).begin(), swaps.end());
   const std::string examples = examples_text(swaps, [&](std::int64_t i) { return side.element_text(i); });
   const auto same_start = [](const Swap& one, const Swap& next) { return one.first == next.first; };
   if (std::ranges::adjacent_find(swaps, same_start) == swaps.end()) {
-    const Misread strided = by_strides(side, swaps);
+    Misread strided = by_strides(side, swaps);
     if (strided.kind < Misread::Kind::axes) return strided;
     if (Misread by_axis = by_axes(side, swaps); by_axis.kind == Misread::Kind::axes) return by_axis;
     if (strided.kind == Misread::Kind::offset) return strided;

@@ -1,6 +1,8 @@
 // A fixed list of inputs, and how to read the outputs. A function and a folder are probed alike.
 #pragma once
 
+#include <cmath>
+
 #include "lastbit/probe.hpp"
 #include "options/option.hpp"
 
@@ -60,7 +62,7 @@ struct Code {
     std::int64_t value = 0;
     for (int place = digits; place-- > 0;) {
       const double digit = digit_at(place);
-      if (!(digit >= 0 && digit < radix) || digit != static_cast<int>(digit)) return -1;
+      if (std::isnan(digit) || digit < 0 || digit >= radix || digit != static_cast<int>(digit)) return -1;
       value = value * radix + static_cast<int>(digit);
     }
     return value < count ? value : -1;

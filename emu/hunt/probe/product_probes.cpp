@@ -57,7 +57,7 @@ ProbeResult read_product_answers(const Plan& plan, const std::vector<Answer>& an
   std::vector<Term> terms = evidence.right_terms();
   terms.insert(terms.end(), evidence.wrong.begin(), evidence.wrong.end());
   std::ranges::sort(terms);
-  terms.erase(std::unique(terms.begin(), terms.end()), terms.end());
+  terms.erase(std::ranges::unique(terms).begin(), terms.end());
   result.terms = Tensor(formats::s32, {std::ssize(terms), 3});
   if (!terms.empty()) std::memcpy(result.terms.mutable_data(), terms.data(), terms.size() * sizeof(Term));
   return result;

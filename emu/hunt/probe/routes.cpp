@@ -35,7 +35,7 @@ std::vector<std::int64_t> indices_on(int side, const std::vector<Term>& terms) {
   indices.reserve(terms.size());
   for (const Term& term : terms) indices.push_back(term[side]);
   std::ranges::sort(indices);
-  indices.erase(std::unique(indices.begin(), indices.end()), indices.end());
+  indices.erase(std::ranges::unique(indices).begin(), indices.end());
   return indices;
 }
 

@@ -154,7 +154,7 @@ Findings read_scales(Evidence& evidence) {
     }
     if (outputs.empty()) continue;
     std::ranges::sort(outputs);
-    outputs.erase(std::unique(outputs.begin(), outputs.end()), outputs.end());
+    outputs.erase(std::ranges::unique(outputs).begin(), outputs.end());
     const Finding finding = explain_scales(evidence.plan, side, uses, outputs);
     if (findings.empty() || findings[0].message != finding.message) findings.push_back(finding);
   }
