@@ -66,11 +66,12 @@ diagnose::Latitude latitude_of(const Problem& problem, const GemmOptions& option
                            diagnose::has_narrow_output(problem) && problem.out_format.has_nan()};
 }
 
-// A large product may take about half as long again as computing it does.
+// A large product gets more. A long sum gets less, since its search and its bounds take longer.
 double budget_for(const Problem& problem, const CheckOptions& check) {
-  const double products =
-      static_cast<double>(problem.batch * problem.m * problem.n) * static_cast<double>(problem.k);
-  return static_cast<double>(check.effort) * (diagnose::Budget::usual_steps + products / 48);
+  const auto terms = static_cast<double>(problem.k);
+  const double products = static_cast<double>(problem.batch * problem.m * problem.n) * terms;
+  const double usual = diagnose::Budget::usual_steps;
+  return static_cast<double>(check.effort) * (usual - std::min(2e4 * terms, 0.4 * usual) + products / 512);
 }
 
 std::optional<Tensor> unread_c_of(const Product& product, GemmOptions options, const Problem& stated,

@@ -89,7 +89,9 @@ std::vector<std::int64_t> ElementMask::some(std::int64_t limit) const {
   };
   std::vector<std::int64_t> indices;
   std::int64_t target = wanted == 0 ? 0 : next_rank(0);
+  const bool is_full = count == std::ssize(marked);
   for (std::int64_t index = 0, rank = 0; std::ssize(indices) < wanted; ++index) {
+    if (is_full) index = rank = target;
     if (!marked[index] || rank++ != target) continue;
     indices.push_back(index);
     if (std::ssize(indices) < wanted) target = next_rank(std::ssize(indices));

@@ -82,6 +82,7 @@ std::optional<Finding> operand_table(Scene& scene, std::size_t index) {
 
 std::optional<Finding> code_table(Scene& scene) {
   for (const std::size_t index : {1, 0}) {
+    if (scene.problem().k > 4096 && !scene.budget().allows_more()) break;
     if (const std::optional<Finding> finding = operand_table(scene, index)) return finding;
   }
   return std::nullopt;

@@ -6,16 +6,10 @@
 #include "diagnose/fault_search.hpp"
 #include "diagnose/sieve.hpp"
 #include "diagnose/thresholds.hpp"
+#include "support/parallel.hpp"
 
 namespace lastbit::internal::diagnose {
 namespace {
-
-// The lines of a formula that read nothing unknown, by batch.
-struct KnownLines {
-  std::vector<bool> rows;     // [batch][row]
-  std::vector<bool> columns;  // [slab][column]
-  bool has_open_elements = false;
-};
 
 bool is_known(const Formula& formula, Side side, std::int64_t slab, std::int64_t line) {
   return std::ranges::all_of(formula.ingredients, [&](const Ingredient& one) {
@@ -28,22 +22,24 @@ bool is_known(const Formula& formula, Side side, std::int64_t slab, std::int64_t
 }
 
 // Of the selected elements, as [batch,M,N].
-ElementMask undetermined_in(const Formula& formula, const Selection& all) {
+ElementMask undetermined_in(const Formula& formula, const Selection& all, int threads = 1) {
   ElementMask open{{std::ssize(all.batches), std::ssize(all.rows), std::ssize(all.columns)}};
-  std::vector<bool> known_columns;
+  std::vector<int> known_columns(all.columns.size());
   std::int64_t last_slab = -1;
   for (const std::int64_t batch : all.batches) {
     for (const std::int64_t row : all.rows) {
       const std::int64_t slab = formula.slab_of(batch, row);
       if (std::exchange(last_slab, slab) != slab) {
-        known_columns.clear();
-        for (const std::int64_t column : all.columns)
-          known_columns.push_back(is_known(formula, Side::columns, slab, column));
+        parallel_for(std::ssize(all.columns), threads, [&]() -> Task {
+          return [&](std::int64_t j) {
+            known_columns[j] = is_known(formula, Side::columns, slab, all.columns[j]) ? 1 : 0;
+          };
+        });
       }
       const bool is_row_known = is_known(formula, Side::rows, slab, row);
       for (std::size_t j = 0; j < all.columns.size(); ++j) {
         const bool is_open =
-            !is_row_known || !known_columns[j] ||
+            !is_row_known || known_columns[j] == 0 ||
             std::ranges::any_of(formula.ingredients, [&](const Ingredient& one) {
               return one.misread && one.side == Side::both && !one.at(slab, row, all.columns[j]);
             });
@@ -204,7 +200,9 @@ Confirmation confirm(const Residual& residual, const std::vector<Piece>& pieces)
   try {
     if (!pieces.front().is_global) return confirm_local(residual, pieces, residual.golden().tensor());
     const Formula& formula = pieces.front().formula;
-    const ElementMask open = undetermined_in(formula, everything_of(request.problem));
+    const ElementMask open =
+        undetermined_in(formula, everything_of(request.problem),
+                        spare_runs(request.problem) == 1 ? request.execution.threads : 1);
     Confirmation result =
         Rerunner(residual, problem_of(formula, {}, request.execution), request.got, open).run();
     // Elements that were right anyway confirm nothing.

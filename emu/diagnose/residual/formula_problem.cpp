@@ -1,4 +1,5 @@
 // From a formula back to a problem, so that the model can confirm a guess bit for bit.
+#include <atomic>
 #include <numeric>
 
 #include "diagnose/alter.hpp"
@@ -6,27 +7,30 @@
 #include "kernel/widening.hpp"
 #include "support/fail.hpp"
 #include "support/integer.hpp"
+#include "support/parallel.hpp"
 
 namespace lastbit::internal::diagnose {
 namespace {
 
 // In the first of the formats that holds every value; the last rounds them if `may_round`.
 template <typename ValueAt>
-Tensor tensor_in(const std::vector<Format>& choices, bool may_round, const Shape& shape,
+Tensor tensor_in(const std::vector<Format>& choices, bool may_round, const Shape& shape, int threads,
                  const ValueAt& value_at) {
   for (const Format& format : choices) {
     const Format words = format == formats::tf32 ? formats::f32 : format;
     Tensor tensor(words, shape);
-    std::vector<std::uint64_t> codes(shape[2]);
-    bool fits = true;
-    for (std::int64_t line = 0; fits && line < shape[0] * shape[1]; ++line) {
-      for (std::int64_t entry = 0; entry < shape[2]; ++entry) {
-        const auto encoded = from_double(value_at(line / shape[1], line % shape[1], entry), words);
-        fits = fits && (!encoded.inexact || (may_round && &format == &choices.back()));
-        codes[entry] = encoded.code;
-      }
-      write_codes(tensor, line * shape[2], codes);
-    }
+    std::atomic<bool> fits = true;
+    parallel_for(shape[0] * shape[1], threads, [&]() -> Task {
+      return [&, codes = std::vector<std::uint64_t>(shape[2])](std::int64_t line) mutable {
+        const auto [matrix, row] = std::div(line, shape[1]);
+        for (std::int64_t entry = 0; entry < shape[2]; ++entry) {
+          const Encoded encoded = from_double(value_at(matrix, row, entry), words);
+          if (encoded.inexact && (!may_round || &format != &choices.back())) fits = false;
+          codes[entry] = encoded.code;
+        }
+        write_codes(tensor, line * shape[2], codes);
+      };
+    });
     if (fits) return tensor.reinterpreted(format);
   }
   fail("the unit cannot take these numbers");
@@ -34,8 +38,9 @@ Tensor tensor_in(const std::vector<Format>& choices, bool may_round, const Shape
 
 class ProblemBuilder {
  public:
-  ProblemBuilder(const Formula& formula, const Selection& selection)
+  ProblemBuilder(const Formula& formula, const Selection& selection, int threads)
       : formula_(formula),
+        threads_(threads),
         stated_(formula.problem),
         batches_(selection.batches.empty() ? ascending(stated_.batch) : selection.batches),
         rows_(selection.rows.empty() ? ascending(stated_.m) : selection.rows),
@@ -82,8 +87,8 @@ class ProblemBuilder {
     if (is_operand && !by_rows && stated_.b.widening) choices.push_back(formats::s8);
     const Indices& lines = by_rows ? rows_ : columns_;
     const Shape shape{std::ssize(by_rows ? batches_ : slabs_), std::ssize(lines), ceil_div(dense_.k, span)};
-    return Operand::of(
-        tensor_in(choices, !is_fixed, shape, [&](std::int64_t matrix, std::int64_t line, std::int64_t entry) {
+    return Operand::of(tensor_in(
+        choices, !is_fixed, shape, threads_, [&](std::int64_t matrix, std::int64_t line, std::int64_t entry) {
           const std::int64_t slab =
               by_rows ? formula_.slab_of(batches_[matrix], lines[line]) : slabs_[matrix];
           return ingredient.at(slab, lines[line], entry * span / ingredient.span)
@@ -150,7 +155,7 @@ class ProblemBuilder {
                                                                      : epilogue.scale_b;
     if (tensor && !ingredient.given) fail("the model has no place for another such tensor");
     const Format wide = ingredient.role == init ? dense_.instruction.accumulator() : dense_.work_format();
-    tensor = tensor_in({tensor ? tensor->format() : wide, wide}, true, dense_.shape,
+    tensor = tensor_in({tensor ? tensor->format() : wide, wide}, true, dense_.shape, threads_,
                        [&](std::int64_t batch, std::int64_t row, std::int64_t column) {
                          return ingredient
                              .at_element(formula_.slab_of(batches_[batch], rows_[row]), rows_[row],
@@ -175,6 +180,7 @@ class ProblemBuilder {
   }
 
   const Formula& formula_;
+  int threads_;
   const Problem& stated_;
   Indices batches_;
   Indices rows_;
@@ -207,7 +213,8 @@ void carry_accumulators(Problem& dense, const std::function<Place(const Place&)>
 }  // namespace
 
 Problem problem_of(const Formula& formula, const Selection& selection, const Execution& execution) {
-  Problem dense = ProblemBuilder(formula, selection).build();
+  Problem dense =
+      ProblemBuilder(formula, selection, spare_runs(formula.problem) == 1 ? execution.threads : 1).build();
   const Problem& stated = formula.problem;
   const bool is_whole = dense.batch == stated.batch && dense.m == stated.m && dense.n == stated.n;
   if (formula.carried_from && is_whole && spare_runs(dense) >= 16)

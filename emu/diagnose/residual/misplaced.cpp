@@ -23,8 +23,8 @@ std::string operand_id(const Ingredient& operand, const Misplacement& found, con
   const Place extents = operand.numbers().extents();
   if (found.kind == matrices) {
     // A batch stride of 0 gives the first matrix.
-    const bool is_stride = found.manner == IndexRule::Kind::stride ||
-                           (found.is_rule && found.source({extents.matrix - 1, 0, 0}, extents).matrix == 0);
+    const bool is_stride = found.manner == IndexRule::Kind::stride || !found.is_rule ||
+                           found.source({extents.matrix - 1, 0, 0}, extents).matrix == 0;
     return problem.group_ends || shuffles || is_some_terms || !is_stride ? "permuted-operand"
                                                                          : "wrong-stride";
   }

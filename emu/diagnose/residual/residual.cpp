@@ -40,20 +40,34 @@ Residual::Residual(const CheckRequest& request, const Tensor& golden, Budget& bu
   const std::int64_t slabs = stated.group_ends ? std::ssize(*stated.group_ends) : stated.batch;
   norms_ = {std::vector<double>(stated.batch * stated.m, -1), std::vector<double>(slabs * stated.n, -1)};
   calibrate();
-  std::int64_t index = 0;
   for (Place at; at.matrix < stated.batch; ++at.matrix) {
-    for (at.row = 0; at.row < stated.m; ++at.row) {
-      budget.spend(static_cast<double>(stated.n));
-      for (at.entry = 0; at.entry < stated.n; ++at.entry, ++index) {
-        if (!bad_.marked[index]) continue;
-        const double want = golden_(at);
-        const bool is_near =
-            std::isfinite(want) && std::abs(got_(at) - want) <= allowance_.of_output * std::abs(want);
-        if (!is_near && !agrees(got_(at), expected(at), stated.out_format)) continue;
-        bad_.marked[index] = false;
-        --bad_.count;
-      }
+    for (at.row = 0; at.row < stated.m; ++at.row) unmark_noise(at);
+  }
+}
+
+void Residual::unmark_noise(Place at) {
+  const Problem& stated = problem();
+  const std::int64_t slab = formula_.slab_of(at.matrix, at.row);
+  const bool is_bare = stated.epilogue.empty() && !stated.acc_init;
+  const double per_term = allowance_.of_sum / std::sqrt(static_cast<double>(stated.k));
+  const double largest = largest_value_of(stated.out_format);
+  Interruptible::poll();
+  for (std::int64_t index = got_.flat(at); at.entry < stated.n; ++at.entry, ++index) {
+    if (!bad_.marked[index]) continue;
+    const double size = std::abs(golden_(at));
+    const double apart = std::abs(got_(at) - golden_(at));
+    bool is_noise = std::isfinite(size) && apart <= allowance_.of_output * size;
+    // Most elements of a large output are settled without the whole prediction.
+    if (!is_noise && is_bare && 2 * size < largest) {
+      is_noise =
+          apart <= allowance_.least + (allowance_.of_output + allowance_.of_sum) * size +
+                       per_term * norm_of(Side::rows, slab, at.row) * norm_of(Side::columns, slab, at.entry);
+    } else if (!is_noise) {
+      is_noise = agrees(got_(at), expected(at), stated.out_format);
     }
+    if (!is_noise) continue;
+    bad_.marked[index] = false;
+    --bad_.count;
   }
 }
 

@@ -33,6 +33,8 @@ class Residual {
 
  private:
   void calibrate();
+  /// In the row that starts there.
+  void unmark_noise(Place at);
   [[nodiscard]] double norm_of(Side side, std::int64_t slab, std::int64_t line) const;
 
   const CheckRequest& request_;
