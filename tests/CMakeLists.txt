@@ -114,7 +114,7 @@ if(LASTBIT_BUILD_PYTHON)
     COMMAND ${CMAKE_COMMAND} -E env PYTHONPATH=${PROJECT_BINARY_DIR}/python $<TARGET_FILE:Python3::Interpreter> -B
       ${CMAKE_CURRENT_SOURCE_DIR}/study/library_output.py)
   add_custom_target(study_field USES_TERMINAL
-    COMMAND ${CMAKE_COMMAND} -E env PYTHONPATH=${PROJECT_BINARY_DIR}/python ${Python3_EXECUTABLE} -B
+    COMMAND ${CMAKE_COMMAND} -E env PYTHONPATH=${PROJECT_BINARY_DIR}/python $<TARGET_FILE:Python3::Interpreter> -B
       ${CMAKE_CURRENT_SOURCE_DIR}/field/run.py)
   add_dependencies(study_field lastbit_python)
   add_dependencies(study_verdicts lastbit_python)
