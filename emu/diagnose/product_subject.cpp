@@ -255,7 +255,11 @@ Weight ProductSubject::weigh(const Fault& fault, const std::optional<Variant>& s
 }
 
 Explanation ProductSubject::solve_residual() {
-  if (mismatches_.count == 0 || request_.problem.k == 0 || request_.got.size() < 3 || !is_worth_every_guess())
+  // Each line of an operand is held in doubles, and a few elements show nothing.
+  constexpr std::int64_t longest_sum = 1 << 21;
+  const std::int64_t k = request_.problem.k;
+  if (mismatches_.count == 0 || k == 0 || k > longest_sum || request_.got.size() < 3 ||
+      !is_worth_every_guess())
     return {};
   Explanation solved = reader_.emplace(request_, golden_).solved_causes();
   // Only the bounds, or every bit, can say that there is a fault at all.

@@ -122,3 +122,12 @@ def test_odd_shapes_and_outputs_get_a_verdict(shape, fill):
     a, b = operands(*shape)
     got = gemm(*operands(*shape, seed=1)) if fill is None else np.full(shape[:2], fill, bfloat16)
     assert check(a, b, got, bias=b[0], scale_a=np.full(len(a), 0.5, "f4")).verdict == "wrong"
+
+
+def test_a_unit_that_counts_differing_bits_is_not_read_as_a_sum_of_products():
+    rng = np.random.default_rng(0)
+    a, b = rng.integers(0, 2, (32, 256), "u1"), rng.integers(0, 2, (256, 48), "u1")
+    options = {"arch": "a100", "format": "b1", "instruction": "mma.xor.popc"}
+    got = lastbit.gemm(a, b, **options).copy()
+    got[:16] = rng.integers(100, 156, (16, 48))
+    assert [cause.id for cause in lastbit.check_gemm(a, b, got, **options).causes] == ["bad-region"]

@@ -44,9 +44,9 @@ std::string remark_on(const Confirmation& confirmation) {
 class ResidualReader::Work {
  public:
   Work(const CheckRequest& request, const Tensor& golden)
-      : golden_(golden), residual_(request, golden, *request.budget) {}
+      : golden_(golden), residual_(request, golden, *request.budget), is_linear_(residual_.is_linear()) {}
 
-  [[nodiscard]] bool has_bad_elements() const { return residual_.bad().count > 0; }
+  [[nodiscard]] bool has_bad_elements() const { return is_linear_ && residual_.bad().count > 0; }
 
   Explanation solved_causes(bool may_restore) {
     if (!has_bad_elements()) return {};
@@ -82,7 +82,7 @@ class ResidualReader::Work {
   }
 
   Explanation symptoms(bool is_weak) {
-    if (!has_bad_elements()) return of_faint_errors(is_weak);
+    if (!has_bad_elements()) return is_linear_ ? of_faint_errors(is_weak) : Explanation{};
     if (Explanation special = is_weak ? Explanation{} : first_symptom(std::array{special_values}, scene());
         !special.causes.empty() || holds_one_value())
       return special;
@@ -251,6 +251,7 @@ class ResidualReader::Work {
       findings[0].ids.insert(findings[0].ids.begin(), "wrong-padding");
     if (confirmation.on_top) findings.push_back(*confirmation.on_top);
     std::string remark = remark_on(confirmation);
+    if (first.findings.size() > 1 || confirmation.on_top) remark += "; it is one of two faults at once";
     if (pieces_.share <= 0.95) {
       remark += fmt::format("; that explains {:.0f}% of the bad elements", 100 * pieces_.share);
     } else if (first.leftover > 0 && !confirmation.gives_every_bit) {
@@ -270,6 +271,7 @@ class ResidualReader::Work {
 
   const Tensor& golden_;
   Residual residual_;
+  bool is_linear_;
   std::optional<PieceSearch> search_;
   std::optional<Relocation> moved_;
   Pieces pieces_;

@@ -111,6 +111,14 @@ void Residual::calibrate() {
   if (stated.epilogue.is_curved()) allowance_.of_sum += 0x1p-12;
 }
 
+bool Residual::is_linear() const {
+  const Sheet some = sheet(formula_, slab_at({}).thinned_to(16, 16));
+  std::int64_t unlike = 0;
+  for (std::int64_t i = 0; i < some.size(); ++i)
+    unlike += agrees(golden_(some.place(i)), some.predicted()[i], problem().out_format) ? 0 : 1;
+  return 2 * unlike <= some.size();
+}
+
 double Residual::norm_of(Side side, std::int64_t slab, std::int64_t line) const {
   const Problem& stated = problem();
   double& norm = side == Side::rows ? norms_[0][(stated.group_ends ? 0 : slab) * stated.m + line]

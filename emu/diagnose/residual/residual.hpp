@@ -18,6 +18,9 @@ class Residual {
   [[nodiscard]] const ElementMask& bad() const { return bad_; }
   [[nodiscard]] Budget& budget() const { return budget_; }
 
+  /// Whether the formula gives the golden output. That of a unit which counts differing bits does not.
+  [[nodiscard]] bool is_linear() const;
+
   /// The golden element, with its sum as far as the output shows that.
   [[nodiscard]] Predicted expected(const Place& at) const;
 
