@@ -4,6 +4,7 @@ add_library(lastbit STATIC
   support/parallel.cpp
   support/text.cpp
 
+  format/distance.cpp
   format/names.cpp
   format/spelled.cpp
 

@@ -4,16 +4,12 @@
 #include <cstdint>
 #include <optional>
 
+#include "format/distance.hpp"
 #include "lastbit/report.hpp"
 
 namespace lastbit::internal {
 
 inline constexpr std::size_t worst_shown = 10;
-
-/// The steps from `want` up to `got`, with both zeros at one place. Nothing unless both are finite.
-/// Only 64-bit formats can exceed the range of the result, which then saturates.
-[[nodiscard]] std::optional<std::int64_t> ulp_distance(std::uint64_t got, std::uint64_t want,
-                                                       const Format& format);
 
 [[nodiscard]] Report::Element element_at(const Tensor& got, const Tensor& want, std::int64_t index);
 

@@ -4,7 +4,7 @@
 
 #include <set>
 
-#include "check/difference.hpp"
+#include "format/distance.hpp"
 #include "support/text.hpp"
 
 namespace lastbit::internal::diagnose::elementwise {

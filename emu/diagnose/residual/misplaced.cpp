@@ -94,7 +94,14 @@ class MisplacedTensor {
   MisplacedTensor(Scene& scene, std::size_t index, Proposals& proposals)
       : scene_(scene), index_(index), own_(scene.formula().ingredients[index]), proposals_(proposals) {}
 
-  void propose(const Misplacement& found) {
+  void propose(Misplacement found) {
+    // One matrix shows no rule.
+    if (found.kind == Misplacement::Kind::matrices && found.is_rule &&
+        scene_.residual().bad().count <= scene_.area().size()) {
+      const Place at{own_.given->matrix_of_slab[scene_.sheet().slab()], 0, 0};
+      found.words = fmt::format("from {0} {1} in place of {0} {2}", own_.index_names.matrix,
+                                found.source(at, own_.numbers().extents()).matrix, at.matrix);
+    }
     const Indices& suspects = scene_.term_weights().suspects;
     add(found, found.source, "");
     if (own_.role != Ingredient::Role::operand || suspects.empty() ||
