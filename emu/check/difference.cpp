@@ -96,7 +96,7 @@ class DifferenceCounter {
   }
 
   void add_integers(std::int64_t index, std::uint64_t got, std::uint64_t want) {
-    const std::int64_t distance = integer_distance(got, want, format_);
+    const std::int64_t distance = *ulp_distance(got, want, format_);
     histogram_.add(distance);
     if (distance == 0) return;
     report_.max_finite_ulp = std::max(report_.max_finite_ulp, std::abs(distance));
