@@ -311,6 +311,7 @@ std::optional<Finding> repeated_lines(Scene& scene) {
         return side == Side::rows ? own * columns + i : i * columns + own;
       };
       std::vector<double> values;
+      values.reserve(length);
       for (std::int64_t i = 0; i < length; ++i) values.push_back(sheet.got()[at(line, i)]);
       if (std::ranges::count(values, values[0]) == length || std::isnan(dot(values, values))) continue;
       const std::int64_t first = first_with.emplace(values, line).first->second;

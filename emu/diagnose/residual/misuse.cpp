@@ -90,6 +90,7 @@ void add_other_blocks(const Formula& formula, Proposals& proposals) {
          other});
   };
   std::vector<std::vector<std::size_t>> sets;
+  sets.reserve(blocked.size() + 1);
   for (const std::size_t index : blocked) sets.push_back({index});
   std::ranges::copy(formula.all_of(Ingredient::Role::zero), std::back_inserter(blocked));
   if (blocked.size() > 1) sets.push_back(blocked);

@@ -37,6 +37,7 @@ std::optional<Finding> coarse_function(const std::vector<Pair>& all, const std::
   const std::optional<Format> narrow = narrow_format_of(all, problem.out_format);
   if (!narrow || wrong.size() < 16) return std::nullopt;
   std::vector<double> steps;
+  steps.reserve(wrong.size());
   double size = 0;
   for (const Pair& one : all) size += std::abs(one.right) / static_cast<double>(all.size());
   for (const Pair& one : wrong)

@@ -211,6 +211,7 @@ class TensorSolver {
     scene_.budget().spend(static_cast<double>(overlaps.values.size()) *
                           (static_cast<double>(partners_) / 8 + 30));
     std::vector<double> energies;
+    energies.reserve(features.rows);
     for (std::int64_t i = 0; i < features.rows; ++i) energies.push_back(dot(features[i], features[i]));
     for (std::int64_t line = 0; line < targets.rows; ++line) {
       const double others = partners_ >= 24 ? rms_of(targets[line]) : pooled_rms() * size_of(line);
