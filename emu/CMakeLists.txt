@@ -52,6 +52,9 @@ add_library(lastbit STATIC
   isa/warp_form.cpp
   isa/words.cpp
 
+  sfu/instruction.cpp
+  sfu/plain.cpp
+
   ops/blocks.cpp
   ops/cast.cpp
   ops/cast_kernels.cpp

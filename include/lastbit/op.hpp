@@ -34,6 +34,8 @@ struct OpOptions {
   bool relu = false;  ///< A negative result, or -0, becomes +0.
   int threads = 0;    ///< 0: one for each processor that the process may use.
   Path path = Path::tuned;
+  /// The GPU of an approximate instruction, such as `ex2.approx.ftz.f32`. No other operation takes one.
+  std::string arch{};
 };
 
 /// Applies `add`, `fma`, `exp`, `shl` or another operation to operands whose shapes broadcast as in NumPy.
