@@ -41,6 +41,7 @@ add_library(lastbit STATIC
   exact/dot.cpp
   exact/function.cpp
   exact/reference.cpp
+  exact/value_reader.cpp
 
   isa/amd_forms.cpp
   isa/gpus.cpp
@@ -137,6 +138,20 @@ add_library(lastbit STATIC
   kernel/weight_presets.cpp
   kernel/widening.cpp
 
+  attention/lane_kernels.cpp
+  attention/math.cpp
+  attention/online_softmax.cpp
+  attention/options.cpp
+  attention/order.cpp
+  attention/panel_product.cpp
+  attention/pass.cpp
+  attention/precision.cpp
+  attention/problem.cpp
+  attention/search.cpp
+  attention/shared_errors.cpp
+  attention/solve.cpp
+  attention/truth.cpp
+
   inputs/defined.cpp
   inputs/fill.cpp
   inputs/generate.cpp
@@ -165,6 +180,15 @@ add_library(lastbit STATIC
   recording/suite_products.cpp
 
   diagnose/alter.cpp
+  diagnose/attention/diagnose.cpp
+  diagnose/attention/masks.cpp
+  diagnose/attention/reads.cpp
+  diagnose/attention/roundings.cpp
+  diagnose/attention/rows.cpp
+  diagnose/attention/softmaxes.cpp
+  diagnose/attention/solvers.cpp
+  diagnose/attention/specials.cpp
+  diagnose/attention/trial.cpp
   diagnose/blind_spots.cpp
   diagnose/candidates.cpp
   diagnose/disagreement.cpp
@@ -244,6 +268,9 @@ add_library(lastbit STATIC
   check/accuracy_summary.cpp
   check/activation_error.cpp
   check/affine.cpp
+  check/attention/check_attention.cpp
+  check/attention/judge.cpp
+  check/attention/row_test.cpp
   check/bound.cpp
   check/check_cast.cpp
   check/check_op.cpp
@@ -336,7 +363,7 @@ target_compile_definitions(lastbit PRIVATE
 
 # These include themselves once for each instruction set.
 set_source_files_properties(exact/reference.cpp ops/cast_kernels.cpp kernel/tuned/kernels.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-set_source_files_properties(ops/op_kernels.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(attention/lane_kernels.cpp ops/op_kernels.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 include(find_mpfr.cmake)
 find_path(LASTBIT_MPFR_INCLUDE_DIR mpfr.h)

@@ -39,13 +39,15 @@ std::string wrong_product_reason(const Findings& findings) {
 }
 
 Decision decide_product(const Findings& findings) {
-  if (findings.mismatches == 0) return decide_exact_product(findings);
+  if (findings.mismatches == 0 && !findings.lse_differs) return decide_exact_product(findings);
   // A ratio near 1 would read as an excuse: the sample that it comes from may miss the wrong elements.
   constexpr double notable_ratio = 1.1;
   const std::optional<double>& ratio = findings.error_ratio;
   const std::string size =
       ratio ? fmt::format("; its error is {} times the golden output's", ratio_text(*ratio)) : "";
   std::string reason = wrong_product_reason(findings);
+  if (reason.empty() && findings.mismatches == 0)
+    return {Verdict::plausible, "the output has every bit of a known order, and the LSE is within its bound"};
   if (reason.empty()) {
     return {Verdict::plausible,
             fmt::format("the bits differ, but only as another legal order of summation {}makes them{}",

@@ -42,6 +42,8 @@ struct Findings {
       formula{};  ///< A legal formula that gives the output of an operation, where the stated one does not.
   std::optional<Quantizer> quantizer{};
 
+  bool lse_differs = false;  ///< Of attention, whose output may be equal all the same.
+
   // conclude() takes the rest from the report.
   std::int64_t elements = 0;
   std::int64_t mismatches = 0;

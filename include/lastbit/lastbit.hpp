@@ -2,6 +2,7 @@
 // gtest.hpp, lanes.hpp, rapidcheck.hpp and values.hpp.
 #pragma once
 
+#include "lastbit/attention.hpp"
 #include "lastbit/cast.hpp"
 #include "lastbit/check.hpp"
 #include "lastbit/check_quantize.hpp"

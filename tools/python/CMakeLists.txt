@@ -14,6 +14,7 @@ endif()
 get_directory_property(lastbit_options COMPILE_OPTIONS)
 set_directory_properties(PROPERTIES COMPILE_OPTIONS "")
 nanobind_add_module(lastbit_python NB_SUPPRESS_WARNINGS
+  binding/attention.cpp
   binding/dlpack.cpp
   binding/elementwise.cpp
   binding/generators.cpp

@@ -1,5 +1,6 @@
 #include <chrono>
 
+#include "attention.hpp"
 #include "binding.hpp"
 #include "lastbit/error.hpp"
 #include "probe.hpp"
@@ -64,6 +65,7 @@ NB_MODULE(_core, module) {
   bind_elementwise(module);
   bind_quantize(module);
   bind_matrix(module);
+  bind_attention(module);
   bind_generators(module);
   bind_peak(module);
   bind_warp(module);

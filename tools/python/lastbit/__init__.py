@@ -5,6 +5,7 @@ Functions take and return arrays of NumPy, ml_dtypes or PyTorch, and their keywo
 """
 
 from . import _core, testing, warp
+from ._attention import attention, check_attention
 from ._case import Case
 from ._elementwise import cast, check_cast, check_op, op
 from ._errors import InputError
@@ -58,7 +59,9 @@ __all__ = [
     "Report",
     "TensorInfo",
     "Unit",
+    "attention",
     "cast",
+    "check_attention",
     "check_cast",
     "check_conv",
     "check_gemm",

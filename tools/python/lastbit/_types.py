@@ -234,6 +234,42 @@ class CheckConvOptions(ConvOptions, CheckOptions):
     pass
 
 
+Alignment: TypeAlias = Literal["bottom-right", "top-left"]
+
+
+class AttentionModel(RunOptions, total=False):
+    arch: Required[str]
+    kernel: Literal["flash2", "torch-flash", "flash3", "torch-efficient", "triton"] | None
+    format: "FormatLike | None"
+    out_format: "FormatLike | None"
+    softmax_scale: float | None
+    causal: bool | Alignment | None
+    align: Alignment | None
+    window_left: int | None
+    window_right: int | None
+    layout: Literal["bhsd", "bshd"] | None
+    block_n: int | None
+    block_m: int | None
+    split_kv: int | None
+
+
+class AttentionOptions(AttentionModel, total=False):
+    mask: "ArrayLike | None"
+    mask_format: "FormatLike | None"
+    q_lengths: "Sequence[int] | NDArray[Any] | torch.Tensor | None"
+    kv_lengths: "Sequence[int] | NDArray[Any] | torch.Tensor | None"
+    window: Sequence[slice] | None
+    progress: Callable[[float], object] | None
+
+
+class CheckAttentionOptions(AttentionOptions, CheckOptions, total=False):
+    lse: "ArrayLike | None"
+
+
+class ExplainAttentionOptions(AttentionOptions, total=False):
+    at: Required[Sequence[int]]
+
+
 class GenerateOptions(TypedDict, total=False):
     pattern: str | None
     seed: int | None

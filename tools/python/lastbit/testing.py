@@ -8,6 +8,7 @@ from typing import Any
 
 from typing_extensions import Unpack
 
+from ._attention import check_attention
 from ._elementwise import check_cast, check_op
 from ._errors import InputError
 from ._matrix import check_conv, check_gemm
@@ -18,6 +19,7 @@ from ._types import (
     Accept,
     ArrayLike,
     CastOptions,
+    CheckAttentionOptions,
     CheckConvOptions,
     CheckGemmOptions,
     CheckOpOptions,
@@ -28,6 +30,7 @@ from ._types import (
 
 __all__ = [
     "MismatchError",
+    "assert_attention",
     "assert_cast",
     "assert_conv",
     "assert_gemm",
@@ -82,6 +85,19 @@ def assert_conv(
 ) -> Report:
     """Asserts that `got` is the convolution of X and W as `arch` computes it."""
     return _require(check_conv(x, w, got, **options), accept)
+
+
+def assert_attention(
+    q: ArrayLike,
+    k: ArrayLike,
+    v: ArrayLike,
+    got: ArrayLike,
+    *,
+    accept: Accept = "exact",
+    **options: Unpack[CheckAttentionOptions],
+) -> Report:
+    """Asserts that `got` is attention as a known kernel computes it on `arch`."""
+    return _require(check_attention(q, k, v, got, **options), accept)
 
 
 def assert_op(

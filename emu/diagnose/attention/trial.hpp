@@ -1,0 +1,145 @@
+// Running a faulty attention in doubles on a few rows, to see how well it explains them.
+#pragma once
+
+#include <functional>
+#include <limits>
+#include <list>
+#include <string>
+
+#include "attention/truth.hpp"
+#include "diagnose/attention/diagnose.hpp"
+#include "diagnose/budget.hpp"
+#include "diagnose/residual/linear.hpp"
+
+namespace lastbit::internal::sdpa {
+
+inline constexpr double hidden = -std::numeric_limits<double>::infinity();
+
+/// One row on its way. Each list but the last has a number for every key, padding included.
+struct Terms {
+  Query query{};
+  Span band{};
+  double scale = 0;
+  std::vector<double> products{};
+  std::vector<double> addends{};  ///< The mask's: `hidden` for a key that the row does not see.
+  std::vector<double> scores{};
+  double maximum = 0;
+  double sum = 0;  ///< Of exp(score - maximum).
+  std::vector<double> weights{};
+  std::vector<double> output{};  ///< For every column.
+};
+
+/// A faulty kernel: one that solves another problem, or that changes the terms on their way.
+struct Fault {
+  std::string id{};
+  std::string message{};
+  Problem problem{};
+  std::string flags{};  ///< Those that state that problem, if any do.
+  /// Changes each element of Q, K or V as it is read, by the operand's index.
+  std::function<double(int, double)> on_inputs{};
+  std::function<void(Terms&)> on_scores{};
+  std::function<void(Terms&)> on_weights{};
+  /// If they are set: the key whose K, or whose V, is read in place of a key's own.
+  std::function<std::int64_t(std::int64_t)> key_of{};
+  std::function<std::int64_t(std::int64_t)> value_of{};
+
+  [[nodiscard]] bool is_another_problem() const {
+    return !on_inputs && !on_scores && !on_weights && !key_of && !value_of;
+  }
+};
+
+using Faults = std::vector<Fault>;
+
+/// A row that faults are tried on.
+struct Witness {
+  std::int64_t index = 0;     ///< Among the observed rows.
+  std::vector<double> got{};  ///< Of the window's columns.
+  Terms right{};
+  double score_noise = 0;
+  double slack = 0;
+  double misfit = 0;  ///< Of the right terms.
+  bool is_bad = false;
+};
+
+struct Fit {
+  double cost = 0;       ///< The mean of log(1 + misfit^2).
+  double explained = 0;  ///< The share of the bad witnesses that the fault fits.
+  bool breaks_good = false;
+};
+
+class Trials {
+ public:
+  explicit Trials(const Symptoms& symptoms);
+
+  [[nodiscard]] const Symptoms& symptoms() const { return symptoms_; }
+  [[nodiscard]] const Problem& problem() const { return symptoms_.problem; }
+  [[nodiscard]] const Precision& precision() const { return precision_; }
+  [[nodiscard]] diagnose::Budget& budget() { return budget_; }
+  [[nodiscard]] const std::vector<Witness>& witnesses() const { return witnesses_; }
+  /// The bad witnesses whose output is finite, at most `count` of them, evenly spread.
+  [[nodiscard]] std::vector<const Witness*> anchors(std::size_t count) const;
+
+  /// One that does nothing wrong yet.
+  [[nodiscard]] Fault fault(std::string id, std::string message) const {
+    return {std::move(id), std::move(message), problem()};
+  }
+
+  [[nodiscard]] Terms run(const Fault& fault, const Query& query);
+  /// The RMS distance of a row from the witness's, over what rounding explains. About 0.7 if it is the same.
+  [[nodiscard]] double misfit(const Witness& witness, const Terms& terms) const;
+  /// Nothing if a first look shows that the fault explains nothing.
+  [[nodiscard]] std::optional<Fit> fit(const Fault& fault);
+
+  /// A row's V, as [keys][columns].
+  [[nodiscard]] std::span<const float> values_of(const Query& query) {
+    return decoded(problem().values_of(query));
+  }
+  /// The window's columns of a row.
+  [[nodiscard]] std::span<const double> shown(std::span<const double> output) const {
+    return output.subspan(problem().window[3].first, problem().window[3].count);
+  }
+
+ private:
+  struct Decoded {
+    Matrix matrix;
+    std::vector<float> values;
+  };
+
+  std::span<const float> decoded(const Matrix& matrix);
+  void find_products(const Fault& fault, Terms& terms);
+  void sum_values(const Fault& fault, Terms& terms);
+  void choose_witnesses();
+
+  const Symptoms& symptoms_;
+  Precision precision_;
+  diagnose::Budget budget_;
+  std::vector<Witness> witnesses_;
+  std::list<Decoded> decoded_;  // The latest first.
+};
+
+/// Whether a misfit is that of rounding alone, and much better than the witness's own.
+[[nodiscard]] inline bool explains(double misfit, const Witness& witness) {
+  return misfit < 1.5 && misfit < 0.75 * witness.misfit;
+}
+
+/// `[0,3,17]`: batch, head and row.
+[[nodiscard]] std::string row_name(const Query& query);
+
+inline constexpr std::array<std::int64_t, 6> block_sizes{64, 128, 32, 16, 256, 512};
+
+// Each proposes faults of one family, the likeliest first.
+void propose_masks(Trials& trials, Faults& faults);
+void propose_reads(Trials& trials, Faults& faults);
+void propose_softmaxes(Trials& trials, Faults& faults);
+void propose_narrow_scores(Trials& trials, Faults& faults);
+/// These are solved for, from the residual of a few witnesses.
+void propose_from_residual(Trials& trials, Faults& faults);
+
+/// What can be said of an output that has infinities or NaNs where the truth has none.
+[[nodiscard]] std::optional<Report::Cause> read_nonfinite(Trials& trials);
+/// What can be said row by row where no fault fits them all.
+[[nodiscard]] std::optional<Report::Cause> read_rows(Trials& trials, Report::Details& details);
+/// The same for an error that is only a few times that of rounding.
+[[nodiscard]] std::optional<Report::Cause> read_roundings(Trials& trials);
+
+}  // namespace lastbit::internal::sdpa

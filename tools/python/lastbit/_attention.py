@@ -1,0 +1,59 @@
+"""Attention and its check."""
+
+from collections.abc import Mapping
+from typing import Any, Literal, overload
+
+from typing_extensions import Unpack
+
+from . import _core
+from ._arrays import result_like
+from ._report import Report
+from ._types import ArrayLike, ArrayT, AttentionOptions, CheckAttentionOptions, Numbers
+
+
+def as_flags(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Lengths may be arrays, and `causal="top-left"` is short for `causal=True, align="top-left"`."""
+    flags = dict(options)
+    for name in ("q_lengths", "kv_lengths"):
+        if hasattr(flags.get(name), "tolist"):
+            flags[name] = flags[name].tolist()
+    if isinstance(causal := flags.get("causal"), str):
+        if flags.get("align") not in (None, causal):
+            raise TypeError("causal names one alignment and align another; give causal=True")
+        flags |= {"causal": True, "align": causal}
+    return flags
+
+
+@overload
+def attention(
+    q: "ArrayT | Numbers",
+    k: "ArrayT | Numbers",
+    v: "ArrayT | Numbers",
+    *,
+    return_lse: Literal[False] = False,
+    **options: Unpack[AttentionOptions],
+) -> ArrayT: ...
+@overload
+def attention(
+    q: "ArrayT | Numbers",
+    k: "ArrayT | Numbers",
+    v: "ArrayT | Numbers",
+    *,
+    return_lse: Literal[True],
+    **options: Unpack[AttentionOptions],
+) -> tuple[ArrayT, ArrayT]: ...
+def attention(q: Any, k: Any, v: Any, *, return_lse: bool = False, **options: Any) -> Any:
+    """softmax(scale * Q K^T) V, with the bits that `kernel` gives on `arch`.
+
+    Q is [B,H,S,D], and K and V are [B,Hkv,T,D]. With `return_lse`, the f32 [B,H,S] LSE follows the output.
+    """
+    output, lse = _core.attention(q, k, v, as_flags(options))
+    like = result_like(q, k, v)
+    return (like(output), like(lse)) if return_lse else like(output)
+
+
+def check_attention(
+    q: ArrayLike, k: ArrayLike, v: ArrayLike, got: ArrayLike, **options: Unpack[CheckAttentionOptions]
+) -> Report:
+    """Judges `got` as the result of `attention(q, k, v, ...)`, and the keyword `lse` too if it is given."""
+    return Report(_core.check_attention(q, k, v, got, as_flags(options)))
