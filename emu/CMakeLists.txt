@@ -54,7 +54,10 @@ add_library(lastbit STATIC
   isa/words.cpp
 
   sfu/instruction.cpp
+  sfu/intrinsic.cpp
+  sfu/kernels.cpp
   sfu/plain.cpp
+  sfu/tuned.cpp
 
   ops/blocks.cpp
   ops/cast.cpp
@@ -364,6 +367,7 @@ target_compile_definitions(lastbit PRIVATE
 # These include themselves once for each instruction set.
 set_source_files_properties(exact/reference.cpp ops/cast_kernels.cpp kernel/tuned/kernels.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 set_source_files_properties(attention/lane_kernels.cpp ops/op_kernels.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(ops/op_kernels.cpp sfu/kernels.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 include(find_mpfr.cmake)
 find_path(LASTBIT_MPFR_INCLUDE_DIR mpfr.h)
@@ -378,6 +382,7 @@ set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/lastbit)
 write_basic_package_version_file(lastbit-config-version.cmake COMPATIBILITY AnyNewerVersion)
 install(TARGETS lastbit EXPORT lastbit-targets)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/lastbit TYPE INCLUDE)
+install(FILES ${PROJECT_SOURCE_DIR}/NOTICES.txt TYPE DOC)
 install(EXPORT lastbit-targets NAMESPACE lastbit:: DESTINATION ${package_dir})
 install(FILES lastbit-config.cmake find_mpfr.cmake ${CMAKE_CURRENT_BINARY_DIR}/lastbit-config-version.cmake
   DESTINATION ${package_dir})

@@ -121,7 +121,18 @@ const Format& Instruction::format() const {
   return formats::f32;
 }
 
+int Instruction::operand_count() const {
+  return division != Division::none || (routine && routine->kind == Routine::Kind::pow) ? 2 : 1;
+}
+
+std::string_view Instruction::exact() const {
+  constexpr std::array<std::string_view, 8> names{"exp2", "log2", "rcp", "rsqrt", "sqrt", "sin", "cos", "tanh"};
+  if (routine) return routine->exact;
+  return division == Division::none ? names[static_cast<std::size_t>(function)] : "div";
+}
+
 int Instruction::since_sm() const {
+  if (routine) return function == Function::tanh ? 75 : 70;
   if (type == Type::bf16) return 90;
   return type == Type::f16 || function == Function::tanh ? 75 : 70;
 }
@@ -155,6 +166,9 @@ Evidence evidence(const Instruction& instruction, const internal::Gpu& gpu) {
   }
   if (gpu.sm() < instruction.since_sm()) {
     fail("{} has no {}; it needs sm{} or later", gpu.name, instruction.name, instruction.since_sm());
+  }
+  if (instruction.routine) {
+    return {Evidence::Level::assumed, "the PTX that nvcc 13.0 emits; no result of the intrinsic has been recorded"};
   }
   if (instruction.division != Division::none) return evidence_of_division(instruction, gpu);
   if (gpu.sm() < 80) return evidence_before_sm80(instruction);

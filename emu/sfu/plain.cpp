@@ -1,22 +1,18 @@
 // The plain path, in integers alone. docs/special-functions.md describes each step.
-#include <algorithm>
-#include <bit>
 
-#include "format/add.hpp"
+
+#include <utility>
+
 #include "sfu/coefficients.hpp"
+#include "sfu/f32.hpp"
 #include "sfu/instruction.hpp"
+#include "sfu/intrinsic.hpp"
 
 namespace lastbit::sfu {
 namespace {
 
 constexpr Number unit_nan{.kind = Number::Kind::nan};
-constexpr std::uint32_t f32_sign = 0x80000000;
-constexpr std::uint32_t f32_infinity = 0x7f800000;
 constexpr std::uint32_t index_mask = 0x7fffff;
-
-constexpr Number two_to(int exponent, bool negative = false) {
-  return {.negative = negative, .exponent = exponent, .significand = 1};
-}
 
 constexpr Number infinity(bool negative) { return {.kind = Number::Kind::infinite, .negative = negative}; }
 
@@ -101,8 +97,8 @@ Number unit_root(const Input& x, bool reciprocal) {
 
 Number unit_sine(const Input& x, bool cosine) {
   if (x.is_infinite()) return unit_nan;
-  constexpr Number turns_in_a_radian = decode(0x3e22f983, formats::f32);
-  const Encoded turns = encode(internal::multiply(x, turns_in_a_radian), formats::f32, Rounding::toward_zero);
+  
+  const Encoded turns = encode(internal::multiply(x, f32_value(turns_in_a_radian)), formats::f32, Rounding::toward_zero);
   const std::uint32_t q = fixed_point(decode(turns.code, formats::f32), 25) + (cosine ? 1U << 23 : 0);
   const bool falling = (q >> 23 & 1) != 0;
   const bool second_half = (q >> 24 & 1) != 0;
@@ -156,19 +152,15 @@ std::uint64_t unit_f64(Function function, std::uint64_t code) {
   return flush_code(cut(unit_value(function, {x}), formats::f64), formats::f64) & high_word;
 }
 
-Number f32_value(std::uint32_t code) { return decode(code, formats::f32); }
-std::uint32_t f32_code(const Number& x) { return encode(x, formats::f32).code; }
-
-std::uint32_t f32_times(std::uint32_t a, const Number& b) {
-  return f32_code(internal::multiply(f32_value(a), b));
+// The dividend and the reciprocal whose product is the quotient.
+std::pair<std::uint32_t, Number> factors_of_quotient(std::uint32_t a, std::uint32_t b, bool full, bool ftz) {
+  if ((full && is_huge(b)) || (!ftz && is_tiny(b))) {
+    const Number scale = two_to(is_tiny(b) ? 24 : -2);
+    a = f32_times(a, scale, ftz);
+    b = f32_times(b, scale, ftz);
+  }
+  return {a, f32_value(unit_f32(Function::rcp, b))};
 }
-
-std::uint32_t f32_fma(std::uint32_t a, std::uint32_t b, const Number& c) {
-  return f32_code(internal::add(internal::multiply(f32_value(a), f32_value(b)), c));
-}
-
-bool is_tiny(std::uint32_t x) { return (x & ~f32_sign) < 0x00800000; }
-bool is_huge(std::uint32_t x) { return (x & ~f32_sign) > 0x7e800000; }
 
 }  // namespace
 
@@ -194,42 +186,22 @@ std::uint32_t approx(Function function, std::uint32_t f32_bits, bool ftz) {
   }
 }
 
-void approx(Function function, std::span<const float> in, std::span<float> out, bool ftz) {
-  std::ranges::transform(in, out.begin(), [&](float x) {
-    return std::bit_cast<float>(approx(function, std::bit_cast<std::uint32_t>(x), ftz));
-  });
-}
-
 std::uint32_t divide(std::uint32_t a, std::uint32_t b, bool full, bool ftz) {
-  const auto times = [ftz](std::uint32_t x, const Number& y) -> std::uint32_t {
-    return ftz ? flush_code(f32_times(flush_code(x, formats::f32), y), formats::f32) : f32_times(x, y);
-  };
-  if ((full && is_huge(b)) || (!ftz && is_tiny(b))) {
-    const Number scale = two_to(is_tiny(b) ? 24 : -2);
-    a = times(a, scale);
-    b = times(b, scale);
-  }
-  return times(a, f32_value(unit_f32(Function::rcp, b)));
+  const auto [dividend, reciprocal] = factors_of_quotient(a, b, full, ftz);
+  return f32_times(dividend, reciprocal, ftz);
 }
 
-std::uint32_t cuda_expf(std::uint32_t f32_bits) {
-  constexpr std::uint32_t log2_e = 0x3fb8aa3b;
-  constexpr std::uint32_t rest_of_log2_e = 0x32a57060;
-  constexpr std::uint32_t log2_e_over_252 = 0x3bbb989d;
-  std::uint32_t place = f32_fma(f32_bits, log2_e_over_252, two_to(-1));
-  place = place > f32_infinity ? 0 : std::min(place, 0x3f800000U);  // Clamped to [0, 1], with NaN as 0.
-  const Number steps = internal::multiply(f32_value(place), {.significand = 252});
-  const int whole = static_cast<int>(encode(steps, formats::s32, Rounding::down).code) - 126;
-  const Number minus_whole{.negative = whole > 0,
-                           .significand = static_cast<std::uint64_t>(whole < 0 ? -whole : whole)};
-  const std::uint32_t rest =
-      f32_fma(f32_bits, rest_of_log2_e, f32_value(f32_fma(f32_bits, log2_e, minus_whole)));
-  return f32_times(unit_f32(Function::ex2, rest), two_to(whole));
+bool may_flush(const Instruction& instruction, std::uint64_t a, std::uint64_t b) {
+  if (!instruction.ftz || instruction.division == Instruction::Division::none) return false;
+  const auto [dividend, reciprocal] =
+      factors_of_quotient(a, b, instruction.division == Instruction::Division::full, true);
+  const Number product = internal::multiply(f32_value(f32_flush(dividend, true)), reciprocal);
+  return is_tiny(cut(product, formats::f32)) && !is_tiny(f32_code(product));
 }
 
 std::uint64_t element(const Instruction& instruction, std::uint64_t a, std::uint64_t b) {
-  if (instruction.division != Instruction::Division::none) {
-    return divide(a, b, instruction.division == Instruction::Division::full, instruction.ftz);
+  if (instruction.routine) return intrinsic_element(instruction, a, b);
+  if (instruction.division != Instruction::Division::none) { return divide(a, b, instruction.division == Instruction::Division::full, instruction.ftz);
   }
   switch (instruction.type) {
     case Instruction::Type::f16:
