@@ -59,6 +59,7 @@ add_library(lastbit STATIC
   sfu/plain.cpp
   sfu/tuned.cpp
 
+  ops/approximation.cpp
   ops/blocks.cpp
   ops/cast.cpp
   ops/cast_kernels.cpp
@@ -196,6 +197,7 @@ add_library(lastbit STATIC
   diagnose/candidates.cpp
   diagnose/disagreement.cpp
   diagnose/elementwise.cpp
+  diagnose/elementwise/approximations.cpp
   diagnose/elementwise/computation.cpp
   diagnose/elementwise/detours.cpp
   diagnose/elementwise/explain.cpp

@@ -12,6 +12,8 @@
 #include "lastbit/detail/arithmetic.hpp"
 #include "lastbit/op.hpp"
 #include "ops/op_plan.hpp"
+#include "sfu/f32.hpp"
+#include "sfu/instruction.hpp"
 #include "support/fail.hpp"
 #include "support/float_environment.hpp"
 #include "support/integer.hpp"
@@ -150,6 +152,9 @@ void judge_by_bound(Report& report, const OpPlan& plan, const VendorBound& bound
 }
 
 VendorBound bound_for(OpPlan& plan, const std::string& family) {
+  if (const sfu::Instruction* instruction = plan.rule.operation.instruction) {
+    fail("{} is judged bit for bit; to judge by a bound, name the operation {}", instruction->name, instruction->exact());
+  }
   VendorBound bound = find_bound(family, plan.rule.operation.name, plan.format);
   const ElementRule& rule = plan.rule;
   if (rule.round != Rounding::nearest_even || rule.overflow != Overflow::nonfinite || rule.sat || rule.relu) {
@@ -176,6 +181,28 @@ diagnose::Tolerates approximation_of(const OpPlan& plan, const std::optional<Ven
     const std::optional<std::int64_t> steps = ulp_distance(got, model, format);
     return steps && *steps != 0 && std::abs(*steps) <= usual;
   };
+}
+
+bool differs_only_by_open_flushes(const OpPlan& plan, const Tensor& got, const Tensor& golden) {
+  const sfu::Instruction& instruction = *plan.rule.operation.instruction;
+  for (std::int64_t index = 0; index < got.size(); ++index) {
+    if (got.bits(index) == golden.bits(index)) continue;
+    const ElementCodes codes = operands_at(plan, index);
+    if (!sfu::may_flush(instruction, codes[0], codes[1]) || got.bits(index) != (golden.bits(index) & sfu::f32_sign)) return false;
+  }
+  return true;
+}
+
+void judge_instruction(Report& report, const OpPlan& plan, const Tensor& got, const Tensor& golden, const OpOptions& options) {
+  Findings findings{.basis = Findings::Basis::instruction};
+  if (report.mismatches > 0 && differs_only_by_open_flushes(plan, got, golden)) {
+    findings.formula = "only where a product rounds up to 2^-126, and no source says whether a GPU flushes that";
+  } else {
+    diagnose::diagnose_instruction(report, plan, got, golden, options);
+    if (!report.causes.empty() && report.causes.front().id == diagnose::constant_divisor && report.causes.front().confirmed)
+      findings.formula = "they are those that the compiler makes of a division by a constant";
+  }
+  conclude(report, findings);
 }
 
 Tensor output_under_test(const Tensor& got, const OpPlan& plan) {
@@ -205,6 +232,10 @@ Report check_op(std::string_view name, const std::vector<Tensor>& operands, cons
   Report report = measure_difference(output, fit.golden.value_or(golden));
   report.op = "op";
   report.profile = plan.profile;
+  if (plan.rule.operation.code == Opcode::approximation) {
+    judge_instruction(report, plan, output, golden, options);
+    return report;
+  }
   const bool is_function = plan.rule.operation.code == Opcode::function;
   if (bound) judge_by_bound(report, plan, *bound, output, golden, options.threads);
   if (bound ? report.tolerance->beyond > 0 : is_function && report.mismatches > 0) {

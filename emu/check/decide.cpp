@@ -102,6 +102,12 @@ Decision decide_operation(const Findings& findings) {
               : "the bits differ, the operation has only one right result, and no known fault gives them"};
 }
 
+Decision decide_instruction(const Findings& findings) {
+  if (findings.mismatches == 0) return {Verdict::exact, "every bit equals the golden output"};
+  if (!findings.formula.empty()) return {Verdict::plausible, "the bits differ, but " + findings.formula};
+  return {Verdict::wrong, fmt::format("the bits differ from the stated approximation{}", findings.has_cause ? "" : no_known_fault)};
+}
+
 Decision decide_quantizer(const Findings& findings, const Findings::Quantizer& quantizer) {
   if (findings.mismatches > 0 &&
       (quantizer.breaks_stated || !quantizer.within_bounds || findings.has_cause)) {
@@ -135,6 +141,7 @@ Decision decide(const Findings& findings) {
     case product: return decide_product(findings);
     case quantizer: return decide_quantizer(findings, findings.quantizer.value());
     case cast: return decide_cast(findings);
+    case instruction: return decide_instruction(findings);
     case operation:
     case function: return decide_operation(findings);
     case two_models:

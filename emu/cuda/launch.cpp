@@ -41,6 +41,8 @@ void* detail::dynamic_shared_memory() {
   return memory.data();
 }
 
+bool detail::is_in_kernel() { return FiberBlock::running() != nullptr; }
+
 bool detail::is_shared_memory(const void* address, std::size_t bytes) {
   const auto access = internal::simt::AddressRange::of(address, bytes);
   return FiberBlock::running() != nullptr && FiberBlock::running()->shared_space_for(access).holds(access);

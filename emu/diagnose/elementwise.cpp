@@ -147,6 +147,23 @@ void diagnose_op(Report& report, const OpPlan& plan, const Tensor& got, const Te
   if (report.causes.empty()) elementwise::add_warnings(report, computation, settings);
 }
 
+void diagnose_instruction(Report& report, const OpPlan& plan, const Tensor& got, const Tensor& golden, const OpOptions& options) {
+  const elementwise::Computation computation = elementwise::op_computation(plan, got, options);
+  const elementwise::Changes forms = elementwise::other_forms(plan);
+  if (report.mismatches > report.nan_payload_mismatches) {
+    elementwise::add_setting_causes(report, computation, forms);
+    if (!report.causes.empty()) return;
+    if (const auto cause = elementwise::other_approximation(plan, got, golden)) {
+      report.causes.push_back(*cause);
+      return;
+    }
+    elementwise::add_read_causes(report, computation, forms, golden);
+  } else {
+    elementwise::add_causes(report, computation, {}, golden, true);
+  }
+  if (report.causes.empty()) elementwise::add_warnings(report, computation, forms);
+}
+
 void diagnose_approximation(Report& report, const OpPlan& plan, const Tensor& got, const Tensor& golden,
                             const OpOptions& options, const Tolerates& tolerates) {
   // An approximation gives each neighbour of a true value at times, but not always the same one.

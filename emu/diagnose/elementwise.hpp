@@ -17,6 +17,12 @@ void diagnose_cast(Report& report, const Tensor& input, const Tensor& got, const
 void diagnose_op(Report& report, const OpPlan& plan, const Tensor& got, const Tensor& golden,
                  const OpOptions& options);
 
+/// For an approximate instruction or an intrinsic.
+void diagnose_instruction(Report& report, const OpPlan& plan, const Tensor& got, const Tensor& golden, const OpOptions& options);
+
+/// The one cause that is no fault.
+inline constexpr std::string_view constant_divisor = "constant-divisor";
+
 /// Whether an approximation may give `got` for these operands, where the correctly rounded result is `model`.
 using Tolerates = std::function<bool(const ElementCodes&, std::uint64_t got, std::uint64_t model)>;
 

@@ -21,6 +21,7 @@ ScalarForm parse_scalar_form(std::string_view instruction) {
   if (result.empty()) fail("'{}' is not the PTX spelling of an instruction", printable(instruction));
   const std::string rounding = words.take("rn rna rz rm rp rni rnai rzi rmi rpi");
   const bool to_integer = rounding.ends_with('i');
+  const std::string approximation = words.take("approx full");
   ScalarForm form{.opcode = words.opcode(),
                   .result = element_type(result),
                   .source = element_type(source),
@@ -33,7 +34,8 @@ ScalarForm parse_scalar_form(std::string_view instruction) {
                   .relu = words.take_flag("relu"),
                   .ftz = words.take_flag("ftz"),
                   .passes_nans = words.take_flag("nan"),
-                  .approximate = words.take_flag("approx full")};
+                  .approximate = !approximation.empty(),
+ .full = approximation == "full"};
   if (!words.left().empty()) form.unknown = words.left().front();
   return form;
 }

@@ -24,6 +24,7 @@ struct ScalarForm {
   bool ftz = false;
   bool passes_nans = false;  ///< `.NaN`
   bool approximate = false;  ///< `.approx` or `.full`
+  bool full = false;
   std::string unknown{};     ///< The first modifier that is none of those.
 
   [[nodiscard]] bool is_conversion() const { return opcode == "cvt"; }

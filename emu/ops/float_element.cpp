@@ -4,6 +4,7 @@
 #include "lastbit/detail/arithmetic.hpp"
 #include "ops/element.hpp"
 #include "ops/floor_division.hpp"
+#include "sfu/instruction.hpp"
 #include "support/fail.hpp"
 
 namespace lastbit::internal {
@@ -114,6 +115,7 @@ Number true_value(const ElementRule& rule, const ElementCodes& codes) {
 
 std::uint64_t float_element(const ElementRule& rule, const ElementCodes& codes) {
   const Opcode code = rule.operation.code;
+  if (code == Opcode::approximation) return sfu::element(*rule.operation.instruction, codes[0], codes[1]);
   if (code == Opcode::compare) {
     return std::uint64_t{rule.operation.holds_for(
         detail::arithmetic::order(operand_value(rule, codes[0]), operand_value(rule, codes[1])))};

@@ -7,6 +7,7 @@
 
 #include "ops/op_kernels.hpp"
 #include "ops/op_plan.hpp"
+#include "sfu/instruction.hpp"
 #include "support/fail.hpp"
 #include "support/integer.hpp"
 #include "support/parallel.hpp"
@@ -37,8 +38,7 @@ class OpWorker {
         std::ranges::all_of(plan_.operands, &Tensor::is_contiguous)) {
       const std::int64_t count = (last - first) / op_kernel_step * op_kernel_step;
       const std::int64_t offset = first * d_.format().bytes();
-      kernel_(plan_.operands[0].data() + offset, plan_.operands[1].data() + offset,
-              d_.mutable_data() + offset, count);
+      kernel_(each_operand([&](std::size_t i) { return plan_.operands[i].data() + offset; }), d_.mutable_data() + offset, count);
       first += count;
     }
     for (; first < last; first += chunk_size) {
@@ -58,17 +58,23 @@ class OpWorker {
  private:
   static constexpr std::uint32_t unknown = ~std::uint32_t{0};
 
+  template <typename Address>
+  [[nodiscard]] OperandBytes each_operand(const Address& address) const {
+    OperandBytes operands{};
+    for (std::size_t i = 0; i < operands.size(); ++i) operands[i] = address(i < plan_.operands.size() ? i : 0);
+    return operands;
+  }
+
   // These two leave the results in place of the first operand.
   template <typename Word>
   void run_kernel(std::int64_t count) {
     static_assert(chunk_size % op_kernel_step == 0);
-    std::array<Word, chunk_size> a{};
-    std::array<Word, chunk_size> b{};
-    std::copy_n(codes_[0].begin(), count, a.begin());
-    std::copy_n(codes_[1].begin(), count, b.begin());
-    std::byte* in_place = std::as_writable_bytes(std::span(a)).data();
-    kernel_(in_place, std::as_bytes(std::span(b)).data(), in_place, round_up(count, op_kernel_step));
-    std::copy_n(a.begin(), count, codes_[0].begin());
+    std::array<std::array<Word, chunk_size>, 3> words;
+    const std::int64_t padded = round_up(count, op_kernel_step);
+    for (std::size_t i = 0; i < plan_.operands.size(); ++i) std::copy_n(codes_[i].begin(), padded, words[i].begin());
+    kernel_(each_operand([&](std::size_t i) { return std::as_bytes(std::span(words[i])).data(); }),
+            std::as_writable_bytes(std::span(words[0])).data(), padded);
+    std::copy_n(words[0].begin(), count, codes_[0].begin());
   }
 
   void run_elements(std::int64_t first, std::int64_t count) {
@@ -111,6 +117,11 @@ void run_rule(const OpPlan& plan, Tensor& d, const OpOptions& options) {
 }  // namespace
 
 void run_op(const OpPlan& plan, Tensor& d, const OpOptions& options) {
+  // A diagnosis reruns an operation in other formats, but an instruction has only its own.
+  if (const sfu::Instruction* instruction = plan.rule.operation.instruction;
+      instruction != nullptr && plan.rule.format != instruction->format()) {
+    fail("{} does not take {}", instruction->name, plan.rule.format.name);
+  }
   if (!plan.narrowing) {
     run_rule(plan, d, options);
     return;

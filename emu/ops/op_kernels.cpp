@@ -4,6 +4,8 @@
 
 #include <cstring>
 
+#include "sfu/instruction.hpp"
+
 // clang-format off
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ops/op_kernels.cpp"
@@ -14,9 +16,11 @@
 HWY_BEFORE_NAMESPACE();
 namespace lastbit::internal::op_kernels::HWY_NAMESPACE {
 
+using Loop = void (*)(const OperandBytes& operands, std::byte* d, std::int64_t count);
+
 #if HWY_TARGET == HWY_SCALAR || HWY_TARGET == HWY_EMU128
 
-OpKernel target_kernel(const ElementRule& /*rule*/) { return nullptr; }
+Loop target_kernel(const ElementRule& /*rule*/) { return nullptr; }
 
 #else
 
@@ -139,7 +143,9 @@ using F16 = Paired<F16Half>;
 #endif
 
 template <typename Lanes, Opcode Code>
-void loop(const std::byte* a, const std::byte* b, std::byte* d, std::int64_t count) {
+void loop(const OperandBytes& operands, std::byte* d, std::int64_t count) {
+  const std::byte* a = operands[0];
+  const std::byte* b = operands[1];
   static_assert(op_kernel_step * Lanes::element_bytes % Lanes::step_bytes == 0);
   for (std::int64_t at = 0; at < count * Lanes::element_bytes; at += Lanes::step_bytes) {
     Lanes::template step<Code>(a + at, b + at, d + at);
@@ -147,7 +153,7 @@ void loop(const std::byte* a, const std::byte* b, std::byte* d, std::int64_t cou
 }
 
 template <typename Lanes>
-OpKernel loop_for(Opcode code) {
+Loop loop_for(Opcode code) {
   switch (code) {
     case Opcode::add: return loop<Lanes, Opcode::add>;
     case Opcode::sub: return loop<Lanes, Opcode::sub>;
@@ -157,7 +163,7 @@ OpKernel loop_for(Opcode code) {
   }
 }
 
-OpKernel target_kernel(const ElementRule& rule) {
+Loop target_kernel(const ElementRule& rule) {
   if (rule.format == formats::f16) return loop_for<F16>(rule.operation.code);
   if (rule.format == formats::bf16) return loop_for<Paired<Bf16Half> >(rule.operation.code);
   return rule.format == formats::f32 ? loop_for<F32>(rule.operation.code) : nullptr;
@@ -179,6 +185,11 @@ OpKernel best_kernel(const ElementRule& rule) { return HWY_DYNAMIC_DISPATCH(targ
 }  // namespace op_kernels
 
 OpKernel find_op_kernel(const ElementRule& rule) {
+  if (const sfu::Instruction* instruction = rule.operation.instruction) {
+    return [instruction](const OperandBytes& operands, std::byte* d, std::int64_t count) {
+      sfu::elements(*instruction, operands[0], operands[1], d, count);
+    };
+  }
   const bool ordinary = rule.round == Rounding::nearest_even && rule.overflow == Overflow::nonfinite &&
                         !rule.ftz && !rule.sat && !rule.relu && !rule.divide_by_reciprocal &&
                         rule.nans != NanResult::x86;

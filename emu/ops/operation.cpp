@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "sfu/instruction.hpp"
 #include "support/fail.hpp"
 #include "support/text.hpp"
 
@@ -80,6 +81,11 @@ bool Operation::holds_for(std::partial_ordering outcome) const {
   return (true_when & (std::is_eq(outcome) ? table::equal : table::unordered)) != 0;
 }
 
+std::optional<Format> Operation::named_format() const {
+  if (instruction == nullptr || (instruction->routine && instruction->format() != formats::f32)) return std::nullopt;
+  return instruction->format();
+}
+
 Operation find_operation(std::string_view name) {
   const std::string wanted = lowercase(name);
   for (const Operation& operation : operation_table::rows) {
@@ -91,7 +97,15 @@ Operation find_operation(std::string_view name) {
           .name = function.name, .code = Opcode::function, .arity = function.arity, .function = &function};
     }
   }
-  fail("unknown operation '{}'; choose from {}", printable(name), join(operation_names()));
+  for (const sfu::Instruction& intrinsic : sfu::intrinsics()) {
+    if (intrinsic.name == wanted) return operation_of(intrinsic);
+  }
+  if (sfu::is_approximate(wanted)) return operation_of(sfu::find_instruction(wanted));
+  fail("unknown operation '{}'; choose from {}; or name {}", printable(name), join(operation_names()), approximation_names);
+}
+
+Operation operation_of(const sfu::Instruction& instruction) {
+  return {.name = instruction.name, .code = Opcode::approximation, .arity = instruction.operand_count(), .instruction = &instruction};
 }
 
 void require_arity(const Operation& operation, std::size_t given) {

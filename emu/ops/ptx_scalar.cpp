@@ -1,5 +1,6 @@
 #include "ops/ptx_scalar.hpp"
 
+#include "sfu/instruction.hpp"
 #include "support/fail.hpp"
 #include "support/text.hpp"
 
@@ -13,6 +14,15 @@ void refuse_modifier(bool present, std::string_view modifier) {
 void require_rounding(const ScalarForm& form, bool to_integer) {
   if (form.rounding && form.to_integer != to_integer)
     fail("a rounding {} is not modelled for {}", to_integer ? "without an i" : "to an integer", form.result);
+}
+
+PtxOp approximation_of(const ScalarForm& form) {
+  refuse_modifier(!form.unknown.empty(), form.unknown);
+  if (form.rounding || form.sat || form.satfinite || form.relu || form.passes_nans)
+    fail("an approximate instruction takes no modifier but .ftz");
+  const sfu::Instruction& instruction = sfu::find_instruction(fmt::format("{}.{}{}.{}{}", form.opcode, form.full ? "full" : "approx",
+      form.ftz ? ".ftz" : "", form.result, form.writes_pair ? "x2" : ""));
+  return {.name = std::string(instruction.name), .format = instruction.format()};
 }
 
 }  // namespace
@@ -40,7 +50,7 @@ PtxCast cast_of(const ScalarForm& form) {
 }
 
 PtxOp op_of(const ScalarForm& form) {
-  if (form.approximate) fail("the bits of an approximate function are not modelled");
+  if (form.approximate) return approximation_of(form);
   if (!is_listed(form.opcode, "add sub mul div fma sqrt rcp min max abs neg"))
     fail("'{}' is not modelled", printable(form.opcode));
   refuse_modifier(!form.unknown.empty(), form.unknown);

@@ -9,6 +9,7 @@
 #include <cuda_fp16.h>
 #include <mma.h>
 #else
+#include "lastbit/lanes/functions.hpp"
 #include "lastbit/lanes/halves.hpp"
 #include "lastbit/lanes/intrinsics.hpp"
 #include "lastbit/lanes/threads.hpp"

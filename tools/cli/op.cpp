@@ -7,8 +7,7 @@
 #include "commands.hpp"
 #include "io/save.hpp"
 #include "lastbit/io.hpp"
-#include "ops/operation.hpp"
-#include "ops/promote.hpp"
+#include "ops/op_plan.hpp"
 #include "option_arguments.hpp"
 #include "support/fail.hpp"
 #include "support/text.hpp"
@@ -31,7 +30,7 @@ struct OpArguments {
   OptionArguments flags{};
 
   void declare(const Command& command) {
-    command.required("NAME", "OPERATION", internal::join(internal::operation_names()), name);
+    command.required("NAME", "OPERATION", fmt::format("{}; or {}", internal::join(internal::operation_names()), internal::approximation_names), name);
     command.option("A", "PATH[:KEY]", "The first operand", operands[0].source);
     command.option("B", "PATH[:KEY]", "The second; shapes broadcast as in NumPy", operands[1].source);
     command.option("C", "PATH[:KEY]", "The third", operands[2].source);
@@ -59,7 +58,8 @@ struct OpArguments {
       if (operand.source) {
         TensorArgument file = operand.raw;
         file.source = *operand.source;
-        tensors.push_back(file.load(optional_format(operand.format ? operand.format : format)));
+        const std::optional<Format> stated = optional_format(operand.format ? operand.format : format);
+        tensors.push_back(file.load(stated ? stated : operation.named_format()));
       } else if (operand.format || operand.raw.is_described()) {
         internal::fail("a format or shape is given for operand {}, which is not",
                        "ABC"[&operand - operands.data()]);
@@ -78,7 +78,7 @@ void add_op(const Command& program) {
     std::string output;
   };
   const auto arguments = std::make_shared<Arguments>();
-  const Command command = program.subcommand("op", "Compute an elementwise operation, correctly rounded");
+  const Command command = program.subcommand("op", "Compute an elementwise operation, or an approximate instruction");
   command.output(".npy, .safetensors or .bin", arguments->output);
   arguments->op.declare(command);
   command.action([arguments] {
@@ -111,9 +111,7 @@ void add_check_op(const Command& check) {
     return arguments->verdict.judge([&] {
       const OpOptions options = arguments->op.options();
       const std::vector<Tensor> operands = arguments->op.load();
-      const internal::Operation operation = internal::find_operation(arguments->op.name);
-      const Format format =
-          operation.result_format(internal::promote(options.promote, operation, operands).format);
+      const Format format = internal::op_result_format(arguments->op.name, operands, options);
       return check_op(arguments->op.name, operands, arguments->got.load(format), options, arguments->check);
     });
   });

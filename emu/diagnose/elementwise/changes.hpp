@@ -10,6 +10,11 @@ namespace lastbit::internal::diagnose::elementwise {
 [[nodiscard]] Changes cast_settings(const Format& from, const Format& to, const CastRule& rule);
 [[nodiscard]] Changes op_settings(const ElementRule& rule);
 
+/// What may have run in place of an approximate instruction.
+[[nodiscard]] Changes other_forms(const OpPlan& plan);
+/// A likely cause, if the output is about as near to the true function as the instruction's own results.
+[[nodiscard]] std::optional<Report::Cause> other_approximation(const OpPlan& plan, const Tensor& got, const Tensor& golden);
+
 /// Other formats on the way from the inputs to the result, and operands that take a wrong part.
 [[nodiscard]] Changes detours(const Computation& computation);
 

@@ -30,11 +30,11 @@ class Half {
   friend Half operator-(Half a, Half b) { return detail::scalar<joined("sub.", Type), Half>(a, b); }
   friend Half operator*(Half a, Half b) { return detail::scalar<joined("mul.", Type), Half>(a, b); }
   friend Half operator-(Half a) { return detail::scalar<joined("neg.", Type), Half>(a); }
-  // CUDA divides with an approximate reciprocal, whose bits are not known. Widen to float first.
-  friend Half operator/(Half a, Half b) = delete;
+  friend Half operator/(Half a, Half b) { return detail::scalar<joined("__hdiv.", Type), Half>(a, b); }
   Half& operator+=(Half other) { return *this = *this + other; }
   Half& operator-=(Half other) { return *this = *this - other; }
   Half& operator*=(Half other) { return *this = *this * other; }
+  Half& operator/=(Half other) { return *this = *this / other; }
 
   friend std::partial_ordering operator<=>(Half a, Half b) { return float{a} <=> float{b}; }
   friend bool operator==(Half a, Half b) { return float{a} == float{b}; }
@@ -50,10 +50,12 @@ struct alignas(4) HalfPair {
   friend HalfPair operator+(HalfPair a, HalfPair b) { return {a.x + b.x, a.y + b.y}; }
   friend HalfPair operator-(HalfPair a, HalfPair b) { return {a.x - b.x, a.y - b.y}; }
   friend HalfPair operator*(HalfPair a, HalfPair b) { return {a.x * b.x, a.y * b.y}; }
+  friend HalfPair operator/(HalfPair a, HalfPair b) { return {a.x / b.x, a.y / b.y}; }
   friend HalfPair operator-(HalfPair a) { return {-a.x, -a.y}; }
   HalfPair& operator+=(HalfPair other) { return *this = *this + other; }
   HalfPair& operator-=(HalfPair other) { return *this = *this - other; }
   HalfPair& operator*=(HalfPair other) { return *this = *this * other; }
+  HalfPair& operator/=(HalfPair other) { return *this = *this / other; }
 };
 
 using __half = Half<"f16">;

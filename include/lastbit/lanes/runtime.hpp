@@ -75,6 +75,7 @@ auto bytes_of(Array& registers) {
 
 /// Ends the launch with an error that names the running lane.
 [[noreturn]] void stop_lane(std::string_view reason);
+[[nodiscard]] bool is_in_kernel();
 [[nodiscard]] void* dynamic_shared_memory();
 [[nodiscard]] bool is_shared_memory(const void* address, std::size_t bytes);
 

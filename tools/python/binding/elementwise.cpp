@@ -6,8 +6,7 @@
 #include "lastbit/cast.hpp"
 #include "lastbit/check.hpp"
 #include "lastbit/op.hpp"
-#include "ops/operation.hpp"
-#include "ops/promote.hpp"
+#include "ops/op_plan.hpp"
 #include "support/fail.hpp"
 
 namespace lastbit::python {
@@ -57,9 +56,8 @@ Report check_operation(std::string_view name, nb::handle got, const nb::tuple& a
   CheckOpOptions check;
   keywords.read("bound", check.bound);
   const OpCall call(name, arrays, keywords);
-  const internal::Operation operation = internal::find_operation(name);
-  const Format common = internal::promote(call.options.promote, operation, call.operands).format;
-  const Tensor output = tensor_of(got, "got", operation.result_format(common));
+  
+  const Tensor output = tensor_of(got, "got", internal::op_result_format(name, call.operands, call.options));
   return unlocked([&] { return check_op(name, call.operands, output, call.options, check); });
 }
 
@@ -81,6 +79,7 @@ void bind_elementwise(nb::module_& module) {
     return unlocked([&] { return op(name, call.operands, call.options); });
   });
   module.def("check_op", &check_operation);
+  module.def("named_format", [](std::string_view name) { return internal::find_operation(name).named_format(); });
   module.def("arity", [](std::string_view name) { return internal::find_operation(name).arity; });
 }
 

@@ -31,13 +31,13 @@ def check_cast(x: ArrayLike, got: ArrayLike, to: FormatLike, **options: Unpack[C
     return Report(_core.check_cast(x, got, to, options))
 
 
-def _with_numbers_typed(operands: Sequence[Any], options: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
+def _with_numbers_typed(name: str, operands: Sequence[Any], options: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
     """A bare Python number has no format, so it takes that of the first array, unless a rule promotes."""
     typed, keywords = list(operands), dict(options)
     keys = ["a_format", "b_format", "c_format"]
     numbers = [i for i, operand in enumerate(operands[:3]) if type(operand) in (int, float)]
     arrays = [i for i in range(len(operands[:3])) if i not in numbers]
-    shared = options.get("format")
+    shared = options.get("format") or _core.named_format(name)
     if shared is None and numbers and arrays and options.get("promote") in (None, "none"):
         first = operands[arrays[0]]
         shared = options.get(keys[arrays[0]]) or dtype_of(first)
@@ -50,8 +50,11 @@ def _with_numbers_typed(operands: Sequence[Any], options: Mapping[str, Any]) -> 
 
 
 def op(name: str, *operands: "ArrayT | Numbers", **options: Unpack[OpOptions]) -> ArrayT:
-    """Applies "add", "fma", "exp" or another operation, correctly rounded. Shapes broadcast as in NumPy."""
-    result: ArrayT = result_like(*operands)(_core.op(name, *_with_numbers_typed(operands, options)))
+    """Applies "add", "fma", "exp" or another operation, correctly rounded. Shapes broadcast as in NumPy.
+
+    An approximate instruction such as "ex2.approx.ftz.f32", or an intrinsic such as "__expf", gives the GPU's bits.
+    """
+    result: ArrayT = result_like(*operands)(_core.op(name, *_with_numbers_typed(name, operands, options)))
     return result
 
 
@@ -65,4 +68,4 @@ def split_got(name: str, arrays: Sequence[ArrayLike]) -> tuple[Sequence[ArrayLik
 def check_op(name: str, *operands_and_got: ArrayLike, **options: Unpack[CheckOpOptions]) -> Report:
     """Judges the last array as the result of `op` on the others: `check_op("add", a, b, got)`."""
     operands, got = split_got(name, operands_and_got)
-    return Report(_core.check_op(name, got, *_with_numbers_typed(operands, options)))
+    return Report(_core.check_op(name, got, *_with_numbers_typed(name, operands, options)))

@@ -72,6 +72,7 @@ class CastOptions(RunOptions, total=False):
 
 
 class OneFormatOpOptions(RunOptions, total=False):
+    arch: str | None
     format: "FormatLike | None"
     round: Rounding | None
     overflow: Overflow | None
