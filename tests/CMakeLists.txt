@@ -47,6 +47,7 @@ add_executable(lastbit_op_tests
   support/op_judge.cpp
   ops/op_judged_test.cpp
   ops/op_test.cpp
+  sfu/sfu_test.cpp
   check/check_op_test.cpp
   check/check_quantize_test.cpp
 )
@@ -116,6 +117,12 @@ if(LASTBIT_BUILD_PYTHON)
   add_custom_target(study_field USES_TERMINAL
     COMMAND ${CMAKE_COMMAND} -E env PYTHONPATH=${PROJECT_BINARY_DIR}/python $<TARGET_FILE:Python3::Interpreter> -B
       ${CMAKE_CURRENT_SOURCE_DIR}/field/run.py)
+  # All the digests of the special-function unit, on both paths.
+  add_custom_target(sweep_sfu USES_TERMINAL
+    COMMAND ${CMAKE_COMMAND} -E env LASTBIT_SWEEP=1 $<TARGET_FILE:lastbit_op_tests> --gtest_filter=SpecialFunctions.*
+    COMMAND ${CMAKE_COMMAND} -E env LASTBIT_SWEEP=1 LASTBIT_BUILD=${PROJECT_BINARY_DIR} $<TARGET_FILE:Python3::Interpreter> -B
+      -m pytest -q ${CMAKE_CURRENT_SOURCE_DIR}/python/test_special_functions.py -k digests)
+  add_dependencies(sweep_sfu lastbit_python)
   add_dependencies(study_field lastbit_python)
   add_dependencies(study_verdicts lastbit_python)
   add_dependencies(study_library_output lastbit_python)

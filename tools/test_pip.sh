@@ -19,6 +19,7 @@ import lastbit
 
 package = pathlib.Path(lastbit.__file__).parent
 assert package.is_relative_to(sys.prefix) and (package / "py.typed").exists() and (package / "_core.pyi").exists()
+assert "Benjamin Carleton" in (package / "NOTICES.txt").read_text()
 assert importlib.util.find_spec("torch") is None
 a, b = lastbit.generate_gemm("bf16", (64, 64, 512), pattern="normal")
 d = lastbit.gemm(a, b, arch="h100")

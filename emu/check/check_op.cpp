@@ -153,7 +153,8 @@ void judge_by_bound(Report& report, const OpPlan& plan, const VendorBound& bound
 
 VendorBound bound_for(OpPlan& plan, const std::string& family) {
   if (const sfu::Instruction* instruction = plan.rule.operation.instruction) {
-    fail("{} is judged bit for bit; to judge by a bound, name the operation {}", instruction->name, instruction->exact());
+    fail("{} is judged bit for bit; to judge by a bound, name the operation {}", instruction->name,
+         instruction->exact());
   }
   VendorBound bound = find_bound(family, plan.rule.operation.name, plan.format);
   const ElementRule& rule = plan.rule;
@@ -188,18 +189,23 @@ bool differs_only_by_open_flushes(const OpPlan& plan, const Tensor& got, const T
   for (std::int64_t index = 0; index < got.size(); ++index) {
     if (got.bits(index) == golden.bits(index)) continue;
     const ElementCodes codes = operands_at(plan, index);
-    if (!sfu::may_flush(instruction, codes[0], codes[1]) || got.bits(index) != (golden.bits(index) & sfu::f32_sign)) return false;
+    if (!sfu::may_flush(instruction, codes[0], codes[1]) ||
+        got.bits(index) != (golden.bits(index) & sfu::f32_sign))
+      return false;
   }
   return true;
 }
 
-void judge_instruction(Report& report, const OpPlan& plan, const Tensor& got, const Tensor& golden, const OpOptions& options) {
+void judge_instruction(Report& report, const OpPlan& plan, const Tensor& got, const Tensor& golden,
+                       const OpOptions& options) {
   Findings findings{.basis = Findings::Basis::instruction};
   if (report.mismatches > 0 && differs_only_by_open_flushes(plan, got, golden)) {
-    findings.formula = "only where a product rounds up to 2^-126, and no source says whether a GPU flushes that";
+    findings.formula =
+        "only where a product rounds up to 2^-126, and no source says whether a GPU flushes that";
   } else {
     diagnose::diagnose_instruction(report, plan, got, golden, options);
-    if (!report.causes.empty() && report.causes.front().id == diagnose::constant_divisor && report.causes.front().confirmed)
+    if (!report.causes.empty() && report.causes.front().id == diagnose::constant_divisor &&
+        report.causes.front().confirmed)
       findings.formula = "they are those that the compiler makes of a division by a constant";
   }
   conclude(report, findings);

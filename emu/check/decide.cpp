@@ -105,7 +105,8 @@ Decision decide_operation(const Findings& findings) {
 Decision decide_instruction(const Findings& findings) {
   if (findings.mismatches == 0) return {Verdict::exact, "every bit equals the golden output"};
   if (!findings.formula.empty()) return {Verdict::plausible, "the bits differ, but " + findings.formula};
-  return {Verdict::wrong, fmt::format("the bits differ from the stated approximation{}", findings.has_cause ? "" : no_known_fault)};
+  return {Verdict::wrong, fmt::format("the bits differ from the stated approximation{}",
+                                      findings.has_cause ? "" : no_known_fault)};
 }
 
 Decision decide_quantizer(const Findings& findings, const Findings::Quantizer& quantizer) {

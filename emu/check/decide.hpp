@@ -10,14 +10,14 @@ namespace lastbit::internal {
 /// All that a verdict may rest on.
 struct Findings {
   enum class Basis : std::uint8_t {
-    product,     ///< A GEMM or a convolution, which has many legal results.
-    cast,        ///< It has one, unless it is stochastic.
-    operation,   ///< It has one, but for the bits of NaNs.
-    function,    ///< The same, unless a vendor's bound is given.
+    product,      ///< A GEMM or a convolution, which has many legal results.
+    cast,         ///< It has one, unless it is stochastic.
+    operation,    ///< It has one, but for the bits of NaNs.
+    function,     ///< The same, unless a vendor's bound is given.
     instruction,  ///< An approximate one, which has one result, NaNs included.
-    two_files,   ///< Nothing is known of the inputs.
-    two_models,  ///< Both sides are right.
-    quantizer,   ///< It has a few, one for each legal recipe.
+    two_files,    ///< Nothing is known of the inputs.
+    two_models,   ///< Both sides are right.
+    quantizer,    ///< It has a few, one for each legal recipe.
   };
 
   struct Quantizer {

@@ -41,8 +41,10 @@ struct ScalarInstruction::Rule {
       return;
     }
     // The headers spell an intrinsic like an instruction: `__expf.f32`.
-    const bool is_intrinsic = std::ranges::count(sfu::intrinsics(), spelled.opcode, &sfu::Instruction::name) > 0;
-    const internal::PtxOp form = is_intrinsic ? internal::PtxOp{spelled.opcode, parse_format(spelled.result)} : internal::op_of(spelled);
+    const bool is_intrinsic =
+        std::ranges::count(sfu::intrinsics(), spelled.opcode, &sfu::Instruction::name) > 0;
+    const internal::PtxOp form = is_intrinsic ? internal::PtxOp{spelled.opcode, parse_format(spelled.result)}
+                                              : internal::op_of(spelled);
     from = to = form.format;
     if (!to.is_float() || to.bits() < 16 || to == formats::tf32) {
       internal::fail("arithmetic is offered in f16, bf16, f32 and f64");
@@ -91,7 +93,9 @@ ScalarInstruction::ScalarInstruction(std::string_view spelling, std::size_t resu
 void ScalarInstruction::require_formats() const {
   const internal::Gpu& gpu = internal::cuda::FiberBlock::current(rule_->spelling).gpu();
   const sfu::Instruction* approximation = rule_->op.operation.instruction;
-  const int needed = approximation != nullptr ? approximation->since_sm() : std::max(internal::first_sm_with(rule_->from), internal::first_sm_with(rule_->to));
+  const int needed = approximation != nullptr
+                         ? approximation->since_sm()
+                         : std::max(internal::first_sm_with(rule_->from), internal::first_sm_with(rule_->to));
   if (needed == 0 || !rule_->refusal.empty() || gpu.sm() >= needed) return;
   // A lane that stops frees nothing, so the message must not be its own.
   thread_local std::string message;

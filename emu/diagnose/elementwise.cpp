@@ -147,7 +147,8 @@ void diagnose_op(Report& report, const OpPlan& plan, const Tensor& got, const Te
   if (report.causes.empty()) elementwise::add_warnings(report, computation, settings);
 }
 
-void diagnose_instruction(Report& report, const OpPlan& plan, const Tensor& got, const Tensor& golden, const OpOptions& options) {
+void diagnose_instruction(Report& report, const OpPlan& plan, const Tensor& got, const Tensor& golden,
+                          const OpOptions& options) {
   const elementwise::Computation computation = elementwise::op_computation(plan, got, options);
   const elementwise::Changes forms = elementwise::other_forms(plan);
   if (report.mismatches > report.nan_payload_mismatches) {

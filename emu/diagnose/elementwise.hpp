@@ -18,7 +18,8 @@ void diagnose_op(Report& report, const OpPlan& plan, const Tensor& got, const Te
                  const OpOptions& options);
 
 /// For an approximate instruction or an intrinsic.
-void diagnose_instruction(Report& report, const OpPlan& plan, const Tensor& got, const Tensor& golden, const OpOptions& options);
+void diagnose_instruction(Report& report, const OpPlan& plan, const Tensor& got, const Tensor& golden,
+                          const OpOptions& options);
 
 /// The one cause that is no fault.
 inline constexpr std::string_view constant_divisor = "constant-divisor";

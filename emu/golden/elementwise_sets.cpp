@@ -11,6 +11,7 @@
 #include "ops/op_plan.hpp"
 #include "ops/operation.hpp"
 #include "ops/stochastic.hpp"
+#include "sfu/instruction.hpp"
 #include "support/text.hpp"
 #include "tensor/codes.hpp"
 
@@ -189,6 +190,18 @@ void add_ops(std::vector<VectorSet>& sets, const std::string& name) {
   }
 }
 
+// On the GPU that has the most evidence. The 16-bit intrinsics equal sets that are already there.
+void add_approximations(std::vector<VectorSet>& sets) {
+  for (const auto rows : {sfu::instructions(), sfu::intrinsics()}) {
+    for (const sfu::Instruction& row : rows) {
+      if (row.paired || (row.routine && row.format() != f32)) continue;
+      const bool ftz = row.routine && row.ftz;
+      add_op(sets, std::string(row.name), row.format(), ftz ? "ftz" : "sm103",
+             ftz ? "--arch sm103 --ftz" : "--arch sm103", {.ftz = ftz, .arch = "sm103"});
+    }
+  }
+}
+
 // `choice` is a scale rule for MX, and otherwise a recipe.
 void add_quantizer(std::vector<VectorSet>& sets, const std::string& scheme, const std::string& choice) {
   const bool is_rule = scheme.starts_with("mx");
@@ -233,6 +246,7 @@ void lastbit::internal::add_elementwise_sets(std::vector<VectorSet>& sets) {
   for (const char* variant : {"p3109c", "nvidia", "intel"})
     own::add_stochastic_cast(sets, formats::f16, variant);
   for (const std::string& name : operation_names()) own::add_ops(sets, name);
+  own::add_approximations(sets);
   for (const char* scheme : {"mxfp8", "mxfp8-e5m2", "mxfp6-e3m2", "mxfp6-e2m3", "mxfp4", "mxint8"}) {
     for (const char* rule : {"floor", "even", "rceil", "ceil"}) own::add_quantizer(sets, scheme, rule);
   }

@@ -35,7 +35,7 @@ ScalarForm parse_scalar_form(std::string_view instruction) {
                   .ftz = words.take_flag("ftz"),
                   .passes_nans = words.take_flag("nan"),
                   .approximate = !approximation.empty(),
- .full = approximation == "full"};
+                  .full = approximation == "full"};
   if (!words.left().empty()) form.unknown = words.left().front();
   return form;
 }

@@ -25,7 +25,7 @@ struct ScalarForm {
   bool passes_nans = false;  ///< `.NaN`
   bool approximate = false;  ///< `.approx` or `.full`
   bool full = false;
-  std::string unknown{};     ///< The first modifier that is none of those.
+  std::string unknown{};  ///< The first modifier that is none of those.
 
   [[nodiscard]] bool is_conversion() const { return opcode == "cvt"; }
 };

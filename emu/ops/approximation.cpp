@@ -9,13 +9,15 @@ const sfu::Instruction& choose_approximation(const Operation& operation, const s
                                              const OpOptions& options) {
   if (options.round != Rounding::nearest_even || options.overflow || options.sat || options.relu ||
       options.promote != Promotion::none) {
-    fail("{} has one result for each operand; leave out --round, --overflow, --sat, --relu and --promote", operation.name);
+    fail("{} has one result for each operand; leave out --round, --overflow, --sat, --relu and --promote",
+         operation.name);
   }
   if (options.like.vendor != Vendor::none && options.like.vendor != Vendor::cuda) {
     fail("{} is NVIDIA's; leave out --like {}", operation.name, to_string(options.like));
   }
   if (!operation.instruction->routine) {
-    if (options.ftz) fail("the spelling {} says whether subnormals are flushed; leave out --ftz", operation.name);
+    if (options.ftz)
+      fail("the spelling {} says whether subnormals are flushed; leave out --ftz", operation.name);
     return *operation.instruction;
   }
   const Format format = operation.named_format().value_or(operands.front().format());
@@ -28,7 +30,10 @@ const sfu::Instruction& choose_approximation(const Operation& operation, const s
 }
 
 ElementRule rule_of(const sfu::Instruction& instruction) {
-  return {.operation = operation_of(instruction), .format = instruction.format(), .ftz = instruction.ftz, .nans = NanResult::cuda};
+  return {.operation = operation_of(instruction),
+          .format = instruction.format(),
+          .ftz = instruction.ftz,
+          .nans = NanResult::cuda};
 }
 
 std::string label_of(const sfu::Instruction& instruction) {
@@ -38,7 +43,8 @@ std::string label_of(const sfu::Instruction& instruction) {
 Report::Profile profile_of(const sfu::Instruction& instruction, std::string_view arch) {
   const std::string name = label_of(instruction);
   if (arch.empty()) {
-    return {name, {Evidence::Level::assumed, "no GPU is named with --arch; none of NVIDIA's is known to differ"}};
+    return {name,
+            {Evidence::Level::assumed, "no GPU is named with --arch; none of NVIDIA's is known to differ"}};
   }
   const Gpu& gpu = find_gpu(arch);
   return {fmt::format("{} on {}", name, gpu.name), sfu::evidence(instruction, gpu)};
@@ -49,7 +55,8 @@ Tensor operand_for(const sfu::Instruction& instruction, const Tensor& operand) {
   if (instruction.paired && operand.format() == formats::u32) {
     fail("{} takes its {} elements one by one, not packed in 32-bit words", instruction.name, format.name);
   }
-  return about(fmt::format("{} takes {}, and its operand", instruction.name, format.name), [&] { return interpret(operand, format); });
+  return about(fmt::format("{} takes {}, and its operand", instruction.name, format.name),
+               [&] { return interpret(operand, format); });
 }
 
 }  // namespace lastbit::internal

@@ -8,7 +8,8 @@
 namespace lastbit::internal {
 
 /// Throws InputError for an option that the operation has no use for.
-[[nodiscard]] const sfu::Instruction& choose_approximation(const Operation& operation, const std::vector<Tensor>& operands,
+[[nodiscard]] const sfu::Instruction& choose_approximation(const Operation& operation,
+                                                           const std::vector<Tensor>& operands,
                                                            const OpOptions& options);
 
 [[nodiscard]] ElementRule rule_of(const sfu::Instruction& instruction);

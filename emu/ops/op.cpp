@@ -38,7 +38,8 @@ class OpWorker {
         std::ranges::all_of(plan_.operands, &Tensor::is_contiguous)) {
       const std::int64_t count = (last - first) / op_kernel_step * op_kernel_step;
       const std::int64_t offset = first * d_.format().bytes();
-      kernel_(each_operand([&](std::size_t i) { return plan_.operands[i].data() + offset; }), d_.mutable_data() + offset, count);
+      kernel_(each_operand([&](std::size_t i) { return plan_.operands[i].data() + offset; }),
+              d_.mutable_data() + offset, count);
       first += count;
     }
     for (; first < last; first += chunk_size) {
@@ -61,7 +62,8 @@ class OpWorker {
   template <typename Address>
   [[nodiscard]] OperandBytes each_operand(const Address& address) const {
     OperandBytes operands{};
-    for (std::size_t i = 0; i < operands.size(); ++i) operands[i] = address(i < plan_.operands.size() ? i : 0);
+    for (std::size_t i = 0; i < operands.size(); ++i)
+      operands[i] = address(i < plan_.operands.size() ? i : 0);
     return operands;
   }
 
@@ -71,7 +73,8 @@ class OpWorker {
     static_assert(chunk_size % op_kernel_step == 0);
     std::array<std::array<Word, chunk_size>, 3> words;
     const std::int64_t padded = round_up(count, op_kernel_step);
-    for (std::size_t i = 0; i < plan_.operands.size(); ++i) std::copy_n(codes_[i].begin(), padded, words[i].begin());
+    for (std::size_t i = 0; i < plan_.operands.size(); ++i)
+      std::copy_n(codes_[i].begin(), padded, words[i].begin());
     kernel_(each_operand([&](std::size_t i) { return std::as_bytes(std::span(words[i])).data(); }),
             std::as_writable_bytes(std::span(words[0])).data(), padded);
     std::copy_n(words[0].begin(), count, codes_[0].begin());

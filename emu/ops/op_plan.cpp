@@ -116,23 +116,27 @@ void move_to_f32(OpPlan& plan, const OpOptions& options, const Promoted& promote
   plan.rule.overflow = Overflow::nonfinite;
 }
 
-OpPlan plan_approximation(const Operation& operation, const std::vector<Tensor>& operands, const OpOptions& options) {
+OpPlan plan_approximation(const Operation& operation, const std::vector<Tensor>& operands,
+                          const OpOptions& options) {
   (void)thread_count(options.threads);
   const sfu::Instruction& instruction = choose_approximation(operation, operands, options);
   OpPlan plan{.rule = rule_of(instruction),
               .shape = broadcast_shape(operands),
               .format = instruction.format(),
               .profile = profile_of(instruction, options.arch)};
-  for (const Tensor& operand : operands) plan.operands.push_back(broadcast_to(operand_for(instruction, operand), plan.shape));
+  for (const Tensor& operand : operands)
+    plan.operands.push_back(broadcast_to(operand_for(instruction, operand), plan.shape));
   return plan;
 }
 
 }  // namespace
 
-Format op_result_format(std::string_view name, const std::vector<Tensor>& operands, const OpOptions& options) {
+Format op_result_format(std::string_view name, const std::vector<Tensor>& operands,
+                        const OpOptions& options) {
   const Operation operation = find_operation(name);
   require_arity(operation, operands.size());
-  if (operation.code == Opcode::approximation) return choose_approximation(operation, operands, options).format();
+  if (operation.code == Opcode::approximation)
+    return choose_approximation(operation, operands, options).format();
   return operation.result_format(promote(options.promote, operation, operands).format);
 }
 
@@ -141,8 +145,10 @@ OpPlan plan_op(std::string_view name, const std::vector<Tensor>& operands, const
   require_arity(operation, operands.size());
   if (operation.code == Opcode::approximation) return plan_approximation(operation, operands, options);
   if (!options.arch.empty()) {
-    fail("--arch is for approximate instructions such as ex2.approx.f32, and {} is the same on every GPU; for "
-         "a vendor's edge cases, give --like", operation.name);
+    fail(
+        "--arch is for approximate instructions such as ex2.approx.f32, and {} is the same on every GPU; for "
+        "a vendor's edge cases, give --like",
+        operation.name);
   }
   const Promoted promoted = promote(options.promote, operation, operands);
   const Format& format = promoted.format;

@@ -26,7 +26,8 @@ struct OpPlan {
                              const OpOptions& options);
 
 /// The plan's format, at no cost for each element.
-[[nodiscard]] Format op_result_format(std::string_view name, const std::vector<Tensor>& operands, const OpOptions& options);
+[[nodiscard]] Format op_result_format(std::string_view name, const std::vector<Tensor>& operands,
+                                      const OpOptions& options);
 
 /// `d` has the plan's shape and format.
 void run_op(const OpPlan& plan, Tensor& d, const OpOptions& options);

@@ -82,7 +82,8 @@ bool Operation::holds_for(std::partial_ordering outcome) const {
 }
 
 std::optional<Format> Operation::named_format() const {
-  if (instruction == nullptr || (instruction->routine && instruction->format() != formats::f32)) return std::nullopt;
+  if (instruction == nullptr || (instruction->routine && instruction->format() != formats::f32))
+    return std::nullopt;
   return instruction->format();
 }
 
@@ -101,11 +102,15 @@ Operation find_operation(std::string_view name) {
     if (intrinsic.name == wanted) return operation_of(intrinsic);
   }
   if (sfu::is_approximate(wanted)) return operation_of(sfu::find_instruction(wanted));
-  fail("unknown operation '{}'; choose from {}; or name {}", printable(name), join(operation_names()), approximation_names);
+  fail("unknown operation '{}'; choose from {}; or name {}", printable(name), join(operation_names()),
+       approximation_names);
 }
 
 Operation operation_of(const sfu::Instruction& instruction) {
-  return {.name = instruction.name, .code = Opcode::approximation, .arity = instruction.operand_count(), .instruction = &instruction};
+  return {.name = instruction.name,
+          .code = Opcode::approximation,
+          .arity = instruction.operand_count(),
+          .instruction = &instruction};
 }
 
 void require_arity(const Operation& operation, std::size_t given) {

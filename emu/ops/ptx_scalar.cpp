@@ -20,8 +20,9 @@ PtxOp approximation_of(const ScalarForm& form) {
   refuse_modifier(!form.unknown.empty(), form.unknown);
   if (form.rounding || form.sat || form.satfinite || form.relu || form.passes_nans)
     fail("an approximate instruction takes no modifier but .ftz");
-  const sfu::Instruction& instruction = sfu::find_instruction(fmt::format("{}.{}{}.{}{}", form.opcode, form.full ? "full" : "approx",
-      form.ftz ? ".ftz" : "", form.result, form.writes_pair ? "x2" : ""));
+  const sfu::Instruction& instruction =
+      sfu::find_instruction(fmt::format("{}.{}{}.{}{}", form.opcode, form.full ? "full" : "approx",
+                                        form.ftz ? ".ftz" : "", form.result, form.writes_pair ? "x2" : ""));
   return {.name = std::string(instruction.name), .format = instruction.format()};
 }
 

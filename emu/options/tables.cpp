@@ -265,8 +265,16 @@ Options options_of(CastOptions& options) {
 Options options_of(OpOptions& options) {
   using enum Group;
   const Options own{
-      option(options.arch, {.name = "arch", .group = main, .help = "The NVIDIA GPU of an approximate instruction, such as h100 or sm89", .values = "GPU"}),
-option(options.like, {.name = "like", .group = main, .help = "Take the defaults and edge cases of cuda, hip, torch, ml_dtypes, onnx or intel", .values = "VENDOR[@VERSION]"}), option(options.promote,
+      option(options.arch, {.name = "arch",
+                            .group = main,
+                            .help = "The NVIDIA GPU of an approximate instruction, such as h100 or sm89",
+                            .values = "GPU"}),
+      option(options.like,
+             {.name = "like",
+              .group = main,
+              .help = "Take the defaults and edge cases of cuda, hip, torch, ml_dtypes, onnx or intel",
+              .values = "VENDOR[@VERSION]"}),
+      option(options.promote,
              {.name = "promote",
               .group = formats,
               .help = "Whose rule joins unlike formats: c++, esimd, cntk, hipblaslt or torch",

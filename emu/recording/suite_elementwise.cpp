@@ -36,9 +36,10 @@ constexpr std::array elementwise_forms{
   ElementwiseForms{"{sqrt,rcp}.{rn,rz,rm,rp}.f32 {sqrt,rcp}.rn.f64 {abs,neg}.{f32,f64,f16}", 1, 70},
 
   ElementwiseForms{"{rcp,sqrt,rsqrt,sin,cos,lg2,ex2}.approx{,.ftz}.f32", 1, 70},
-  ElementwiseForms{"div.{approx,full}.f32", 2, 70},
-  ElementwiseForms{"tanh.approx.f32 {tanh,ex2}.approx.f16", 1, 75},
-  ElementwiseForms{"tanh.approx.bf16 ex2.approx.ftz.bf16", 1, 90},
+  ElementwiseForms{"div.{approx,full}{,.ftz}.f32", 2, 70},
+  ElementwiseForms{"{rcp,rsqrt}.approx.ftz.f64", 1, 70},
+  ElementwiseForms{"tanh.approx.f32 {tanh,ex2}.approx.f16{,x2}", 1, 75},
+  ElementwiseForms{"tanh.approx.bf16{,x2} ex2.approx.ftz.bf16{,x2}", 1, 90},
 };
 // clang-format on
 
@@ -64,6 +65,17 @@ CaseTensor arithmetic_input(const ScalarForm& form, int operands) {
                       format.min_exponent() / 2 + 1)};
 }
 
+// (2^-125 - 2^-149) / 2 is a tie that rounds up to 2^-126.
+Case flush_probe() {
+  return {.name = "div.approx.ftz.f32.rounds-up-to-normal",
+          .op = "op",
+          .runner = "ptx",
+          .min_sm = 70,
+          .instruction = "div.approx.ftz.f32",
+          .inputs = {{"a", {"f32", {1}, "only 0 00ffffff"}}, {"b", {"f32", {1}, "only 0 40000000"}}},
+          .output = {"f32", {1}}};
+}
+
 }  // namespace
 
 void add_elementwise_cases(std::vector<Case>& suite) {
@@ -82,6 +94,7 @@ void add_elementwise_cases(std::vector<Case>& suite) {
       suite.push_back(one);
     }
   }
+  suite.push_back(flush_probe());
 }
 
 }  // namespace lastbit::internal

@@ -278,6 +278,7 @@ inline constexpr Table tanh_table{.rows = tanh_rows, .c0_shift = 16, .c1_shift =
 /// Zeros pad these two to a vector.
 inline constexpr int tanh_least_exponent = -8;
 alignas(16) inline constexpr std::array<std::uint8_t, 16> tanh_row_bits{0, 0, 0, 1, 1, 2, 2, 2, 3, 4, 3};
-alignas(16) inline constexpr std::array<std::uint8_t, 16> tanh_first_row{0, 1, 2, 3, 5, 7, 11, 15, 19, 27, 43};
+alignas(16) inline constexpr std::array<std::uint8_t, 16> tanh_first_row{0,  1,  2,  3,  5, 7,
+                                                                         11, 15, 19, 27, 43};
 
 }  // namespace lastbit::sfu

@@ -126,7 +126,8 @@ int Instruction::operand_count() const {
 }
 
 std::string_view Instruction::exact() const {
-  constexpr std::array<std::string_view, 8> names{"exp2", "log2", "rcp", "rsqrt", "sqrt", "sin", "cos", "tanh"};
+  constexpr std::array<std::string_view, 8> names{"exp2", "log2", "rcp", "rsqrt",
+                                                  "sqrt", "sin",  "cos", "tanh"};
   if (routine) return routine->exact;
   return division == Division::none ? names[static_cast<std::size_t>(function)] : "div";
 }
@@ -168,7 +169,8 @@ Evidence evidence(const Instruction& instruction, const internal::Gpu& gpu) {
     fail("{} has no {}; it needs sm{} or later", gpu.name, instruction.name, instruction.since_sm());
   }
   if (instruction.routine) {
-    return {Evidence::Level::assumed, "the PTX that nvcc 13.0 emits; no result of the intrinsic has been recorded"};
+    return {Evidence::Level::assumed,
+            "the PTX that nvcc 13.0 emits; no result of the intrinsic has been recorded"};
   }
   if (instruction.division != Division::none) return evidence_of_division(instruction, gpu);
   if (gpu.sm() < 80) return evidence_before_sm80(instruction);

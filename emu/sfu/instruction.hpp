@@ -14,7 +14,8 @@
 
 namespace lastbit::sfu {
 
-/// What a CUDA intrinsic does beside one instruction, as nvcc 13.0 compiles it. Products round to nearest even.
+/// What a CUDA intrinsic does beside one instruction, as nvcc 13.0 compiles it. Products round to nearest
+/// even.
 struct Routine {
   enum class Kind : std::uint8_t { scaled, tan, pow, exp, division };
   /// CUDA adds `addend` to a 16-bit result that would otherwise not be the correctly rounded one.
@@ -24,11 +25,11 @@ struct Routine {
   };
 
   Kind kind = Kind::scaled;
-  std::string_view exact{};    ///< The operation of `op` that it approximates.
-  std::uint32_t before = 0;    ///< Unless 0, the f32 that multiplies the operand,
-  std::uint32_t after = 0;     ///< and the one that multiplies the result.
-  bool nudged = false;         ///< The f32 result grows by 2^-24 of itself before it is narrowed.
-  bool at_results = false;     ///< The corrections are looked up by the result, and not by the operand.
+  std::string_view exact{};  ///< The operation of `op` that it approximates.
+  std::uint32_t before = 0;  ///< Unless 0, the f32 that multiplies the operand,
+  std::uint32_t after = 0;   ///< and the one that multiplies the result.
+  bool nudged = false;       ///< The f32 result grows by 2^-24 of itself before it is narrowed.
+  bool at_results = false;   ///< The corrections are looked up by the result, and not by the operand.
   std::array<Correction, 5> corrections{};
 };
 

@@ -18,9 +18,12 @@ std::vector<Instruction> make_intrinsics() {
   using enum Instruction::Type;
   using Kind = Routine::Kind;
   std::vector<Instruction> rows;
-  const auto add = [&](std::string_view name, Instruction::Type type, Function function, const Routine& routine) {
-    const auto division = routine.kind == Kind::division ? Instruction::Division::approx : Instruction::Division::none;
-    rows.push_back({.name = name, .function = function, .type = type, .division = division, .routine = routine});
+  const auto add = [&](std::string_view name, Instruction::Type type, Function function,
+                       const Routine& routine) {
+    const auto division =
+        routine.kind == Kind::division ? Instruction::Division::approx : Instruction::Division::none;
+    rows.push_back(
+        {.name = name, .function = function, .type = type, .division = division, .routine = routine});
     if (type != f32) return;
     rows.push_back(rows.back());
     rows.back().ftz = true;
@@ -101,7 +104,8 @@ std::uint64_t f16_quotient(std::uint32_t a, std::uint32_t b) {
 
 std::uint64_t bf16_quotient(std::uint32_t a, std::uint32_t b) {
   const Number scale = two_to((b & ~f32_sign) >= f32_huge ? -2 : 0);
-  return encode(f32_value(f32_times(divide(a, f32_times(b, scale), false, false), scale)), formats::bf16).code;
+  return encode(f32_value(f32_times(divide(a, f32_times(b, scale), false, false), scale)), formats::bf16)
+      .code;
 }
 
 }  // namespace
@@ -138,7 +142,8 @@ std::uint64_t intrinsic_element(const Instruction& intrinsic, std::uint64_t a, s
     return quotient(f32_code(decode(a, intrinsic.format())), f32_code(decode(b, intrinsic.format())));
   }
   switch (intrinsic.routine->kind) {
-    case Routine::Kind::tan: return divide(approx(Function::sin, a, ftz), approx(Function::cos, a, ftz), false, ftz);
+    case Routine::Kind::tan:
+      return divide(approx(Function::sin, a, ftz), approx(Function::cos, a, ftz), false, ftz);
     case Routine::Kind::pow:
       return approx(Function::ex2, f32_times(b, f32_value(approx(Function::lg2, a, ftz)), ftz), ftz);
     // A subnormal on the way leaves the result at 1, so only the last flush shows.

@@ -88,40 +88,49 @@ HWY_INLINE Pair f32_function(Pair x, bool ftz) {
 }
 
 template <Function Which, typename F>
-void function_loop(const Instruction& instruction, const std::byte* a, const std::byte* /*b*/, std::byte* d, std::int64_t bytes) {
+void function_loop(const Instruction& instruction, const std::byte* a, const std::byte* /*b*/, std::byte* d,
+                   std::int64_t bytes) {
   const bool ftz = instruction.ftz;
-  for (std::int64_t at = 0; at < bytes; at += 2 * vector_bytes) store(f32_function<Which, F>(load(a + at), ftz), d + at);
+  for (std::int64_t at = 0; at < bytes; at += 2 * vector_bytes)
+    store(f32_function<Which, F>(load(a + at), ftz), d + at);
 }
 
 // The high words of two vectors fill one.
 template <typename F>
-void f64_loop(const Instruction& /*instruction*/, const std::byte* a, const std::byte* /*b*/, std::byte* d, std::int64_t bytes) {
+void f64_loop(const Instruction& /*instruction*/, const std::byte* a, const std::byte* /*b*/, std::byte* d,
+              std::int64_t bytes) {
   constexpr hn::ScalableTag<std::uint64_t> doubles;
   for (std::int64_t at = 0; at < bytes; at += 4 * vector_bytes) {
     const Pair early = load(a + at);
     const Pair late = load(a + at + 2 * vector_bytes);
-    const Pair y = unit<F>({hn::OddEven(early.first, hn::BitCast(ints, hn::ShiftRight<32>(hn::BitCast(doubles, late.first)))),
-                            hn::OddEven(early.second, hn::BitCast(ints, hn::ShiftRight<32>(hn::BitCast(doubles, late.second))))});
+    const Pair y = unit<F>(
+        {hn::OddEven(early.first, hn::BitCast(ints, hn::ShiftRight<32>(hn::BitCast(doubles, late.first)))),
+         hn::OddEven(early.second,
+                     hn::BitCast(ints, hn::ShiftRight<32>(hn::BitCast(doubles, late.second))))});
     store({hn::OddEven(y.first, hn::Zero(ints)), hn::OddEven(y.second, hn::Zero(ints))}, d + at);
     store({hn::BitCast(ints, hn::ShiftLeft<32>(hn::BitCast(doubles, y.first))),
-           hn::BitCast(ints, hn::ShiftLeft<32>(hn::BitCast(doubles, y.second)))}, d + at + 2 * vector_bytes);
+           hn::BitCast(ints, hn::ShiftLeft<32>(hn::BitCast(doubles, y.second)))},
+          d + at + 2 * vector_bytes);
   }
 }
 
 HWY_INLINE Ints division_scale(Ints b, bool full, bool ftz) {
-  return hn::IfThenElse(is_tiny(b), f32_power(ftz ? 0 : 24), hn::IfThenElse(is_huge(b), f32_power(full ? -2 : 0), f32_power(0)));
+  return hn::IfThenElse(is_tiny(b), f32_power(ftz ? 0 : 24),
+                        hn::IfThenElse(is_huge(b), f32_power(full ? -2 : 0), f32_power(0)));
 }
 
-void division_loop(const Instruction& instruction, const std::byte* a, const std::byte* b, std::byte* d, std::int64_t bytes) {
+void division_loop(const Instruction& instruction, const std::byte* a, const std::byte* b, std::byte* d,
+                   std::int64_t bytes) {
   const bool full = instruction.division == Instruction::Division::full;
   const bool ftz = instruction.ftz;
   for (std::int64_t at = 0; at < bytes; at += 2 * vector_bytes) {
     const Pair x = load(a + at);
     const Pair y = load(b + at);
     const Pair scale{division_scale(y.first, full, ftz), division_scale(y.second, full, ftz)};
-    const Pair reciprocal = unit<Rcp<23>>({times(y.first, scale.first), times(y.second, scale.second)});
+    const Pair reciprocal = unit<Rcp<23> >({times(y.first, scale.first), times(y.second, scale.second)});
     store({product(times(x.first, scale.first), reciprocal.first, ftz),
-           product(times(x.second, scale.second), reciprocal.second, ftz)}, d + at);
+           product(times(x.second, scale.second), reciprocal.second, ftz)},
+          d + at);
   }
 }
 
@@ -130,18 +139,19 @@ Kernel function_kernel(Function function) {
   switch (function) {
     case ex2: return function_loop<ex2, Ex2>;
     case lg2: return function_loop<lg2, Lg2>;
-    case rcp: return function_loop<rcp, Rcp<23>>;
-    case rsqrt: return function_loop<rsqrt, Root<23, true>>;
-    case sqrt: return function_loop<sqrt, Root<23, false>>;
-    case sin: return function_loop<sin, Sine<false>>;
-    case cos: return function_loop<cos, Sine<true>>;
+    case rcp: return function_loop<rcp, Rcp<23> >;
+    case rsqrt: return function_loop<rsqrt, Root<23, true> >;
+    case sqrt: return function_loop<sqrt, Root<23, false> >;
+    case sin: return function_loop<sin, Sine<false> >;
+    case cos: return function_loop<cos, Sine<true> >;
     case tanh: break;
   }
   return function_loop<tanh, Tanh>;
 }
 
 // By `factors`, or if that is null by one factor.
-void multiply(const std::byte* a, const std::byte* factors, std::uint32_t factor, bool ftz, std::byte* d, std::int64_t bytes) {
+void multiply(const std::byte* a, const std::byte* factors, std::uint32_t factor, bool ftz, std::byte* d,
+              std::int64_t bytes) {
   for (std::int64_t at = 0; at < bytes; at += 2 * vector_bytes) {
     const Pair x = load(a + at);
     const Pair y = factors != nullptr ? load(factors + at) : Pair{splat(factor), splat(factor)};
@@ -150,7 +160,8 @@ void multiply(const std::byte* a, const std::byte* factors, std::uint32_t factor
 }
 
 // An intrinsic makes a pass for each of its instructions, over a block that stays in the cache.
-void routine_loop(const Instruction& intrinsic, const std::byte* a, const std::byte* b, std::byte* d, std::int64_t bytes) {
+void routine_loop(const Instruction& intrinsic, const std::byte* a, const std::byte* b, std::byte* d,
+                  std::int64_t bytes) {
   constexpr std::int64_t block_bytes = 8 * kernel_step_bytes;
   const Routine& routine = *intrinsic.routine;
   alignas(64) std::byte spare[block_bytes];
@@ -166,7 +177,8 @@ void routine_loop(const Instruction& intrinsic, const std::byte* a, const std::b
       function_kernel(Function::ex2)(intrinsic, spare, nullptr, d + at, size);
     } else {
       if (routine.before != 0) multiply(a + at, nullptr, routine.before, intrinsic.ftz, spare, size);
-      function_kernel(intrinsic.function)(intrinsic, routine.before != 0 ? spare : a + at, nullptr, d + at, size);
+      function_kernel(intrinsic.function)(intrinsic, routine.before != 0 ? spare : a + at, nullptr, d + at,
+                                          size);
       if (routine.after != 0) multiply(d + at, nullptr, routine.after, intrinsic.ftz, d + at, size);
     }
   }
@@ -184,12 +196,16 @@ HWY_INLINE Floats whole_exponent(Ints x) {
 }
 
 HWY_INLINE Ints rest_of_exponent(Ints x, Floats whole) {
-  return bits_of(hn::MulAdd(floats_of(x), floats_of(splat(rest_of_log2_e)), hn::MulSub(floats_of(x), floats_of(splat(log2_e)), whole)));
+  return bits_of(hn::MulAdd(floats_of(x), floats_of(splat(rest_of_log2_e)),
+                            hn::MulSub(floats_of(x), floats_of(splat(log2_e)), whole)));
 }
 
-HWY_INLINE Ints power_of(Floats whole) { return hn::ShiftLeft<23>(hn::Add(hn::ConvertTo(ints, whole), splat(127))); }
+HWY_INLINE Ints power_of(Floats whole) {
+  return hn::ShiftLeft<23>(hn::Add(hn::ConvertTo(ints, whole), splat(127)));
+}
 
-void exp_loop(const Instruction& intrinsic, const std::byte* a, const std::byte* /*b*/, std::byte* d, std::int64_t bytes) {
+void exp_loop(const Instruction& intrinsic, const std::byte* a, const std::byte* /*b*/, std::byte* d,
+              std::int64_t bytes) {
   const bool ftz = intrinsic.ftz;
   for (std::int64_t at = 0; at < bytes; at += 2 * vector_bytes) {
     const Pair x = load(a + at);
@@ -208,7 +224,7 @@ constexpr Kernel exp_loop = nullptr;
 
 Kernel target_kernel(const Instruction& instruction) {
   if (instruction.type == Instruction::Type::f64) {
-    return instruction.function == Function::rcp ? f64_loop<Rcp<20>> : f64_loop<Root<20, true>>;
+    return instruction.function == Function::rcp ? f64_loop<Rcp<20> > : f64_loop<Root<20, true> >;
   }
   if (instruction.type != Instruction::Type::f32) return nullptr;
   if (instruction.division != Instruction::Division::none) return division_loop;
@@ -227,7 +243,9 @@ namespace kernels {
 
 HWY_EXPORT(target_kernel);
 
-Kernel best_kernel(const Instruction& instruction) { return HWY_DYNAMIC_DISPATCH(target_kernel)(instruction); }
+Kernel best_kernel(const Instruction& instruction) {
+  return HWY_DYNAMIC_DISPATCH(target_kernel)(instruction);
+}
 
 }  // namespace kernels
 

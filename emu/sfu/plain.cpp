@@ -1,6 +1,5 @@
 // The plain path, in integers alone. docs/special-functions.md describes each step.
 
-
 #include <utility>
 
 #include "sfu/coefficients.hpp"
@@ -97,8 +96,9 @@ Number unit_root(const Input& x, bool reciprocal) {
 
 Number unit_sine(const Input& x, bool cosine) {
   if (x.is_infinite()) return unit_nan;
-  
-  const Encoded turns = encode(internal::multiply(x, f32_value(turns_in_a_radian)), formats::f32, Rounding::toward_zero);
+
+  const Encoded turns =
+      encode(internal::multiply(x, f32_value(turns_in_a_radian)), formats::f32, Rounding::toward_zero);
   const std::uint32_t q = fixed_point(decode(turns.code, formats::f32), 25) + (cosine ? 1U << 23 : 0);
   const bool falling = (q >> 23 & 1) != 0;
   const bool second_half = (q >> 24 & 1) != 0;
@@ -201,7 +201,8 @@ bool may_flush(const Instruction& instruction, std::uint64_t a, std::uint64_t b)
 
 std::uint64_t element(const Instruction& instruction, std::uint64_t a, std::uint64_t b) {
   if (instruction.routine) return intrinsic_element(instruction, a, b);
-  if (instruction.division != Instruction::Division::none) { return divide(a, b, instruction.division == Instruction::Division::full, instruction.ftz);
+  if (instruction.division != Instruction::Division::none) {
+    return divide(a, b, instruction.division == Instruction::Division::full, instruction.ftz);
   }
   switch (instruction.type) {
     case Instruction::Type::f16:

@@ -65,12 +65,15 @@ void fill_words(std::byte* d, std::int64_t count, const Result& result) {
 }
 
 template <typename Word>
-void plain_elements(const Instruction& instruction, const std::byte* a, const std::byte* b, std::byte* d, std::int64_t count) {
-  fill_words<Word>(d, count, [&](std::int64_t i) { return element(instruction, word_at<Word>(a, i), word_at<Word>(b, i)); });
+void plain_elements(const Instruction& instruction, const std::byte* a, const std::byte* b, std::byte* d,
+                    std::int64_t count) {
+  fill_words<Word>(d, count, [&](std::int64_t i) {
+    return element(instruction, word_at<Word>(a, i), word_at<Word>(b, i));
+  });
 }
 
-void run_kernel(Kernel kernel, const Instruction& instruction, const std::byte* a, const std::byte* b, std::byte* d,
-                std::int64_t bytes) {
+void run_kernel(Kernel kernel, const Instruction& instruction, const std::byte* a, const std::byte* b,
+                std::byte* d, std::int64_t bytes) {
   const VectorEnvironment environment;
   const std::int64_t rest = bytes % kernel_step_bytes;
   const std::int64_t whole = bytes - rest;
@@ -86,7 +89,8 @@ void run_kernel(Kernel kernel, const Instruction& instruction, const std::byte* 
 
 }  // namespace
 
-void elements(const Instruction& instruction, const std::byte* a, const std::byte* b, std::byte* d, std::int64_t count) {
+void elements(const Instruction& instruction, const std::byte* a, const std::byte* b, std::byte* d,
+              std::int64_t count) {
   using enum Instruction::Type;
   if (instruction.operand_count() == 1) b = a;
   if (const Kernel kernel = find_kernel(instruction)) {
@@ -107,7 +111,8 @@ void elements(const Instruction& instruction, const std::byte* a, const std::byt
 void approx(Function function, std::span<const float> in, std::span<float> out, bool ftz) {
   static constexpr auto rows = [] {
     std::array<Instruction, 16> all{};
-    for (std::size_t i = 0; i < all.size(); ++i) all[i] = {.function = static_cast<Function>(i / 2), .ftz = i % 2 != 0};
+    for (std::size_t i = 0; i < all.size(); ++i)
+      all[i] = {.function = static_cast<Function>(i / 2), .ftz = i % 2 != 0};
     return all;
   }();
   elements(rows[2 * static_cast<std::size_t>(function) + (ftz ? 1 : 0)], std::as_bytes(in).data(), nullptr,

@@ -22,10 +22,13 @@ HWY_INLINE Ints masked(Ints x, std::uint32_t mask) { return hn::And(x, splat(mas
 HWY_INLINE Ints size_of(Ints x) { return masked(x, ~f32_sign); }
 HWY_INLINE Ints sign_of(Ints x) { return masked(x, f32_sign); }
 HWY_INLINE Ints times(Ints a, Ints b) { return bits_of(hn::Mul(floats_of(a), floats_of(b))); }
-HWY_INLINE Ints nan_where(hn::Mask<decltype(ints)> invalid, Ints x) { return hn::IfThenElse(invalid, splat(~f32_sign), x); }
+HWY_INLINE Ints nan_where(hn::Mask<decltype(ints)> invalid, Ints x) {
+  return hn::IfThenElse(invalid, splat(~f32_sign), x);
+}
 HWY_INLINE Ints f32_power(int exponent) { return splat((127 + exponent) << 23); }
 
-// c1 and c2 share a word where they fit, which saves a look-up. Indices of invalid operands may reach any row.
+// c1 and c2 share a word where they fit, which saves a look-up. Indices of invalid operands may reach any
+// row.
 struct Planes {
   std::int32_t c0[128]{};
   std::int32_t c1[128]{};
@@ -48,10 +51,13 @@ constexpr Planes planes_of(const Table& table) {
 template <bool Long>
 HWY_INLINE Ints look_up(const std::int32_t* plane, Ints row) {
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
-  const Ints low{_mm512_permutex2var_epi32(hn::LoadU(ints, plane).raw, row.raw, hn::LoadU(ints, plane + 16).raw)};
-  const Ints high{_mm512_permutex2var_epi32(hn::LoadU(ints, plane + 32).raw, row.raw, hn::LoadU(ints, plane + 48).raw)};
+  const Ints low{
+      _mm512_permutex2var_epi32(hn::LoadU(ints, plane).raw, row.raw, hn::LoadU(ints, plane + 16).raw)};
+  const Ints high{
+      _mm512_permutex2var_epi32(hn::LoadU(ints, plane + 32).raw, row.raw, hn::LoadU(ints, plane + 48).raw)};
   const Ints early = hn::IfThenElse(hn::TestBit(row, splat(32)), high, low);
-  if constexpr (Long) return hn::IfThenElse(hn::TestBit(row, splat(64)), look_up<false>(plane + 64, row), early);
+  if constexpr (Long)
+    return hn::IfThenElse(hn::TestBit(row, splat(64)), look_up<false>(plane + 64, row), early);
   return early;
 #else
   return hn::GatherIndex(ints, plane, masked(row, Long ? 127 : 63));
@@ -111,7 +117,8 @@ HWY_INLINE Ints cut(Ints high, Ints low) {
   const Floats large = hn::Mul(hn::ConvertTo(floats, high), floats_of(f32_power(LowBits + Exponent)));
   const Floats small = hn::Mul(hn::ConvertTo(floats, low), floats_of(f32_power(Exponent)));
   const Floats sum = hn::Add(large, small);
-  return hn::Add(bits_of(sum), hn::VecFromMask(ints, hn::RebindMask(ints, hn::Gt(hn::Sub(sum, large), small))));
+  return hn::Add(bits_of(sum),
+                 hn::VecFromMask(ints, hn::RebindMask(ints, hn::Gt(hn::Sub(sum, large), small))));
 }
 
 HWY_INLINE Ints cut(const Sum& sum) {
@@ -125,13 +132,15 @@ struct Ex2 {
   static constexpr const Table& table = ex2_table;
 
   static HWY_INLINE Ints index(Ints x) {
-    const Ints q = hn::ConvertTo(ints, floats_of(hn::Add(hn::Min(size_of(x), f32_power(7)), splat(23 << 23))));
+    const Ints q =
+        hn::ConvertTo(ints, floats_of(hn::Add(hn::Min(size_of(x), f32_power(7)), splat(23 << 23))));
     const Ints whole = hn::VecFromMask(ints, hn::Eq(masked(q, 0x7fffff), hn::Zero(ints)));
     return hn::IfThenElse(hn::Lt(x, hn::Zero(ints)), hn::Not(hn::Add(q, whole)), q);
   }
   static HWY_INLINE Ints result(Ints x, Ints q, const Sum& sum) {
     const Ints y = hn::Add(hn::Add(masked(q, 0xff800000), splat(126 << 23)), hn::ShiftRight<3>(sum.high));
-    return nan_where(hn::Gt(size_of(x), splat(f32_infinity)), hn::IfThenZeroElse(hn::Lt(y, splat(f32_least_normal)), y));
+    return nan_where(hn::Gt(size_of(x), splat(f32_infinity)),
+                     hn::IfThenZeroElse(hn::Lt(y, splat(f32_least_normal)), y));
   }
 };
 
@@ -144,7 +153,8 @@ struct Lg2 {
     const Ints high = hn::Add(hn::ShiftLeft<16>(binade), hn::ShiftRight<10>(sum.high));
     const Ints low = hn::Or(hn::ShiftLeft<10>(sum.high), hn::ShiftRight<4>(sum.low));
     const Ints negative = hn::BroadcastSignBit(high);
-    Ints y = hn::Or(cut<20, -36>(hn::Xor(high, negative), masked(hn::Xor(low, negative), 0xfffff)), sign_of(high));
+    Ints y =
+        hn::Or(cut<20, -36>(hn::Xor(high, negative), masked(hn::Xor(low, negative), 0xfffff)), sign_of(high));
     y = hn::IfThenZeroElse(hn::Eq(x, splat(f32_one)), y);
     y = hn::IfThenElse(hn::Eq(x, splat(f32_infinity)), x, y);
     y = nan_where(hn::Or(hn::Lt(x, hn::Zero(ints)), hn::Gt(x, splat(f32_infinity))), y);
@@ -187,12 +197,14 @@ struct Root {
     const Ints half = masked(hn::ShiftRight<1>(hn::Sub(x, splat(W::bias * W::one))), ~(W::one - 1));
     Ints y = hn::Add(hn::Add(splat((W::bias - 1) * W::one), half), hn::ShiftRight<3>(sum.high));
     if constexpr (Reciprocal) {
-      const Ints significand = hn::IfThenElse(hn::Eq(at, hn::Zero(ints)), splat(2 * W::one), hn::ShiftRight<25 - FractionBits>(sum.high));
+      const Ints significand = hn::IfThenElse(hn::Eq(at, hn::Zero(ints)), splat(2 * W::one),
+                                              hn::ShiftRight<25 - FractionBits>(sum.high));
       y = hn::Add(hn::Sub(splat((W::bias - 2) * W::one), half), significand);
     }
     y = hn::IfThenElse(hn::Eq(x, splat(W::infinity)), splat(Reciprocal ? 0 : W::infinity), y);
     y = nan_where(hn::Or(hn::Lt(x, hn::Zero(ints)), hn::Gt(x, splat(W::infinity))), y);
-    return hn::IfThenElse(hn::Lt(size_of(x), splat(W::one)), hn::Or(sign_of(x), splat(Reciprocal ? W::infinity : 0)), y);
+    return hn::IfThenElse(hn::Lt(size_of(x), splat(W::one)),
+                          hn::Or(sign_of(x), splat(Reciprocal ? W::infinity : 0)), y);
   }
 };
 
@@ -200,18 +212,21 @@ template <bool Cosine>
 struct Sine {
   static constexpr const Table& table = sin_table;
 
-  // Beyond the clamps the index is that of 0. The product went up if its last bit is not that of the exact one.
+  // Beyond the clamps the index is that of 0. The product went up if its last bit is not that of the exact
+  // one.
   static HWY_INLINE Ints index(Ints x) {
     constexpr std::uint32_t factor = (turns_in_a_radian & 0x7fffff) | 0x800000;
     constexpr auto last_short = static_cast<std::uint32_t>((std::uint64_t{1} << 47) / factor);
     const Ints size = hn::Min(hn::Max(size_of(x), f32_power(-30)), f32_power(30));
     const Ints significand = hn::Or(masked(size, 0x7fffff), splat(0x800000));
     const Ints exact = hn::Mul(significand, splat(factor));
-    const Ints kept = hn::IfThenElse(hn::Gt(significand, splat(last_short)), hn::ShiftRight<24>(exact), hn::ShiftRight<23>(exact));
+    const Ints kept = hn::IfThenElse(hn::Gt(significand, splat(last_short)), hn::ShiftRight<24>(exact),
+                                     hn::ShiftRight<23>(exact));
     const Ints nearest = times(size, splat(turns_in_a_radian));
     const Floats turns = floats_of(hn::Sub(nearest, masked(hn::Xor(nearest, kept), 1)));
-    const Ints q = hn::Add(hn::ConvertTo(ints, hn::Mul(hn::Sub(turns, hn::Floor(turns)), floats_of(f32_power(25)))),
-                           splat(Cosine ? 1 << 23 : 0));
+    const Ints q =
+        hn::Add(hn::ConvertTo(ints, hn::Mul(hn::Sub(turns, hn::Floor(turns)), floats_of(f32_power(25)))),
+                splat(Cosine ? 1 << 23 : 0));
     return hn::IfThenElse(hn::TestBit(q, splat(1 << 23)), hn::Xor(q, splat(0x7fffff)), q);
   }
   static HWY_INLINE Ints result(Ints x, Ints q, const Sum& sum) {
@@ -226,12 +241,15 @@ struct Tanh {
   // The first entry is 0, and so the upper bytes of each lane look up 0.
   static HWY_INLINE Ints for_range(const std::array<std::uint8_t, 16>& entries, Ints range) {
     constexpr hn::ScalableTag<std::uint8_t> bytes;
-    return hn::BitCast(ints, hn::TableLookupBytes(hn::LoadDup128(bytes, entries.data()), hn::BitCast(bytes, range)));
+    return hn::BitCast(
+        ints, hn::TableLookupBytes(hn::LoadDup128(bytes, entries.data()), hn::BitCast(bytes, range)));
   }
   static HWY_INLINE Ints index(Ints x) {
     const Ints range = masked(hn::Sub(hn::ShiftRight<23>(x), splat(127 + tanh_least_exponent)), 15);
-    const auto spread = hn::BitCast(words, masked(x, 0x7fffff)) << hn::BitCast(words, for_range(tanh_row_bits, range));
-    return hn::Add(hn::ShiftLeft<17>(for_range(tanh_first_row, range)), hn::ShiftRight<6>(hn::BitCast(ints, spread)));
+    const auto spread = hn::BitCast(words, masked(x, 0x7fffff))
+                        << hn::BitCast(words, for_range(tanh_row_bits, range));
+    return hn::Add(hn::ShiftLeft<17>(for_range(tanh_first_row, range)),
+                   hn::ShiftRight<6>(hn::BitCast(ints, spread)));
   }
   static HWY_INLINE Ints result(Ints x, Ints /*index*/, const Sum& sum) {
     const Ints size = size_of(x);

@@ -274,7 +274,7 @@ def test_replay_declines_only_what_has_no_model_and_is_no_librarys_product(lastb
     assert to_check == {
         name for name in CASES if re.match(r"(cublaslt|cudnn|torch|triton)\.(conv|gemm)", name)
     }
-    unmodelled = r"\.(approx|full)\.|^torch.(m..imum|fmod|pow)|wgmma-sp|sp.*e[45]m"
+    unmodelled = r"^torch.(m..imum|fmod|pow)|wgmma-sp|sp.*e[45]m"
     declined = {name for name, reason in reasons.items() if reason} - to_check
     assert declined == {name for name in CASES if re.search(unmodelled, name)}
 

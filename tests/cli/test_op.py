@@ -76,3 +76,15 @@ def test_refusals(lastbit, arguments, cause):
     np.save("x.npy", np.arange(3, dtype="f4"))
     np.save("n.npy", np.arange(3, dtype="i4"))
     lastbit.refuses(arguments, cause)
+
+
+def test_an_approximate_instruction_is_computed_and_judged(lastbit):
+    np.linspace(-140, 3, 500, dtype="f4").tofile("x.bin")
+    lastbit.run("op ex2.approx.ftz.f32 x.bin --a-shape 500 -o y.npy --arch sm89")
+    report = lastbit.json("check op ex2.approx.ftz.f32 x.bin --a-shape 500 --got y.npy --arch rtx4090")
+    assert report["profile"]["name"] == "ex2.approx.ftz.f32 on sm89"
+    assert report["profile"]["evidence"]["level"] == "recorded"
+    report = lastbit.json("check op ex2.approx.f32 x.bin --a-shape 500 --got y.npy --arch h100", status=1)
+    assert report["causes"][0]["id"] == "flushed-subnormals"
+    lastbit.refuses("op ex2.approx.f32 y.npy -o z.npy --arch mi300x", "name an NVIDIA GPU")
+    lastbit.refuses("op tanh.approx.f32 y.npy -o z.npy --arch v100", "needs sm75")

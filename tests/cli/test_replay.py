@@ -205,7 +205,7 @@ def test_a_case_may_state_a_whole_gemm(lastbit, settings, code):
         {"runner": "torch", "algorithm": {"id": 0}, "window": [0, 1]},
         {"extra_tensors": {"mask": np.ones(1, "f4")}},
         {"instruction": "mma.sp::ordered_metadata.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32"},
-        {"op": "op", "instruction": "div.approx.f32"},
+        {"op": "op", "instruction": "rsqrt.approx.f64"},
         {"op": "op", "instruction": "min.xorsign.abs.f16"},
         {"op": "op", "runner": "torch", "function": "pow"},
     ],

@@ -123,8 +123,9 @@ TEST(LaneErrors, InstructionsMustSuitTheArchitectureAndTheirOperands) {
   EXPECT_THAT(error_of([] { ptx::cvt<"cvt.rn.f16.f32", half>(1.0); }),
               HasSubstr("takes operands of 4 bytes"));
   EXPECT_THAT(error_of([] { ptx::cvt<"cvt.rn.f16.f32", float>(1.0F); }), HasSubstr("its result has 2 bytes"));
-  EXPECT_THAT(error_of([] { ptx::op<"ex2.approx.f32">(1.0F); }),
-              ContainsRegex("lane 0, .* are not modelled"));
+  EXPECT_THAT(error_of([] { ptx::op<"rsqrt.approx.f64">(1.0); }),
+              ContainsRegex("lane 0, .* is not modelled"));
+  EXPECT_THAT(error_of([] { ptx::op<"tanh.approx.bf16">(nv_bfloat16(1)); }), HasSubstr("needs sm90"));
 }
 
 TEST(LaneErrors, ABadLaunchIsRefused) {

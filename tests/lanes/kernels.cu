@@ -144,6 +144,30 @@ __global__ void transpose(const std::uint32_t* in, std::uint32_t* out) {
 }
 #endif
 
+/// Writes one row of `out` for each function.
+__global__ void approximate(const float* a, const float* b, float* out) {
+  const float x = a[threadIdx.x];
+  const float y = b[threadIdx.x];
+  float sine = 0;
+  float cosine = 0;
+  __sincosf(x, &sine, &cosine);
+  const float results[]{__expf(x),    __exp10f(x),      __logf(x),
+                        __log2f(x),   __log10f(x),      __sinf(x),
+                        __cosf(x),    __tanf(x),        __tanhf(x),
+                        rsqrtf(x),    expf(x),          exp2f(x),
+                        sine,         cosine,           ptx::op<"lg2.approx.ftz.f32">(x),
+                        __powf(x, y), __fdividef(x, y), ptx::op<"div.full.f32">(x, y)};
+  for (unsigned i = 0; i < sizeof results / sizeof x; ++i) out[i * blockDim.x + threadIdx.x] = results[i];
+}
+
+__global__ void approximate_pairs(const half2* a, const half2* b, half2* out) {
+  const half2 x = a[threadIdx.x];
+  const half2 results[]{h2exp(x),          h2exp2(x), h2exp10(x), h2log(x),  h2log2(x),
+                        h2log10(x),        h2rcp(x),  h2rsqrt(x), h2sqrt(x), ptx::op<"ex2.approx.f16x2">(x),
+                        x / b[threadIdx.x]};
+  for (unsigned i = 0; i < sizeof results / sizeof x; ++i) out[i * blockDim.x + threadIdx.x] = results[i];
+}
+
 // Each of these takes every lane's registers, lane by lane.
 
 __global__ void multiply_f64(const double (*a)[1], const double (*b)[1], double (*d)[2]) {

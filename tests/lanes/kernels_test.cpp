@@ -37,6 +37,42 @@ TEST(Lanes, ShufflesFollowThePtxIsa) {
   }
 }
 
+std::vector<std::uint64_t> rows_of_op(std::initializer_list<const char*> unary,
+                                      std::initializer_list<const char*> binary, const Tensor& a,
+                                      const Tensor& b) {
+  std::vector<std::uint64_t> codes;
+  for (const char* name : unary) std::ranges::copy(all_codes(op(name, {a})), std::back_inserter(codes));
+  for (const char* name : binary) std::ranges::copy(all_codes(op(name, {a, b})), std::back_inserter(codes));
+  return codes;
+}
+
+TEST(Lanes, ApproximateFunctionsGiveTheBitsOfOp) {
+  const Tensor a = seeded(formats::f32, {64}, 1);
+  const Tensor b = seeded(formats::f32, {64}, 2);
+  OnDevice out(formats::f32, {18, 64});
+  launch(approximate, {.arch = "sm80", .block = 64}, OnDevice(a), OnDevice(b), out);
+  EXPECT_EQ(out.codes(),
+            rows_of_op({"__expf", "__exp10f", "__logf", "__log2f", "__log10f", "__sinf", "__cosf", "__tanf",
+                        "__tanhf", "rsqrtf", "expf", "exp2f", "__sinf", "__cosf", "lg2.approx.ftz.f32"},
+                       {"__powf", "__fdividef", "div.full.f32"}, a, b));
+
+  const Tensor c = cast(a, formats::f16);
+  const Tensor d = cast(b, formats::f16);
+  OnDevice pairs(formats::f16, {11, 64});
+  launch(approximate_pairs, {.arch = "sm80", .block = 32}, OnDevice(c), OnDevice(d), pairs);
+  EXPECT_EQ(pairs.codes(), rows_of_op({"exp", "exp2", "exp10", "log", "log2", "log10", "rcp", "rsqrt", "sqrt",
+                                       "ex2.approx.f16"},
+                                      {"div"}, c, d));
+}
+
+TEST(Lanes, HostCodeKeepsTheHostsExponential) {
+  for (int step = -64; step < 64; ++step) {
+    const float x = static_cast<float>(step) / 7;
+    EXPECT_EQ(std::expf(x), std::exp(x));
+    EXPECT_EQ(::exp2f(x), std::exp2(x));
+  }
+}
+
 TEST(Lanes, VotesCoverTheirMaskAndBarriersTheBlock) {
   ManagedVector<unsigned> out(std::size_t{7} * 64);
   launch(vote, {.arch = "sm80", .block = 64}, out.data());

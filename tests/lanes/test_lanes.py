@@ -35,7 +35,7 @@ def test_nvcc_assembles_every_wrapper(root, release_build, tmp_path):
     nvcc(root, "tests/lanes/kernels.cu", *options)
     ptx = next(tmp_path.glob("*.ptx")).read_text()
     spellings = re.findall(
-        r'"((?:mma|\w+matrix|cvt|mul)\.[^"]+)"', (root / "tests/lanes/kernels.cu").read_text()
+        r'"((?:mma|\w+matrix|cvt|mul|lg2|ex2|div)\.[^"]+)"', (root / "tests/lanes/kernels.cu").read_text()
     )
     assert len(spellings) > 10 and all(f"{spelling} " in ptx for spelling in spellings)
     assert "{c0,c1,c2,c3},e0,1;" in ptx and "{c0,c1,c2,c3},e0,{2,1},e1,{0,3};" in ptx

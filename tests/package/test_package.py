@@ -20,6 +20,7 @@ def test_an_outside_project_finds_the_installed_package(release_build, tmp_path)
     prefix = tmp_path / "prefix"
     subprocess.run(["cmake", "--install", release_build, "--prefix", prefix], check=True)
     build_and_run_consumer(tmp_path, f"-DCMAKE_PREFIX_PATH={prefix}")
+    assert "Benjamin Carleton" in (prefix / "share/doc/lastbit/NOTICES.txt").read_text()
     assert subprocess.check_output([prefix / "bin" / "lastbit", "--version"], text=True).startswith(
         "lastbit "
     )

@@ -30,7 +30,10 @@ struct OpArguments {
   OptionArguments flags{};
 
   void declare(const Command& command) {
-    command.required("NAME", "OPERATION", fmt::format("{}; or {}", internal::join(internal::operation_names()), internal::approximation_names), name);
+    command.required(
+        "NAME", "OPERATION",
+        fmt::format("{}; or {}", internal::join(internal::operation_names()), internal::approximation_names),
+        name);
     command.option("A", "PATH[:KEY]", "The first operand", operands[0].source);
     command.option("B", "PATH[:KEY]", "The second; shapes broadcast as in NumPy", operands[1].source);
     command.option("C", "PATH[:KEY]", "The third", operands[2].source);
@@ -78,7 +81,8 @@ void add_op(const Command& program) {
     std::string output;
   };
   const auto arguments = std::make_shared<Arguments>();
-  const Command command = program.subcommand("op", "Compute an elementwise operation, or an approximate instruction");
+  const Command command =
+      program.subcommand("op", "Compute an elementwise operation, or an approximate instruction");
   command.output(".npy, .safetensors or .bin", arguments->output);
   arguments->op.declare(command);
   command.action([arguments] {

@@ -42,6 +42,7 @@ set_target_properties(lastbit_python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT
 
 if(SKBUILD)
   install(TARGETS lastbit_python DESTINATION lastbit COMPONENT python)
+  install(FILES ${PROJECT_SOURCE_DIR}/NOTICES.txt DESTINATION lastbit COMPONENT python)
   install(TARGETS lastbit_cli DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT python)
 else()
   # With these links, PYTHONPATH=build/python imports the package as it stands in the checkout.

@@ -16,17 +16,19 @@ Change to_rule(std::string id, std::string message, const ElementRule& rule, std
 }
 
 ElementRule correctly_rounded(const sfu::Instruction& instruction, bool ftz) {
-  return {.operation = find_operation(instruction.exact()), .format = instruction.format(), .ftz = ftz, .nans = NanResult::cuda};
+  return {.operation = find_operation(instruction.exact()),
+          .format = instruction.format(),
+          .ftz = ftz,
+          .nans = NanResult::cuda};
 }
-
-
 
 // An x2 form repeats another row.
 std::vector<const sfu::Instruction*> rivals_of(const sfu::Instruction& stated) {
   std::vector<const sfu::Instruction*> rivals;
   for (const auto rows : {sfu::instructions(), sfu::intrinsics()}) {
     for (const sfu::Instruction& row : rows) {
-      if (&row != &stated && !row.paired && row.type == stated.type && row.operand_count() == stated.operand_count())
+      if (&row != &stated && !row.paired && row.type == stated.type &&
+          row.operand_count() == stated.operand_count())
         rivals.push_back(&row);
     }
   }
@@ -48,9 +50,13 @@ bool holds_one_value(const Tensor& tensor) {
 void add_flushing(Changes& changes, const sfu::Instruction& stated, const sfu::Instruction& other) {
   using enum sfu::Function;
   const bool shows = stated.function != sin && stated.function != cos && stated.function != tanh;
-  changes.push_back(to_rule(other.ftz ? "flushed-subnormals" : "kept-subnormals",
-                            fmt::format("subnormals are {}, as in {}", other.ftz ? "flushed" : "kept", label_of(other)),
-                            rule_of(other), !shows ? "" : stated.function == ex2 ? "subnormal results" : "subnormals"));
+  changes.push_back(
+      to_rule(other.ftz ? "flushed-subnormals" : "kept-subnormals",
+              fmt::format("subnormals are {}, as in {}", other.ftz ? "flushed" : "kept", label_of(other)),
+              rule_of(other),
+              !shows                   ? ""
+              : stated.function == ex2 ? "subnormal results"
+                                       : "subnormals"));
 }
 
 Change rounded_reciprocal(const sfu::Instruction& stated, const Tensor& divisor) {
@@ -75,16 +81,21 @@ Changes other_forms(const OpPlan& plan) {
   }
   for (const bool ftz : {false, true}) {
     changes.push_back(to_rule("other-instruction",
-                              fmt::format("it is the correctly rounded {}{}, and no approximation", stated.exact(), ftz ? " with subnormals flushed" : ""),
+                              fmt::format("it is the correctly rounded {}{}, and no approximation",
+                                          stated.exact(), ftz ? " with subnormals flushed" : ""),
                               correctly_rounded(stated, ftz)));
   }
   for (const sfu::Instruction* other : rivals) {
     if (!differs_in_flushing_alone(stated, *other))
-      changes.push_back(to_rule("other-instruction", "it is the result of " + label_of(*other), rule_of(*other)));
+      changes.push_back(
+          to_rule("other-instruction", "it is the result of " + label_of(*other), rule_of(*other)));
   }
   if (stated.format().bits() == 16 && !stated.routine) {
-    changes.push_back({"output-rounding", "the f32 instruction's result is rounded to nearest, and not cut off", "",
-                       [wide = rule_of(sfu::find_instruction(stated.function == sfu::Function::ex2 ? "ex2.approx.f32" : "tanh.approx.f32"))](Recipe& recipe) {
+    changes.push_back({"output-rounding",
+                       "the f32 instruction's result is rounded to nearest, and not cut off", "",
+                       [wide = rule_of(sfu::find_instruction(stated.function == sfu::Function::ex2
+                                                                 ? "ex2.approx.f32"
+                                                                 : "tanh.approx.f32"))](Recipe& recipe) {
                          recipe.rule = wide;
                          recipe.by_way_of = formats::f32;
                        }});
@@ -92,7 +103,8 @@ Changes other_forms(const OpPlan& plan) {
   return changes;
 }
 
-std::optional<Report::Cause> other_approximation(const OpPlan& plan, const Tensor& got, const Tensor& golden) {
+std::optional<Report::Cause> other_approximation(const OpPlan& plan, const Tensor& got,
+                                                 const Tensor& golden) {
   constexpr std::int64_t most_compared = 4096;  // With the true function, which is slow.
   const sfu::Instruction& stated = *plan.rule.operation.instruction;
   const ElementRule exact = correctly_rounded(stated, stated.ftz);
@@ -106,11 +118,14 @@ std::optional<Report::Cause> other_approximation(const OpPlan& plan, const Tenso
     const std::uint64_t truth = float_element(exact, codes_at(plan.operands, index));
     const std::optional<std::int64_t> theirs = ulp_distance(got.bits(index), truth, plan.format);
     const std::int64_t ours = ulp_distance(golden.bits(index), truth, plan.format).value_or(0);
-    if (got.bits(index) != truth && (!theirs || std::abs(*theirs) - usual > std::abs(ours))) return std::nullopt;
+    if (got.bits(index) != truth && (!theirs || std::abs(*theirs) - usual > std::abs(ours)))
+      return std::nullopt;
   }
-  return Report::Cause{.id = "other-instruction",
-                       .message = fmt::format("it is another approximation of {0}, as a library's would be; to judge "
-                                              "that, check the operation {0} with --bound", stated.exact())};
+  return Report::Cause{
+      .id = "other-instruction",
+      .message = fmt::format("it is another approximation of {0}, as a library's would be; to judge "
+                             "that, check the operation {0} with --bound",
+                             stated.exact())};
 }
 
 }  // namespace lastbit::internal::diagnose::elementwise

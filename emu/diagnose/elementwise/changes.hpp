@@ -13,7 +13,8 @@ namespace lastbit::internal::diagnose::elementwise {
 /// What may have run in place of an approximate instruction.
 [[nodiscard]] Changes other_forms(const OpPlan& plan);
 /// A likely cause, if the output is about as near to the true function as the instruction's own results.
-[[nodiscard]] std::optional<Report::Cause> other_approximation(const OpPlan& plan, const Tensor& got, const Tensor& golden);
+[[nodiscard]] std::optional<Report::Cause> other_approximation(const OpPlan& plan, const Tensor& got,
+                                                               const Tensor& golden);
 
 /// Other formats on the way from the inputs to the result, and operands that take a wrong part.
 [[nodiscard]] Changes detours(const Computation& computation);

@@ -39,19 +39,19 @@ inline float lastbit_library_exp2f(float a) noexcept {
   return detail::is_in_kernel() ? detail::scalar<"exp2f.f32", float>(a) : std::exp2(a);
 }
 
-#define LASTBIT_FUNCTION(T, type, name)                                    \
+#define LASTBIT_FUNCTION(T, type, name)                                      \
   inline T h##name(T a) { return detail::scalar<"h" #name "." type, T>(a); } \
   inline T##2 h2##name(T##2 a) { return {h##name(a.x), h##name(a.y)}; }
-#define LASTBIT_FUNCTIONS(T, type)              \
-  LASTBIT_FUNCTION(T, type, exp)                \
-  LASTBIT_FUNCTION(T, type, exp2)               \
-  LASTBIT_FUNCTION(T, type, exp10)              \
-  LASTBIT_FUNCTION(T, type, log)                \
-  LASTBIT_FUNCTION(T, type, log2)               \
-  LASTBIT_FUNCTION(T, type, log10)              \
-  LASTBIT_FUNCTION(T, type, rcp)                \
-  LASTBIT_FUNCTION(T, type, rsqrt)              \
-  LASTBIT_FUNCTION(T, type, sqrt)               \
+#define LASTBIT_FUNCTIONS(T, type)            \
+  LASTBIT_FUNCTION(T, type, exp)              \
+  LASTBIT_FUNCTION(T, type, exp2)             \
+  LASTBIT_FUNCTION(T, type, exp10)            \
+  LASTBIT_FUNCTION(T, type, log)              \
+  LASTBIT_FUNCTION(T, type, log2)             \
+  LASTBIT_FUNCTION(T, type, log10)            \
+  LASTBIT_FUNCTION(T, type, rcp)              \
+  LASTBIT_FUNCTION(T, type, rsqrt)            \
+  LASTBIT_FUNCTION(T, type, sqrt)             \
   inline T __hdiv(T a, T b) { return a / b; } \
   inline T##2 __h2div(T##2 a, T##2 b) { return a / b; }
 LASTBIT_FUNCTIONS(__half, "f16")

@@ -56,7 +56,7 @@ Report check_operation(std::string_view name, nb::handle got, const nb::tuple& a
   CheckOpOptions check;
   keywords.read("bound", check.bound);
   const OpCall call(name, arrays, keywords);
-  
+
   const Tensor output = tensor_of(got, "got", internal::op_result_format(name, call.operands, call.options));
   return unlocked([&] { return check_op(name, call.operands, output, call.options, check); });
 }
@@ -79,7 +79,8 @@ void bind_elementwise(nb::module_& module) {
     return unlocked([&] { return op(name, call.operands, call.options); });
   });
   module.def("check_op", &check_operation);
-  module.def("named_format", [](std::string_view name) { return internal::find_operation(name).named_format(); });
+  module.def("named_format",
+             [](std::string_view name) { return internal::find_operation(name).named_format(); });
   module.def("arity", [](std::string_view name) { return internal::find_operation(name).arity; });
 }
 

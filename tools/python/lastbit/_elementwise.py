@@ -31,7 +31,9 @@ def check_cast(x: ArrayLike, got: ArrayLike, to: FormatLike, **options: Unpack[C
     return Report(_core.check_cast(x, got, to, options))
 
 
-def _with_numbers_typed(name: str, operands: Sequence[Any], options: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
+def _with_numbers_typed(
+    name: str, operands: Sequence[Any], options: Mapping[str, Any]
+) -> tuple[Any, dict[str, Any]]:
     """A bare Python number has no format, so it takes that of the first array, unless a rule promotes."""
     typed, keywords = list(operands), dict(options)
     keys = ["a_format", "b_format", "c_format"]
