@@ -162,7 +162,7 @@ def test_an_intrinsic_gives_the_bits_of_the_ptx_that_nvcc_emits(tmp_path, ftz):
     arities = dict.fromkeys(names.split(), 1) | {"__powf": 2, "__fdividef": 2}
     (tmp_path / "k.cu").write_text(
         "".join(
-            f'extern "C" __global__ void k{name}(float* x) {{ x[0] = {name}({"x[0], x[1]"[: 6 * arity - 2]}); }}\n'
+            f'extern "C" __global__ void k{name}(float* x) {{ *x = {name}(*x{", x[1]" * (arity - 1)}); }}\n'
             for name, arity in arities.items()
         )
     )

@@ -54,7 +54,7 @@ def _with_numbers_typed(
 def op(name: str, *operands: "ArrayT | Numbers", **options: Unpack[OpOptions]) -> ArrayT:
     """Applies "add", "fma", "exp" or another operation, correctly rounded. Shapes broadcast as in NumPy.
 
-    An approximate instruction such as "ex2.approx.ftz.f32", or an intrinsic such as "__expf", gives the GPU's bits.
+    An instruction such as "ex2.approx.ftz.f32", or an intrinsic such as "__expf", gives the GPU's bits.
     """
     result: ArrayT = result_like(*operands)(_core.op(name, *_with_numbers_typed(name, operands, options)))
     return result
