@@ -369,7 +369,7 @@ target_compile_definitions(lastbit PRIVATE
 # These include themselves once for each instruction set.
 set_source_files_properties(exact/reference.cpp ops/cast_kernels.cpp kernel/tuned/kernels.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 set_source_files_properties(attention/lane_kernels.cpp ops/op_kernels.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-set_source_files_properties(ops/op_kernels.cpp sfu/kernels.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(sfu/kernels.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 include(find_mpfr.cmake)
 find_path(LASTBIT_MPFR_INCLUDE_DIR mpfr.h)
