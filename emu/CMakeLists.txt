@@ -170,6 +170,7 @@ add_library(lastbit STATIC
   recording/case.cpp
   recording/cublaslt_model.cpp
   recording/fields.cpp
+  recording/library_attention.cpp
   recording/library_product.cpp
   recording/model.cpp
   recording/quantizer_model.cpp
@@ -177,6 +178,7 @@ add_library(lastbit STATIC
   recording/register_model.cpp
   recording/sparse_model.cpp
   recording/suite.cpp
+  recording/suite_attention.cpp
   recording/suite_elementwise.cpp
   recording/suite_kernels.cpp
   recording/suite_matrix.cpp

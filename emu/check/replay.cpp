@@ -2,6 +2,7 @@
 
 #include "check/difference.hpp"
 #include "lastbit/check.hpp"
+#include "recording/library_attention.hpp"
 #include "recording/library_product.hpp"
 #include "recording/model.hpp"
 #include "support/fail.hpp"
@@ -77,6 +78,12 @@ Report best_check(const LibraryProduct& product, const Tensor& output, const Rep
   return *best;
 }
 
+Report best_check(LibraryAttention call, const Tensor& output, const ReplayOptions& replay_options) {
+  call.options.threads = replay_options.threads;
+  call.options.path = replay_options.path;
+  return check_attention(call.q, call.k, call.v, interpret(output, *call.options.out_format), call.options);
+}
+
 void take_verdict(const Report& report, Replay::Recording& result) {
   result.verdict = report.verdict;
   result.mismatches = report.mismatches;
@@ -95,10 +102,16 @@ void check_recording(const Recording& recording, const ReplayOptions& options, R
   std::map<std::string, Tensor> inputs;
   for (const std::string& name : recording.input_names()) inputs[name] = recording.input(name);
   try {
-    const LibraryProduct product = library_product(recording, inputs);
-    const std::optional<Tensor> output = recording.output();
-    if (!output) fail("its order is not known, and a search needs the bits, not their digest");
-    take_verdict(best_check(product, *output, options), result);
+    const auto judge = [&](const auto& call) {
+      const std::optional<Tensor> output = recording.output();
+      if (!output) fail("its order is not known, and a search needs the bits, not their digest");
+      take_verdict(best_check(call, *output, options), result);
+    };
+    if (result.op == "attention") {
+      judge(library_attention(recording, inputs));
+    } else {
+      judge(library_product(recording, inputs));
+    }
     result.not_judged.clear();
   } catch (const InputError& error) {
     result.not_judged = error.what();
@@ -130,7 +143,7 @@ Replay::Recording replay_file(const std::string& file, const ReplayOptions& opti
     // With no model, only the digest can show that a bit has flipped since.
     about("its output", [&] { require_digest(*output, recording.description().output); });
   }
-  if (is_library_product(recording.description())) check_recording(recording, options, result);
+  if (result.op == "attention" || is_library_product(recording.description())) check_recording(recording, options, result);
   return result;
 }
 

@@ -21,7 +21,7 @@ struct ReplayOptions {
 struct Replay {
   struct Recording {
     std::string file{};
-    std::string op{};      ///< `mma`, `gemm`, `conv`, `op`, `cast` or `quantize`.
+    std::string op{};      ///< `mma`, `gemm`, `conv`, `attention`, `op`, `cast` or `quantize`.
     std::string origin{};  ///< `gpu`, or `model` for outputs that no GPU made.
     std::string device{};
     std::string source{};  ///< Who recorded it.

@@ -72,6 +72,30 @@ def test_the_quantisers_replay_but_for_the_division_that_cuda_does_otherwise(las
     assert {one["file"].split(".")[2] for one in recordings if one["mismatches"]} == {"deepgemm"}
 
 
+def test_pytorchs_cpu_attention_replays_as_a_legal_order(lastbit, run, monkeypatch):
+    """Only the flash back end exists on a CPU, so it also stands in for the other."""
+    import torch_runner
+    from runners import OPENERS
+
+    monkeypatch.setitem(OPENERS, "torch", lambda *_: torch_runner.TorchRunner("cpu"))
+    monkeypatch.setitem(torch_runner.ATTENTION_BACKENDS, "efficient", "FLASH_ATTENTION")
+    monkeypatch.setattr(torch_runner, "kernel_names", lambda _: [])
+    names = named(r"torch\.attention")
+    run(names)
+    verdicts = [one["verdict"] for one in lastbit.json("replay out")["recordings"]]
+    assert len(verdicts) == len(names) and set(verdicts) == {"exact", "plausible"}
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_back_end_that_pytorch_lacks_is_skipped(generator):
+    import torch_runner
+    from cases import Unsupported
+
+    case = CASES["torch.attention.efficient.f16.128x256x64"]
+    with pytest.raises(Unsupported, match="efficient attention"):
+        torch_runner.TorchRunner("cpu")(case, InputMaker(generator.product("inputs")).make(case))
+
+
 @pytest.mark.parametrize("name", named(r"triton\.gemm\.f32\.(f16|e4m3|f32)(?!.*spiked)"))
 def test_tritons_interpreter_gives_the_product_that_the_case_states(generator, monkeypatch, name):
     import triton_runner

@@ -272,7 +272,7 @@ def test_replay_declines_only_what_has_no_model_and_is_no_librarys_product(lastb
     reasons = {Path(one["file"]).stem: one["not_judged"] for one in lastbit.json("replay .", 1)["recordings"]}
     to_check = {name for name, reason in reasons.items() if "a search needs the bits" in (reason or "")}
     assert to_check == {
-        name for name in CASES if re.match(r"(cublaslt|cudnn|torch|triton)\.(conv|gemm)", name)
+        name for name in CASES if re.match(r"(cublaslt|cudnn|torch|triton)\.(conv|gemm|attention)", name)
     }
     unmodelled = r"^torch.(m..imum|fmod|pow)|wgmma-sp|sp.*e[45]m"
     declined = {name for name, reason in reasons.items() if reason} - to_check

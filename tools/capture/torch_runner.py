@@ -1,4 +1,4 @@
-"""PyTorch's matmul, addmm, _scaled_mm, conv2d and binary operators, and quantisers made of its operators."""
+"""PyTorch's products, conv2d, attention and binary operators, and quantisers made of its operators."""
 
 import importlib
 from collections.abc import Callable
@@ -23,6 +23,8 @@ DTYPES = {
     "e5m2": "float8_e5m2",
 }
 BINARY_OPERATORS = ("add", "sub", "mul", "div", "minimum", "maximum", "fmod", "pow")
+
+ATTENTION_BACKENDS = {"flash": "FLASH_ATTENTION", "efficient": "EFFICIENT_ATTENTION"}
 
 Operands = dict[str, Any]
 Call = Callable[[Any], object]  # Writes into the tensor that it is given.
@@ -99,6 +101,39 @@ def conv2d_call(case: Case, operands: Operands) -> Call:
     return call
 
 
+def attention_call(case: Case, operands: Operands) -> Call:
+    settings = case.settings(backend="", causal=False, softmax_scale=None)
+    if settings["backend"] not in ATTENTION_BACKENDS:
+        raise ValueError(f"its backend must be one of {', '.join(ATTENTION_BACKENDS)}")
+    if set(operands) - {"mask"} != set("qkv") or any(operands[key].dim() != 4 for key in "qkv"):
+        raise ValueError("attention needs the inputs q, k and v, with four axes each, and may have a mask")
+    q, k, v = (operands[key] for key in "qkv")
+    if (dtype_of(case.output["format"]), case.output["shape"]) != (q.dtype, [*q.shape[:3], v.shape[3]]):
+        raise ValueError("attention gives the format of q, and its shape but for the last extent of v")
+    attention = importlib.import_module("torch.nn.attention")
+
+    def call(out: Any) -> None:
+        out.clone()  # As for conv2d.
+        try:
+            with attention.sdpa_kernel(getattr(attention.SDPBackend, ATTENTION_BACKENDS[settings["backend"]])):
+                result = torch.nn.functional.scaled_dot_product_attention(
+                    q,
+                    k,
+                    v,
+                    operands.get("mask"),
+                    is_causal=settings["causal"],
+                    scale=settings["softmax_scale"],
+                    enable_gqa=q.shape[1] != k.shape[1],
+                )
+        except RuntimeError as error:
+            if "No available kernel" in str(error) or "No viable backend" in str(error):
+                raise Unsupported(f"PyTorch's {settings['backend']} attention does not take it here") from error
+            raise
+        out.copy_(result)
+
+    return call
+
+
 def binary_call(case: Case, operands: Operands) -> Call:
     name = case.settings(function="")["function"]
     if name not in BINARY_OPERATORS:
@@ -112,6 +147,7 @@ CALLS = {
     ("gemm", "addmm"): addmm_call,
     ("gemm", "_scaled_mm"): scaled_mm_call,
     ("conv", "conv2d"): conv2d_call,
+    ("attention", ""): attention_call,
     ("quantize", ""): quantize_call,
 }
 
@@ -167,6 +203,6 @@ class TorchRunner:
         call = make_call(case, self.tensors.operands(case, inputs))
         output, agreed = self.tensors.run_twice(case, call)
         provenance: dict[str, Any] = {"library": self.library}
-        if case.fields["op"] in ("gemm", "conv"):
+        if case.fields["op"] in ("gemm", "conv", "attention"):
             provenance["algorithm"] = {"kernels": kernel_names(lambda: self.tensors.run(case, call, 0))}
         return Result(output, agreed, provenance)
