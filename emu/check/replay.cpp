@@ -143,7 +143,8 @@ Replay::Recording replay_file(const std::string& file, const ReplayOptions& opti
     // With no model, only the digest can show that a bit has flipped since.
     about("its output", [&] { require_digest(*output, recording.description().output); });
   }
-  if (result.op == "attention" || is_library_product(recording.description())) check_recording(recording, options, result);
+  if (result.op == "attention" || is_library_product(recording.description()))
+    check_recording(recording, options, result);
   return result;
 }
 

@@ -15,6 +15,7 @@ struct LibraryAttention {
 };
 
 /// `inputs` are all those of the recording. Throws InputError, saying why, if no check can take such a case.
-[[nodiscard]] LibraryAttention library_attention(const Recording& recording, const std::map<std::string, Tensor>& inputs);
+[[nodiscard]] LibraryAttention library_attention(const Recording& recording,
+                                                 const std::map<std::string, Tensor>& inputs);
 
 }  // namespace lastbit::internal

@@ -19,7 +19,8 @@ Case attention_case(const std::string& backend, const std::string& format, const
   const Shape queries{1, sizes.heads, sizes.queries, sizes.depth};
   const CaseTensor keys{format, {1, sizes.kv_heads, sizes.keys, sizes.depth}, "normal"};
   settings["backend"] = backend;
-  return {.name = fmt::format("torch.attention.{}.{}.{}x{}x{}{}", backend, format, sizes.queries, sizes.keys, sizes.depth, suffix),
+  return {.name = fmt::format("torch.attention.{}.{}.{}x{}x{}{}", backend, format, sizes.queries, sizes.keys,
+                              sizes.depth, suffix),
           .op = "attention",
           .runner = "torch",
           .min_sm = 80,

@@ -29,7 +29,7 @@ static_assert(kernel_step_bytes % (4 * vector_bytes) == 0);
 
 // Elements in a mapped file need not be aligned even to their own size.
 HWY_INLINE Pair load(const std::byte* from) {
-  Pair pair;
+  Pair pair{hn::Zero(ints), hn::Zero(ints)};
   std::memcpy(&pair.first.raw, from, vector_bytes);
   std::memcpy(&pair.second.raw, from + vector_bytes, vector_bytes);
   return pair;

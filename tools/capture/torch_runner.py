@@ -115,7 +115,9 @@ def attention_call(case: Case, operands: Operands) -> Call:
     def call(out: Any) -> None:
         out.clone()  # As for conv2d.
         try:
-            with attention.sdpa_kernel(getattr(attention.SDPBackend, ATTENTION_BACKENDS[settings["backend"]])):
+            with attention.sdpa_kernel(
+                getattr(attention.SDPBackend, ATTENTION_BACKENDS[settings["backend"]])
+            ):
                 result = torch.nn.functional.scaled_dot_product_attention(
                     q,
                     k,
@@ -127,7 +129,9 @@ def attention_call(case: Case, operands: Operands) -> Call:
                 )
         except RuntimeError as error:
             if "No available kernel" in str(error) or "No viable backend" in str(error):
-                raise Unsupported(f"PyTorch's {settings['backend']} attention does not take it here") from error
+                raise Unsupported(
+                    f"PyTorch's {settings['backend']} attention does not take it here"
+                ) from error
             raise
         out.copy_(result)
 
