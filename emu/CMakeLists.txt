@@ -327,8 +327,31 @@ add_library(lastbit STATIC
   report/text.cpp
   report/wording.cpp
 
+  norms/check.cpp
+  norms/diagnose.cpp
+  norms/explain.cpp
+  norms/fit.cpp
+  norms/forecast.cpp
+  norms/generate.cpp
+  norms/model.cpp
+  norms/problem.cpp
+  norms/recipe.cpp
+  norms/sample.cpp
+  norms/search.cpp
+  norms/sketch.cpp
+  norms/slack.cpp
+  norms/survey.cpp
+  norms/suspect_operands.cpp
+  norms/suspect_precision.cpp
+  norms/suspect_softmax.cpp
+  norms/suspect_statistics.cpp
+  norms/suspect_terms.cpp
+  norms/symptoms.cpp
+  norms/truth.cpp
+
   hunt/elementwise.cpp
   hunt/follow_up.cpp
+  hunt/norms.cpp
   hunt/probe/counts.cpp
   hunt/probe/elementwise_probes.cpp
   hunt/probe/evidence.cpp

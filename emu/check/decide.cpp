@@ -51,10 +51,32 @@ Decision decide_product(const Findings& findings) {
   if (reason.empty()) {
     return {Verdict::plausible,
             fmt::format("the bits differ, but only as another legal order of summation {}makes them{}",
-                        findings.has_formula ? "or formula for the activation " : "", size)};
+                        findings.basis == Findings::Basis::rows ? "or of roundings "
+                        : findings.has_formula                  ? "or formula for the activation "
+                                                                : "",
+                        size)};
   }
   if (findings.causes_sought && !findings.has_cause) reason += no_known_fault;
   return {Verdict::wrong, reason + (ratio >= notable_ratio ? size : "")};
+}
+
+Decision decide_rows(const Findings& findings) {
+  if (findings.mismatches == 0 && !findings.schedule)
+    return {Verdict::exact, "every bit equals the correctly rounded result"};
+  Decision decision = decide_product(findings);
+  const Report::Bounds bounds = findings.bounds.value_or(Report::Bounds{});
+  const auto reword = [&](const std::string& start) {
+    decision.reason.replace(0, wrong_product_reason(findings).size(), start);
+  };
+  if (bounds.beyond_proven > 0) {
+    reword(fmt::format("no legal kernel can give {} of the elements", grouped(bounds.beyond_proven)));
+  } else if (bounds.beyond_trials > 0) {
+    reword(fmt::format("the error of {} is far beyond that of any order that was tried",
+                       counted(bounds.beyond_trials, "element")));
+  } else if (findings.fault_decides && !bounds.beyond_pooled) {
+    reword("no legal order of operations gives the output, but a known fault does");
+  }
+  return decision;
 }
 
 Decision decide_cast(const Findings& findings) {
@@ -140,6 +162,7 @@ Decision decide(const Findings& findings) {
   const bool equal = findings.mismatches == 0;
   switch (findings.basis) {
     case product: return decide_product(findings);
+    case rows: return decide_rows(findings);
     case quantizer: return decide_quantizer(findings, findings.quantizer.value());
     case cast: return decide_cast(findings);
     case instruction: return decide_instruction(findings);

@@ -18,6 +18,7 @@ struct Findings {
     two_files,    ///< Nothing is known of the inputs.
     two_models,   ///< Both sides are right.
     quantizer,    ///< It has a few, one for each legal recipe.
+    rows,         ///< A softmax or a norm, which has many.
   };
 
   struct Quantizer {

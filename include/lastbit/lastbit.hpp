@@ -15,6 +15,7 @@
 #include "lastbit/hunt.hpp"
 #include "lastbit/io.hpp"
 #include "lastbit/kernel_error.hpp"
+#include "lastbit/norms.hpp"
 #include "lastbit/op.hpp"
 #include "lastbit/path.hpp"
 #include "lastbit/peak.hpp"

@@ -18,6 +18,7 @@ add_executable(lastbit_cli
   kernels.cpp
   layout.cpp
   main.cpp
+  norms.cpp
   op.cpp
   option_arguments.cpp
   peak.cpp

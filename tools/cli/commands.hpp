@@ -33,5 +33,8 @@ void add_check_conv(const Command& check);
 void add_check_cast(const Command& check);
 void add_check_op(const Command& check);
 void add_check_quantize(const Command& check);
+void add_check_norms(const Command& check);
+
+void add_explain_norms(const Command& explain);
 
 }  // namespace lastbit::cli

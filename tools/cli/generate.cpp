@@ -8,6 +8,7 @@
 #include "io/safetensors.hpp"
 #include "io/save.hpp"
 #include "lastbit/io.hpp"
+#include "lastbit/norms.hpp"
 #include "support/fail.hpp"
 #include "support/text.hpp"
 #include "tensor_argument.hpp"
@@ -25,6 +26,8 @@ struct GenerateArguments {
   Text b_format;
   Text b_output;
   bool gemm = false;
+  bool softmax = false;
+  bool norm = false;
   bool ragged = false;
 };
 
@@ -62,9 +65,12 @@ Exit run_generate(const GenerateArguments& arguments) {
   }
   if (arguments.ragged) shape = ragged_shape(shape, options.seed);
   internal::require_savable(arguments.output);
+  if (int{arguments.gemm} + int{arguments.softmax} + int{arguments.norm} > 1)
+    internal::fail("choose one of --gemm, --softmax and --norm");
   if (arguments.gemm) return generate_product(arguments, shape, options);
   if (arguments.b_format || arguments.b_output) internal::fail("--b-format and --b-output need --gemm");
-  save(arguments.output, generate(parse_format(arguments.format), shape, options));
+  const auto make = arguments.softmax ? generate_softmax : arguments.norm ? generate_norm : generate;
+  save(arguments.output, make(parse_format(arguments.format), shape, options));
   return Exit::success;
 }
 
@@ -83,6 +89,8 @@ void add_generate(const Command& program) {
   command.option("--target", "FORMAT", "The format that results will be rounded to", arguments->target);
   command.flag("--ragged", "Draw the shape from the seed, up to --shape", arguments->ragged);
   command.flag("--gemm", "Make A [M,K] and B [K,N] together, under the keys a and b", arguments->gemm);
+  command.flag("--softmax", "Make rows of scores: masked, large, or with late maxima", arguments->softmax);
+  command.flag("--norm", "Make rows for a norm: tiny, constant, or with large means", arguments->norm);
   command.option("--b-format", "FORMAT", "Of B alone", arguments->b_format);
   command.option("--b-output", "PATH", "Write B here, and A alone to -o", arguments->b_output);
   command.action([arguments] { return run_generate(*arguments); });

@@ -17,6 +17,7 @@ void add_commands(const Command& program) {
   add_check_cast(check);
   add_check_op(check);
   add_check_quantize(check);
+  add_check_norms(check);
   add_gemm(program);
   add_conv(program);
   add_compare(program);

@@ -23,6 +23,7 @@ nanobind_add_module(lastbit_python NB_SUPPRESS_WARNINGS
   binding/keywords.cpp
   binding/matrix.cpp
   binding/module.cpp
+  binding/norms.cpp
   binding/quantize.cpp
   binding/peak.cpp
   binding/probe.cpp

@@ -1,6 +1,7 @@
 #include "binding.hpp"
 #include "keywords.hpp"
 #include "lastbit/generate.hpp"
+#include "lastbit/norms.hpp"
 
 namespace lastbit::python {
 namespace {
@@ -28,6 +29,13 @@ void bind_generators(nb::module_& module) {
     Keywords keywords(given);
     const GenerateCall call(keywords);
     return unlocked([&] { return generate(call.format, call.shape, call.options); });
+  });
+  module.def("generate_rows", [](bool of_scores, const nb::dict& given) {
+    Keywords keywords(given);
+    const GenerateCall call(keywords);
+    return unlocked([&] {
+      return (of_scores ? generate_softmax : generate_norm)(call.format, call.shape, call.options);
+    });
   });
   module.def("generate_gemm", [](const nb::dict& given) {
     Keywords keywords(given);

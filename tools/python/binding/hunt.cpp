@@ -3,6 +3,7 @@
 
 #include "binding.hpp"
 #include "format/names.hpp"
+#include "norms/check.hpp"
 #include "probe.hpp"
 #include "products.hpp"
 #include "support/fail.hpp"
@@ -28,8 +29,7 @@ TensorFunction hunted_function(nb::handle function) {
   };
 }
 
-HuntOptions read_hunt_options(Keywords& keywords) {
-  HuntOptions hunt;
+HuntOptions read_hunt_options(Keywords& keywords, HuntOptions hunt = {}) {
   keywords.read("seed", hunt.seed);
   keywords.read("trials", hunt.trials);
   keywords.read("largest", hunt.largest);
@@ -109,6 +109,22 @@ HuntResult hunt_operation(const TensorFunction& function, std::string_view name,
   return unlocked([&] { return hunt_op(function, name, format, options, hunt, check); });
 }
 
+HuntResult hunt_norm(const TensorFunction& function, norms::Kind kind, Keywords& keywords) {
+  const HuntOptions hunt = read_hunt_options(keywords, {.accept = Verdict::plausible});
+  const std::optional<Format> named = keywords.get<Format>("format");
+  const std::optional<double> eps = kind == norms::Kind::softmax ? 0.0 : keywords.get<double>("eps");
+  keywords.finish();
+  const Format format = required_format(named);
+  if (!eps) throw nb::type_error("give the kernel's eps, for example eps=1e-5");
+  return unlocked([&] {
+    if (kind == norms::Kind::softmax)
+      return hunt_softmax([&](const Tensor& x) { return function({x}); }, format, hunt);
+    if (kind == norms::Kind::layer_norm) return hunt_layer_norm(function, format, *eps, hunt);
+    return hunt_rms_norm([&](const Tensor& x, const Tensor& w) { return function({x, w}); }, format, *eps,
+                         hunt);
+  });
+}
+
 nb::tuple hunt_with(nb::handle kernel, std::string_view kind, const nb::dict& given) {
   Keywords keywords(given);
   (void)keywords.find("device");  // The package reads it.
@@ -117,6 +133,8 @@ nb::tuple hunt_with(nb::handle kernel, std::string_view kind, const nb::dict& gi
   try {
     if (kind == "gemm" || kind == "conv") {
       result = hunt_product(function, kind == "conv", keywords);
+    } else if (const std::optional<norms::Kind> norm = norms::find_kind(kind)) {
+      result = hunt_norm(function, *norm, keywords);
     } else {
       result =
           kind == "cast" ? hunt_conversion(function, keywords) : hunt_operation(function, kind, keywords);

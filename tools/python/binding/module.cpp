@@ -64,6 +64,7 @@ NB_MODULE(_core, module) {
   bind_reports(module);
   bind_elementwise(module);
   bind_quantize(module);
+  bind_norms(module);
   bind_matrix(module);
   bind_attention(module);
   bind_generators(module);

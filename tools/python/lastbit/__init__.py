@@ -15,6 +15,7 @@ from ._hunt import Counterexample, HuntResult, hunt
 from ._info import FileInfo, TensorInfo, info
 from ._inspect import Explanation, compare_archs, explain
 from ._matrix import Kernel, Unit, check_conv, check_gemm, conv, gemm, kernels, units
+from ._norms import check_layer_norm, check_rms_norm, check_softmax, generate_norm, generate_softmax
 from ._peak import Peak, peak_conv, peak_gemm
 from ._probe import (
     Finding,
@@ -65,9 +66,12 @@ __all__ = [
     "check_cast",
     "check_conv",
     "check_gemm",
+    "check_layer_norm",
     "check_op",
     "check_quantize",
+    "check_rms_norm",
     "check_scaled_mm",
+    "check_softmax",
     "compare",
     "compare_archs",
     "conv",
@@ -76,6 +80,8 @@ __all__ = [
     "gemm",
     "generate",
     "generate_gemm",
+    "generate_norm",
+    "generate_softmax",
     "hunt",
     "info",
     "kernels",

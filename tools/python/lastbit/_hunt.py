@@ -10,7 +10,7 @@ from . import _core
 from ._callee import Callee
 from ._probe import ProbeResult, probe_result
 from ._report import Report
-from ._types import HuntCastOptions, HuntConvOptions, HuntGemmOptions, HuntOpOptions
+from ._types import HuntCastOptions, HuntConvOptions, HuntGemmOptions, HuntNormOptions, HuntOpOptions, Norm
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,11 +62,15 @@ def hunt(
     function: Callable[..., object], op: Literal["cast"], **options: Unpack[HuntCastOptions]
 ) -> HuntResult: ...
 @overload
+def hunt(function: Callable[..., object], op: Norm, **options: Unpack[HuntNormOptions]) -> HuntResult: ...
+@overload
 def hunt(function: Callable[..., object], op: str, **options: Unpack[HuntOpOptions]) -> HuntResult: ...
 def hunt(function: Callable[..., object], op: str = "gemm", **options: Any) -> HuntResult:
     """Holds `function` against the model on hard inputs in `format`, and shrinks a failure.
 
     `op` is "gemm", "conv", "cast" (with `to`) or an elementwise operation, whose keywords state the model.
+    For "softmax", "rms-norm" and "layer-norm" the function takes x, then any weight and bias, and a
+    plausible output is accepted by default.
     With `scale_block` and `scale_format`, a GEMM's function also takes the block scales of A and of B.
     It gets NumPy arrays, or PyTorch tensors if `device` is given or a format is a dtype of PyTorch.
     """

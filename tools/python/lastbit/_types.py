@@ -49,6 +49,7 @@ Epilogue: TypeAlias = Literal[
 ]
 Verdict: TypeAlias = Literal["exact", "plausible", "wrong"]
 Evidence: TypeAlias = Literal["recorded", "published", "assumed"]
+Norm: TypeAlias = Literal["softmax", "rms-norm", "layer-norm"]
 Accept: TypeAlias = Literal["exact", "plausible"]
 
 
@@ -271,6 +272,40 @@ class ExplainAttentionOptions(AttentionOptions, total=False):
     at: Required[Sequence[int]]
 
 
+class CheckSoftmaxOptions(TypedDict, total=False):
+    format: "FormatLike | None"
+    out_format: "FormatLike | None"
+    proven_only: bool | None
+    search: bool | None
+    diagnose: bool | None
+    threads: int | None
+
+
+class CheckRmsNormOptions(CheckSoftmaxOptions, total=False):
+    eps: Required[float]
+    w_format: "FormatLike | None"
+
+
+class CheckLayerNormOptions(CheckRmsNormOptions, total=False):
+    b_format: "FormatLike | None"
+
+
+class ExplainNormOptions(TypedDict, total=False):
+    at: Required[int | Sequence[int]]
+    eps: float | None
+    bias: "ArrayLike | None"
+    got: "ArrayLike | None"
+    format: "FormatLike | None"
+    w_format: "FormatLike | None"
+    b_format: "FormatLike | None"
+    out_format: "FormatLike | None"
+
+
+class GenerateRowsOptions(TypedDict, total=False):
+    pattern: str | None
+    seed: int | None
+
+
 class GenerateOptions(TypedDict, total=False):
     pattern: str | None
     seed: int | None
@@ -341,6 +376,11 @@ class HuntGemmOptions(GemmOptions, HuntOptions, total=False):
 
 class HuntConvOptions(ConvOptions, HuntOptions, total=False):
     probe: bool | None
+
+
+class HuntNormOptions(HuntOptions, total=False):
+    format: Required[FormatLike]
+    eps: float | None
 
 
 class HuntCastOptions(CastOptions, HuntOptions):

@@ -12,6 +12,7 @@ from ._attention import check_attention
 from ._elementwise import check_cast, check_op
 from ._errors import InputError
 from ._matrix import check_conv, check_gemm
+from ._norms import check_layer_norm, check_rms_norm, check_softmax
 from ._quantize import Quantized, check_quantize
 from ._report import Report, compare
 from ._scaled_mm import check_scaled_mm
@@ -22,9 +23,12 @@ from ._types import (
     CheckAttentionOptions,
     CheckConvOptions,
     CheckGemmOptions,
+    CheckLayerNormOptions,
     CheckOpOptions,
     CheckQuantizeOptions,
+    CheckRmsNormOptions,
     CheckScaledMmOptions,
+    CheckSoftmaxOptions,
     FormatLike,
 )
 
@@ -34,10 +38,13 @@ __all__ = [
     "assert_cast",
     "assert_conv",
     "assert_gemm",
+    "assert_layer_norm",
     "assert_op",
     "assert_quantize",
+    "assert_rms_norm",
     "assert_same_bits",
     "assert_scaled_mm",
+    "assert_softmax",
 ]
 
 __tracebackhide__ = True  # pytest then points at the caller's line.
@@ -145,6 +152,38 @@ def assert_scaled_mm(
         input, mat2, scale_a, scale_b, got, bias, scale_result, out_dtype, use_fast_accum, **options
     )
     return _require(report, accept)
+
+
+def assert_softmax(
+    x: ArrayLike, got: ArrayLike, *, accept: Accept = "exact", **options: Unpack[CheckSoftmaxOptions]
+) -> Report:
+    """Asserts that `got` is the softmax of each row of `x`."""
+    return _require(check_softmax(x, got, **options), accept)
+
+
+def assert_rms_norm(
+    x: ArrayLike,
+    w: "ArrayLike | None",
+    got: ArrayLike,
+    *,
+    accept: Accept = "exact",
+    **options: Unpack[CheckRmsNormOptions],
+) -> Report:
+    """Asserts that `got` is the RMS norm of each row of `x`, times `w`."""
+    return _require(check_rms_norm(x, w, got, **options), accept)
+
+
+def assert_layer_norm(
+    x: ArrayLike,
+    w: "ArrayLike | None",
+    b: "ArrayLike | None",
+    got: ArrayLike,
+    *,
+    accept: Accept = "exact",
+    **options: Unpack[CheckLayerNormOptions],
+) -> Report:
+    """Asserts that `got` is the layer norm of each row of `x`, times `w`, plus `b`."""
+    return _require(check_layer_norm(x, w, b, got, **options), accept)
 
 
 def assert_same_bits(got: ArrayLike, want: ArrayLike, *, format: "FormatLike | None" = None) -> Report:
