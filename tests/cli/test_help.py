@@ -4,6 +4,7 @@ import re
 from shutil import copy
 
 import numpy as np
+from test_norm_commands import write_norm_files
 from test_probe_files import answer
 from test_replay import write_recording
 
@@ -24,6 +25,7 @@ def test_each_help_starts_with_an_example_that_runs(lastbit, release_build):
     random = np.random.default_rng(1)
     for name, shape in {"a": (8, 64), "b": (64, 8), "x": (1, 8, 5, 5), "w": (4, 8, 3, 3)}.items():
         np.save(name, random.integers(-99, 99, shape).astype("f4") / 16)
+    write_norm_files()
     (lastbit.folder / "recordings").mkdir()
     write_recording("recordings/one.lbrec")
     for writer in ("gemm", "conv", "cast", "op", "quantize"):

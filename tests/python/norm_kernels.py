@@ -1,4 +1,4 @@
-"""Softmax and norm kernels in NumPy, correct and faulty, with inputs for them. They share no code with lastbit."""
+"""Correct and faulty softmax and norm kernels, with inputs for them. They share no code with lastbit."""
 
 from dataclasses import dataclass, replace
 
@@ -145,7 +145,7 @@ class Kernel:
         return mean, add((x - mean) ** 2) / n
 
     def norm(self, x, summed=None, add=None, n=None, statistics=None, root=None):
-        """`n` replaces the divisor, `statistics` changes the mean and the spread, and `root` replaces the root."""
+        """`n` and `root` replace the divisor and the root, and `statistics` changes the mean and spread."""
         add = add or (lambda terms: total(terms, self.order))
         mean, spread = self.moments(summed(x) if summed else x, add, n or x.shape[1])
         if statistics:
@@ -201,35 +201,85 @@ FAULTS = {
     "eps 1e-6": ("wrong-eps", NORMS, "tiny", lambda k: replace(k, eps=1e-6).run()),
     "eps 3e-5": ("wrong-eps", NORMS, "tiny", lambda k: replace(k, eps=3e-5).run()),
     "no eps": ("wrong-eps", NORMS, "tiny", lambda k: replace(k, eps=0.0).run()),
-    "n - 1": ("wrong-statistic", NORMS, "normal", lambda k: k.run(statistics=lambda m, v: (m, v * len(k.w) / (len(k.w) - 1)))),
-    "variance": ("wrong-statistic", OPS[1:2], "offset", lambda k: k.run(summed=lambda x: x - x.mean(-1, keepdims=True))),
-    "mean square": ("wrong-statistic", OPS[2:], "offset", lambda k: k.run(statistics=lambda m, v: (m, v + m * m))),
+    "n - 1": (
+        "wrong-statistic",
+        NORMS,
+        "normal",
+        lambda k: k.run(statistics=lambda m, v: (m, v * len(k.w) / (len(k.w) - 1))),
+    ),
+    "variance": (
+        "wrong-statistic",
+        OPS[1:2],
+        "offset",
+        lambda k: k.run(summed=lambda x: x - x.mean(-1, keepdims=True)),
+    ),
+    "mean square": (
+        "wrong-statistic",
+        OPS[2:],
+        "offset",
+        lambda k: k.run(statistics=lambda m, v: (m, v + m * m)),
+    ),
     "no root": ("wrong-statistic", NORMS, "tiny", lambda k: k.run(root=lambda v: v + k.eps)),
     "first row": ("wrong-statistic", NORMS, "offset", lambda k: k.run(summed=lambda x: x[:1])),
     "padded n": ("wrong-padding", NORMS, "offset", lambda k: k.run(n=padded(k.x).shape[1])),
     "padding": ("wrong-padding", OPS[::2], "offset", lambda k: k.run(summed=padded)),
-    "dropped tail": ("missing-terms", OPS, "offset", lambda k: k.run(summed=lambda x: x[:, : x.shape[1] // 64 * 64])),
-    "dropped warp": ("missing-terms", OPS, "offset", lambda k: k.run(summed=lambda x: x[:, np.arange(x.shape[1]) % 128 < 96])),
-    "doubled tile": ("extra-terms", OPS, "offset", lambda k: k.run(summed=lambda x: np.hstack([x, x[:, 32:64]]))),
-    "overrun": ("extra-terms", OPS, "offset", lambda k: k.run(summed=lambda x: np.hstack([x, np.roll(x, -1, 0)[:, :24]]))),
+    "dropped tail": (
+        "missing-terms",
+        OPS,
+        "offset",
+        lambda k: k.run(summed=lambda x: x[:, : x.shape[1] // 64 * 64]),
+    ),
+    "dropped warp": (
+        "missing-terms",
+        OPS,
+        "offset",
+        lambda k: k.run(summed=lambda x: x[:, np.arange(x.shape[1]) % 128 < 96]),
+    ),
+    "doubled tile": (
+        "extra-terms",
+        OPS,
+        "offset",
+        lambda k: k.run(summed=lambda x: np.hstack([x, x[:, 32:64]])),
+    ),
+    "overrun": (
+        "extra-terms",
+        OPS,
+        "offset",
+        lambda k: k.run(summed=lambda x: np.hstack([x, np.roll(x, -1, 0)[:, :24]])),
+    ),
     "1 + w": ("wrong-weight", NORMS, "normal", lambda k: replace(k, w=1 + k.wide(k.w)).run()),
     "shifted w": ("wrong-weight", NORMS, "normal", lambda k: replace(k, w=np.roll(k.w, 1)).run()),
     "sorted w": ("wrong-weight", NORMS, "normal", lambda k: replace(k, w=np.sort(k.w)).run()),
     "no bias": ("bias", OPS[2:], "normal", lambda k: replace(k, b=0 * k.b).run()),
     "half a bias": ("bias", OPS[2:], "normal", lambda k: replace(k, b=times(k.b, 0.5)).run()),
-    "factor": ("constant-factor", OPS, "tiny", lambda k: (replace(k, out=F32).run() * F32(1.01)).astype(k.out)),
+    "factor": (
+        "constant-factor",
+        OPS,
+        "tiny",
+        lambda k: (replace(k, out=F32).run() * F32(1.01)).astype(k.out),
+    ),
     "other axis": ("wrong-axis", OPS, "normal", along_columns),
     "narrow sum": ("narrow-accumulator", OPS, "offset", narrow_sum),
     "truncation": ("output-rounding", OPS, "normal", truncated),
     "unwritten": ("bad-region", OPS, "normal", lambda k: with_zeros(k, slice(2, 5), slice(32, 64))),
     "swapped rows": ("permuted-output", OPS, "normal", lambda k: k.run()[::-1]),
-    "pitch": ("wrong-stride", OPS, "normal", lambda k: replace(k, x=np.resize(k.x, (len(k.x), len(k.w) + 1))[:, :-1]).run()),
+    "pitch": (
+        "wrong-stride",
+        OPS,
+        "normal",
+        lambda k: replace(k, x=np.resize(k.x, (len(k.x), len(k.w) + 1))[:, :-1]).run(),
+    ),
     "no maximum": ("missing-maximum", OPS[:1], "huge", lambda k: k.run(subtract=False)),
     "no rescale": ("missing-rescale", OPS[:1], "wide", lambda k: k.run(rescale=False)),
     "base 2": ("wrong-scale", OPS[:1], "normal", lambda k: replace(k, x=times(k.x, np.log(2))).run()),
     "temperature": ("wrong-scale", OPS[:1], "normal", lambda k: replace(k, x=times(k.x, 1 / 0.7)).run()),
-    "mask of zeros": ("wrong-mask", OPS[:1], "masked", lambda k: replace(k, x=np.where(np.isinf(k.x), 0, k.wide(k.x))).run()),
-}  # fmt: skip
+    "mask of zeros": (
+        "wrong-mask",
+        OPS[:1],
+        "masked",
+        lambda k: replace(k, x=np.where(np.isinf(k.x), 0, k.wide(k.x))).run(),
+    ),
+}
 
 
 def correct_kernel(seed):
