@@ -331,6 +331,7 @@ add_library(lastbit STATIC
   norms/diagnose.cpp
   norms/explain.cpp
   norms/fit.cpp
+  norms/fitted_symptoms.cpp
   norms/forecast.cpp
   norms/generate.cpp
   norms/model.cpp

@@ -4,6 +4,7 @@
 #include "inputs/patterns.hpp"
 #include "norms/check.hpp"
 #include "norms/survey.hpp"
+#include "support/text.hpp"
 
 namespace lastbit {
 namespace {
@@ -50,7 +51,29 @@ HuntResult hunt_rows(norms::Kind kind, const TensorFunction& function, const For
             return norms::check(call(in), got, {.search = false, .diagnose = false, .threads = 1});
           }};
   HuntResult result = run_hunt(target, hunt);
-  if (auto& found = result.counterexample) found->report = norms::check(call(found->inputs), found->got, {});
+  if (!result.counterexample) return result;
+  Counterexample& found = *result.counterexample;
+  found.report = norms::check(call(found.inputs), found.got, {});
+
+  // Many faults fit a few elements, so the cause is read from inputs of the largest shape.
+  HuntOptions large{.seed = hunt.seed,
+                    .trials = 1,
+                    .patterns = {found.pattern},
+                    .accept = Verdict::plausible,
+                    .largest = hunt.largest.empty() ? target.largest : hunt.largest,
+                    .shrink_calls = 0};
+  for (std::size_t i = 0; i < hunt.multiple.size(); ++i)
+    large.largest[i] = std::max<std::int64_t>(large.largest[i] / hunt.multiple[i], 1) * hunt.multiple[i];
+  large.multiple = large.largest;
+  const HuntResult again = run_hunt(target, large);
+  result.calls += again.calls;
+  if (!again.counterexample || found.report.verdict != Verdict::wrong) return result;
+  Report report = norms::check(call(again.counterexample->inputs), again.counterexample->got, {});
+  if (report.causes.empty()) return result;
+  for (Report::Cause& cause : report.causes)
+    cause.message = "on inputs of " + bracketed(large.largest) + ", " + cause.message;
+  found.report.causes = std::move(report.causes);
+  found.report.details.sketches = std::move(report.details.sketches);
   return result;
 }
 

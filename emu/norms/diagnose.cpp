@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <set>
+
 #include "norms/search.hpp"
 #include "norms/thresholds.hpp"
 #include "support/interrupt.hpp"
@@ -13,6 +15,8 @@ namespace {
 constexpr double needed_gain = 0.6;
 // Two faults fit alike if their sums are within this factor.
 constexpr double alike = 1.25;
+// A fitted number also absorbs the error of the kernel's own sum, which may be this large in one row.
+constexpr double own_error = 0.05;
 constexpr std::size_t most_causes = 3;
 constexpr std::size_t most_reruns = 4;
 
@@ -26,7 +30,7 @@ struct Match {
   Fault fault;
   Quality quality = Quality::loose;
   std::vector<Casts> casts{};
-  double noise = 0;  // The share of the output's own that is left in the bad rows.
+  double noise = 0;  // The mean squared error that is left in the bad rows.
 };
 
 bool allows_row(const Forecast& forecast, const Values& got) {
@@ -36,6 +40,13 @@ bool allows_row(const Forecast& forecast, const Values& got) {
   return true;
 }
 
+// A number that is fitted to a row or two says little, since any one factor has many explanations.
+bool is_determined(const Scene& scene, const Fault& fault) {
+  std::set<double> factors;
+  for (const SampledRow& row : scene.bad_rows()) factors.insert(row.truth.factor);
+  return fault.freedom == 0 || factors.size() >= 3;
+}
+
 std::optional<Match> try_fault(const Scene& scene, Fault fault, std::vector<Casts> casts) {
   const Problem& problem = scene.problem;
   const std::size_t bad_rows = scene.bad_rows().size();
@@ -43,11 +54,13 @@ std::optional<Match> try_fault(const Scene& scene, Fault fault, std::vector<Cast
   double own_noise = 0;
   std::size_t seen = 0;
   bool is_partial = false;
+  bool is_vague = false;
   for (std::size_t i = 0; i < scene.sample.rows.size() && !is_partial; ++i) {
     const SampledRow& row = scene.sample.rows[i];
     if (fault.is_blind && fault.is_blind(row.index)) continue;
     if (i >= bad_rows && seen == 0) return std::nullopt;
     const Forecast forecast(problem, fault, row.index, row.slack);
+    is_vague = is_vague || forecast.is_vague();
     if (!allows_row(forecast, row.got)) {
       if (i < bad_rows) return std::nullopt;
       is_partial = true;
@@ -64,11 +77,13 @@ std::optional<Match> try_fault(const Scene& scene, Fault fault, std::vector<Cast
   if (4 * seen < bad_rows || seen == 0 || (casts.empty() && noise > needed_gain * own_noise))
     return std::nullopt;
   using enum Match::Quality;
+  // Such a fault must not outrank one that truly gives the output.
+  if (is_vague && !is_partial) return Match{std::move(fault), loose, {}, 1};
   return Match{std::move(fault),
                is_partial      ? partial
                : casts.empty() ? loose
                                : sharp,
-               std::move(casts), noise / static_cast<double>(seen)};
+               std::move(casts), noise / static_cast<double>(seen * problem.n)};
 }
 
 std::vector<Match> find_matches(const Scene& scene) {
@@ -85,8 +100,9 @@ std::vector<Match> find_matches(const Scene& scene) {
       }
     }
     // In a short row, many faults fit by chance, and the right one may come later.
-    return scene.sample.distinct_strays > 64 &&
-           std::ranges::count(matches, Match::Quality::sharp, &Match::quality) > 0;
+    return scene.sample.distinct_strays > 64 && std::ranges::any_of(matches, [&](const Match& match) {
+             return match.quality == Match::Quality::sharp && is_determined(scene, match.fault);
+           });
   };
   if (scene.sample.rows.empty()) return matches;
   if (try_families({add_rounding_faults, add_formula_faults, add_eps_faults, add_operand_faults,
@@ -98,20 +114,28 @@ std::vector<Match> find_matches(const Scene& scene) {
   return matches;
 }
 
-// Keeps the matches that fit as well as the best, in the order in which they were tried.
-void keep_best(std::vector<Match>& matches) {
+// Keeps the matches that fit as well as the best: the least free first, and then as they were tried.
+void keep_best(const Scene& scene, std::vector<Match>& matches) {
   if (matches.empty()) return;
   const Match::Quality quality = std::ranges::min_element(matches, {}, &Match::quality)->quality;
   std::erase_if(matches, [&](const Match& match) { return match.quality != quality; });
   const double least = std::ranges::min_element(matches, {}, &Match::noise)->noise;
-  std::ranges::stable_sort(matches, {}, [&](const Match& match) { return match.noise > alike * least; });
-  std::erase_if(matches, [&](const Match& match) {
-    return match.noise > (quality == Match::Quality::sharp ? 4 : alike) * least;
+  const bool is_sharp = quality == Match::Quality::sharp;
+  const double absorbed =
+      is_sharp && scene.sample.strays > 0 ? own_error / static_cast<double>(scene.bad_rows().size()) : 0;
+  std::ranges::stable_sort(matches, {}, [&](const Match& match) {
+    return std::tuple(match.noise > alike * least + absorbed, match.fault.freedom,
+                      match.noise > alike * least);
   });
+  std::erase_if(matches,
+                [&](const Match& match) { return match.noise > (is_sharp ? 4 : alike) * least + absorbed; });
 }
 
 bool is_confirmed(const Scene& scene, const Match& match, int threads) {
-  if (match.quality != Match::Quality::sharp) return false;
+  const bool is_telling =
+      scene.sample.distinct_strays >= thresholds::fewest_strays || scene.sample.strays == 0;
+  if (match.quality != Match::Quality::sharp || !is_telling || !is_determined(scene, match.fault))
+    return false;
   // A fault that normalises by itself may keep what it has computed, which threads could not share.
   return !search_recipes(scene.problem, match.fault, scene.got, match.casts, scene.sample.indices(),
                          match.fault.normalized ? 1 : threads)
@@ -146,7 +170,7 @@ Diagnosis diagnose(const Scene& scene, bool is_wrong, int threads) {
   if (!is_wrong && !has_strays) return {};
   const bool has_evidence = scene.sample.strays > 0 || drift_of(scene.problem, scene.sample);
   std::vector<Match> matches = has_evidence ? find_matches(scene) : std::vector<Match>();
-  keep_best(matches);
+  keep_best(scene, matches);
   const bool is_sharp = !matches.empty() && matches.front().quality == Match::Quality::sharp;
   if (!is_wrong && !is_sharp) return {};
   const bool is_whole = !matches.empty() && matches.front().quality != Match::Quality::partial;

@@ -28,6 +28,9 @@ struct Fault {
 
   std::string id{};
   std::string message{};
+  /// If its numbers were fitted to the output: about log2 of the number of others that could have been
+  /// chosen.
+  int freedom = 0;
 
   Edit input{};  ///< The row as it is read.
   /// Whether a row reads memory that was not given, so that it may hold anything.

@@ -43,6 +43,16 @@ Forecast::Forecast(const Problem& problem, const Fault& fault, std::int64_t row,
   z_.resize(problem.n);
   for (std::int64_t j = 0; j < problem.n; ++j)
     z_[j] = model.normalized(recipe, statistics.centre, factor_, j);
+  if (const Slack own = fault.input ? slack_of(problem, TrueRow(problem, model.x()), Rigour::least) : Slack();
+      own.is_bounded) {
+    slack_.factor = std::max(slack_.factor, own.factor);
+    slack_.centre = std::max(slack_.centre, own.centre);
+  }
+  // The slack of an RMS norm allows for no mean, and that of a layer norm only for the true one.
+  if (!problem.is_softmax() && statistics.centre != 0) {
+    const double rms = problem.kind == Kind::rms_norm ? slack_.factor / std::abs(factor_) : 0;
+    slack_.centre = std::max({slack_.centre, 2 * rms, 8 * roundoff_ * std::abs(statistics.centre)});
+  }
   if (fault.weight) weight_ = model.weight();
   if (fault.bias) bias_ = model.bias();
 }

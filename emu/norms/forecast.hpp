@@ -29,6 +29,11 @@ class Forecast {
   /// The result of these casts without any slack.
   [[nodiscard]] double result(std::int64_t j, const Casts& casts) const;
 
+  /// Whether underflow leaves so much open that any output would fit.
+  [[nodiscard]] bool is_vague() const {
+    return problem_.is_softmax() && slack_.floor * factor_ > 0x1p-8 && std::isfinite(factor_);
+  }
+
   /// Divides a softmax by the sum of its exponentials after their cast.
   void sum_cast_terms();
 

@@ -142,12 +142,22 @@ std::optional<double> drift_of(const Problem& problem, const Sample& sample) {
   // After a cast to 16 bits, the fit of a row has errors of its own that are far larger.
   if (problem.is_softmax() || problem.out != problem.work || sample.likeliest.format) return std::nullopt;
   const double u = std::max(unit_roundoff(problem.work), 0x1p-52);
+  // A few rows that legal kernels compute poorly would drown the others.
+  Values slacks;
+  for (const SampledRow& row : sample.rows) slacks.push_back(row.slack.factor);
+  std::ranges::sort(slacks);
+  const double widest = slacks.empty() ? 0 : 2 * slacks[(slacks.size() - 1) / 2];
+  double eps_error = 0;
   std::set<double> seen;
   Values gains;
   Values trials;
   for (const SampledRow& row : sample.rows) {
-    if (!row.fit.fits || !(row.fit.gain_error < row.slack.factor) || !seen.insert(row.truth.factor).second)
-      continue;
+    const bool is_sharp = row.fit.fits && row.fit.gain_error < row.slack.factor && row.slack.factor <= widest;
+    // Rows that differ by a power of two, or by an offset, round alike.
+    int exponent = 0;
+    const double significand = rounded(std::frexp(row.truth.statistics.spread, &exponent), formats::f32);
+    if (!is_sharp || !seen.insert(significand).second) continue;
+    eps_error += std::abs(rounded(problem.eps, formats::f32) - problem.eps) * std::pow(row.truth.factor, 2);
     gains.push_back(row.fit.gain - 1);
     trials.resize(row.slack.drifts.size());
     for (std::size_t k = 0; k < trials.size(); ++k) trials[k] += row.slack.drifts[k];
@@ -156,11 +166,9 @@ std::optional<double> drift_of(const Problem& problem, const Sample& sample) {
   const auto count = static_cast<double>(gains.size());
   const auto [drift, variance] = statistics_of(Kind::layer_norm, gains);
   double allowed = 0;
-  for (const double trial : trials) allowed = std::max(allowed, 2 * std::abs(trial) / count);
-  for (const SampledRow& row : sample.rows) {
-    const double eps_error = std::abs(rounded(problem.eps, formats::f32) - problem.eps);
-    allowed += eps_error * row.truth.factor * row.truth.factor / count;
-  }
+  for (const double trial : trials)
+    allowed = std::max(allowed, thresholds::drift_margin * std::abs(trial) / count);
+  allowed += eps_error / count;
   // A variance from few rows is itself uncertain.
   allowed += thresholds::drift_errors * (1 + 8 / count) * std::sqrt(variance / count) +
              thresholds::drift_roundings * u;

@@ -122,11 +122,12 @@ Slack norm_slack(const Problem& problem, const TrueRow& row, Rigour rigour) {
     double magnitude = 0;
     for (const double x : row.x) magnitude += std::abs(x) / n;
     const double shift = std::abs(row.x[0] - mean);
-    mean_error = share * (magnitude + shift) + flushed;
+    // The trials show what a chain about the first element loses by chance.
+    const double shifted_share = rigour == Rigour::proven ? share : 8 * u;
+    mean_error = share * magnitude + shifted_share * shift + flushed;
+    spread_error +=
+        2 * share * std::abs(mean) * magnitude + shifted_share * shift * (3 * shift + 2 * std::sqrt(spread));
     squares = std::max(squares, spread + shift * shift);
-    spread_error =
-        share * (squares + 2 * std::max(std::abs(mean) * magnitude, shift * (shift + std::sqrt(spread)))) +
-        flushed;
   }
   Slack slack;
   const double divisor = spread + problem.eps;

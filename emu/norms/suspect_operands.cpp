@@ -98,17 +98,17 @@ Fault tile_by_tile_fault(const Problem& problem, std::int64_t tile) {
           }};
 }
 
-Fault stride_fault(const Problem& problem, std::int64_t pitch, std::int64_t start) {
+// The pitch applies within each matrix of `height` rows.
+Fault stride_fault(const Problem& problem, std::int64_t pitch, std::int64_t start, std::int64_t height) {
+  const std::int64_t n = problem.n;
+  const auto offset = [=](std::int64_t row) { return row % height * pitch + start; };
   return {.id = "wrong-stride",
-          .message = start != 0
-                         ? fmt::format("X is read from an offset of {:+}", start)
-                         : fmt::format("the rows of X are read {} elements apart, not {}", pitch, problem.n),
-          .input = [=, &problem](std::int64_t row,
-                                 Values& x) { x = read_values(problem.x, row * pitch + start, problem.n); },
-          .is_blind =
-              [=, &problem](std::int64_t row) {
-                return row * pitch + start < 0 || row * pitch + start + problem.n > problem.x.size();
-              }};
+          .message = start != 0 ? fmt::format("X is read from an offset of {:+}", start)
+                                : fmt::format("the rows of X are read {} elements apart, not {}", pitch, n),
+          .input = [=, &problem](
+                       std::int64_t row,
+                       Values& x) { x = read_values(problem.x, row / height * height * n + offset(row), n); },
+          .is_blind = [=](std::int64_t row) { return offset(row) < 0 || offset(row) + n > height * n; }};
 }
 
 }  // namespace
@@ -174,13 +174,16 @@ void add_layout_faults(const Scene& scene, Faults& faults) {
     if (shape[axis] > 1) faults.push_back(other_axis_fault(problem, axis, stride));
   }
   for (std::int64_t tile = 4; tile < n; tile *= 2) faults.push_back(tile_by_tile_fault(problem, tile));
-  for (const std::int64_t start : {1, -1}) faults.push_back(stride_fault(problem, n, start));
+  for (const std::int64_t start : {1, -1}) faults.push_back(stride_fault(problem, n, start, problem.rows));
   if (problem.rows == 1) return;
   std::vector<std::int64_t> pitches = padded_lengths(n);
   pitches.insert(pitches.end(),
                  {n + 1, n - 1, n + 2, n + 4, n + 8, n + 16, n - 8, 2 * n, n / 2, problem.rows, 0});
   for (const std::int64_t pitch : pitches) {
-    if (pitch >= 0 && pitch != n) faults.push_back(stride_fault(problem, pitch, 0));
+    if (pitch < 0 || pitch == n) continue;
+    faults.push_back(stride_fault(problem, pitch, 0, problem.rows));
+    if (const std::int64_t height = shape[shape.size() - 2]; height > 1 && height < problem.rows)
+      faults.push_back(stride_fault(problem, pitch, 0, height));
   }
   faults.push_back({.id = "transposed",
                     .message = "X is read as if it were stored column by column",

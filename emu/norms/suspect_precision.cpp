@@ -1,6 +1,8 @@
 // Faults of too few bits, and of the wrong rounding.
 #include <fmt/core.h>
 
+#include <numbers>
+
 #include "norms/suspects.hpp"
 
 namespace lastbit::norms {
@@ -39,11 +41,50 @@ void add_narrow_value_faults(const Problem& problem, const Format& format, Fault
   add(centred, "the mean and the variance are", {.centre = true, .spread = true});
   add(centred, "the mean and the inverse root are", {.centre = true, .factor = true});
   add(!softmax, "each square is", {.terms = true});
-  add(softmax || centred, softmax ? "x less the maximum is" : "x less the mean is", {.difference = true});
+  add(centred, "x less the mean is", {.difference = true});
   add(softmax, "each exponential and their sum are", {.terms = true, .spread = true});
   add(softmax, "every step is", {.terms = true, .spread = true, .difference = true});
   add(true, "every step is",
       {.terms = true, .centre = true, .spread = true, .factor = true, .difference = true});
+}
+
+void add_narrow_score_faults(const Format& format, Faults& faults) {
+  const auto message = [&](std::string_view what) {
+    return fmt::format("{} is rounded to {} before exp", what, format.name);
+  };
+  faults.push_back({.id = "narrow-scores",
+                    .message = message("x less the maximum"),
+                    .narrow = {.format = format, .difference = true}});
+  for (const bool subtracts : {true, false}) {
+    faults.push_back({.id = "narrow-scores",
+                      .message = message(subtracts ? "(x - maximum) * log2(e)" : "x * log2(e)") + "2",
+                      .input = [format, subtracts](std::int64_t, Values& x) {
+                        const double maximum = subtracts ? std::ranges::max(x) : 0;
+                        const auto log2e = static_cast<float>(std::numbers::log2e);
+                        for (double& value : x)
+                          value = rounded(static_cast<float>(value - maximum) * log2e, format) *
+                                  std::numbers::ln2;
+                      }});
+  }
+}
+
+void add_narrow_term_faults(const Problem& problem, const Format& format, Faults& faults) {
+  const auto n = static_cast<double>(problem.n);
+  faults.push_back({.id = "narrow-accumulator",
+                    .message = fmt::format("each square over n is rounded to {}; keep the statistics in {}",
+                                           format.name, problem.work.name),
+                    .statistics = [format, n](std::int64_t, const Values& x, Statistics& statistics) {
+                      statistics.spread = 0;
+                      for (const double value : x)
+                        statistics.spread += rounded(std::pow(value - statistics.centre, 2) / n, format);
+                    }});
+  if (problem.kind != Kind::layer_norm) return;
+  faults.push_back({.id = "narrow-accumulator",
+                    .message = fmt::format(
+                        "each square is rounded to {} in a one-pass variance; keep the statistics in {}",
+                        format.name, problem.work.name),
+                    .form = Sums::Form::one_pass,
+                    .narrow = {.format = format, .terms = true}});
 }
 
 void add_narrow_sum_faults(const Problem& problem, const Format& format, Faults& faults) {
@@ -115,7 +156,9 @@ void add_rounding_faults(const Scene& scene, Faults& faults) {
 
 void add_narrow_faults(const Scene& scene, Faults& faults) {
   for (const Format& format : narrow_formats(scene.problem)) {
+    if (scene.problem.is_softmax()) add_narrow_score_faults(format, faults);
     add_narrow_value_faults(scene.problem, format, faults);
+    if (!scene.problem.is_softmax()) add_narrow_term_faults(scene.problem, format, faults);
     add_narrow_sum_faults(scene.problem, format, faults);
   }
 }

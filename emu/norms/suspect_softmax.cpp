@@ -25,12 +25,13 @@ struct LocalMaxima {
 
   Rule rule;
   std::int64_t size;
+  std::int64_t run = 1;  // The consecutive columns that a lane takes.
 
   [[nodiscard]] Values of(const Values& x) const {
     using enum Rule;
     const std::int64_t n = std::ssize(x);
     const auto group = [&](std::int64_t j) {
-      return rule <= tile ? j / size : rule == warp ? j % size / 32 : j % size;
+      return rule <= tile ? j / size : rule == warp ? j / run % size / 32 : j / run % size;
     };
     Values peaks(std::max(size, n / size + 1), masked_score);
     Values maxima(n);
@@ -45,16 +46,18 @@ struct LocalMaxima {
   }
 
   [[nodiscard]] std::string text() const {
+    const std::string lanes =
+        fmt::format("{} lanes{}", size, run > 1 ? fmt::format(" that take {} columns at a time", run) : "");
     switch (rule) {
       case Rule::running:
         return size == 1 ? "the maximum so far" : fmt::format("the maximum up to its block of {}", size);
       case Rule::running_back: return fmt::format("the maximum from its block of {} on", size);
       case Rule::tile: return fmt::format("the maximum of its own block of {}", size);
-      case Rule::lane: return fmt::format("the maximum of its own lane, of {} lanes", size);
-      case Rule::running_lane: return fmt::format("the maximum so far in its own lane, of {} lanes", size);
+      case Rule::lane: return "the maximum of its own lane, of " + lanes;
+      case Rule::running_lane: return "the maximum so far in its own lane, of " + lanes;
       case Rule::warp: break;
     }
-    return fmt::format("the maximum of its own warp, of {} lanes in all", size);
+    return "the maximum of its own warp, of " + lanes;
   }
 
   [[nodiscard]] double sum(const Values& x) const {
@@ -106,15 +109,18 @@ void add_scale_faults(const Scene& scene, Faults& faults) {
   }
   const double slope = slopes.line_with_slope(0).offset;
   if (slope == 0) return;
-  Values candidates = round_numbers_near(slope);
-  for (const double temperature : round_numbers_near(1 / slope)) candidates.push_back(1 / temperature);
-  for (const double excess : round_numbers_near(slope - 1)) candidates.push_back(1 + excess);
-  if (slope > 0 && slope < 0.8)
-    candidates.insert(candidates.begin(), 1 / std::sqrt(std::round(1 / (slope * slope))));
-  for (const double by : candidates) {
-    if (by != 1)
-      scale(by,
-            fmt::format("the scores are multiplied by {:.7g}, which is a temperature of {:.7g}", by, 1 / by));
+  std::vector<RoundNumber> candidates = round_numbers_near(slope);
+  for (const auto& [temperature, freedom] : round_numbers_near(1 / slope))
+    candidates.push_back({1 / temperature, freedom});
+  for (const auto& [excess, freedom] : round_numbers_near(slope - 1))
+    candidates.push_back({1 + excess, freedom});
+  if (slope > 0 && slope < 0.8) candidates.push_back({1 / std::sqrt(std::round(1 / (slope * slope))), 8});
+  for (const auto& [by, freedom] : candidates) {
+    if (by == 1) continue;
+    scale(by,
+          fmt::format("the scores are multiplied by {:.7g}, which is a temperature of {:.7g}", by, 1 / by));
+    // Every element bears on the slope, so a single row fixes it.
+    faults.back().freedom = scene.problem.n > 16 ? 0 : freedom;
   }
 }
 
@@ -165,11 +171,12 @@ void add_softmax_faults(const Scene& scene, Faults& faults) {
     additions.add(0, used - row.truth.statistics.spread,
                   used * (row.fit.gain_error / row.fit.gain + row.slack.factor));
   }
-  for (const double added :
+  for (const auto& [added, freedom] :
        round_numbers_near(scene.has_linear_rows() ? additions.line_with_slope(0).offset : 0)) {
     if (added < 0) continue;
     faults.push_back({.id = added < 0.5 ? "wrong-eps" : "extra-terms",
                       .message = fmt::format("{:.6g} is added to the sum of exponentials", added),
+                      .freedom = freedom + (added > 1 ? 4 : 0),
                       .denominator = [added](double sum) { return sum + added; }});
   }
 }
@@ -179,8 +186,12 @@ void add_rescale_faults(const Scene& scene, Faults& faults) {
   if (!scene.problem.is_softmax()) return;
   for (const LocalMaxima::Rule rule : {running, tile, running_back, lane, running_lane, warp}) {
     const std::int64_t most = std::min<std::int64_t>(scene.problem.n - 1, rule <= tile ? 8192 : 1024);
-    for (std::int64_t size = rule == running ? 1 : rule == warp ? 64 : 4; size <= most; size *= 2)
-      add_stale_maximum_faults({rule, size}, scene.has_linear_rows(), faults);
+    for (std::int64_t size = rule == running ? 1 : rule == warp ? 64 : 4; size <= most; size *= 2) {
+      for (const std::int64_t run : {1, 4, 8, 2}) {
+        if (run == 1 || (rule >= lane && size * run < 2 * scene.problem.n))
+          add_stale_maximum_faults({rule, size, run}, scene.has_linear_rows(), faults);
+      }
+    }
   }
 }
 

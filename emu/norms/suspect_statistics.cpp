@@ -105,13 +105,13 @@ double normalized_by(const Problem& problem, const Statistics& statistics, doubl
                               : (x - statistics.centre) / std::sqrt(statistics.spread + problem.eps);
 }
 
-Values round_numbers_near(double value) {
-  Values numbers;
+std::vector<RoundNumber> round_numbers_near(double value) {
+  std::vector<RoundNumber> numbers;
   if (!std::isnormal(value)) return numbers;
   for (const int digits : {1, 2, 3, 4, 5, 6, 17}) {
     const double scale = std::pow(10.0, digits - 1 - std::floor(std::log10(std::abs(value))));
     const double number = digits == 17 ? value : std::round(value * scale) / scale;
-    if (std::ranges::count(numbers, number) == 0) numbers.push_back(number);
+    if (numbers.empty() || numbers.back().value != number) numbers.push_back({number, 4 + 3 * digits});
   }
   return numbers;
 }
@@ -169,8 +169,10 @@ void add_eps_faults(const Scene& scene, Faults& faults) {
   use(-eps, "eps is subtracted, not added");
   use(eps * eps, "eps is squared");
   use(eps * n, "eps is added to every square, and so counts n times");
-  for (const double fitted : round_numbers_near(fitted_eps(scene))) {
-    if (fitted > 0) use_number(fitted);
+  for (const auto& [fitted, freedom] : round_numbers_near(fitted_eps(scene))) {
+    if (fitted < 0 || fitted == eps) continue;
+    use_number(fitted);
+    faults.back().freedom = freedom + (fitted > 0.01 ? 8 : 0);  // Nobody chooses an eps as large as that.
   }
 }
 
@@ -242,21 +244,23 @@ void add_factor_faults(const Scene& scene, Faults& faults) {
     };
   };
   // A factor near 1 is read best as its distance from 1.
-  for (const double excess : round_numbers_near(gains.line_with_slope(0).offset - 1)) {
+  for (const auto& [excess, freedom] : round_numbers_near(gains.line_with_slope(0).offset - 1)) {
     const double factor = 1 + excess;
     if (factor == 0 || !scene.has_linear_rows()) continue;
     Fault fault{.id = "constant-factor",
                 .message = fmt::format("every result is multiplied by {:.9g}{}", factor,
                                        problem.has_bias ? " before the bias" : "")};
+    fault.freedom = freedom;
     fault.denominator = [&problem, factor](double spread) {
       return (problem.is_softmax() ? spread : std::sqrt(spread + problem.eps)) / factor;
     };
     faults.push_back(std::move(fault));
   }
-  for (const double excess : round_numbers_near(whole.line_with_offset(0).slope - 1)) {
+  for (const auto& [excess, freedom] : round_numbers_near(whole.line_with_offset(0).slope - 1)) {
     if (excess == -1) continue;
     faults.push_back({.id = "constant-factor",
                       .message = fmt::format("every result is multiplied by {:.9g}", 1 + excess),
+                      .freedom = freedom,
                       .weight = times(1 + excess),
                       .bias = times(1 + excess)});
   }

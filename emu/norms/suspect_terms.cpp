@@ -27,6 +27,20 @@ struct TermChange {
   Scope scope = Scope::both;
   bool one_pass = false;
 
+  // Kernels cut at round columns, so a cut is likelier the more factors of two it has.
+  [[nodiscard]] int freedom(std::int64_t n) const {
+    const auto bits = [](std::int64_t count) {
+      return static_cast<int>(std::bit_width(std::uint64_t(count)));
+    };
+    const auto odd_part = [](std::int64_t count) { return count == 0 ? 0 : count / (count & -count); };
+    if (type > Type::doubled)
+      return 4 + std::min(bits(odd_part(std::abs(end))), bits(odd_part(n + end))) +
+             (type == Type::zeros ? 0 : 2);
+    if (period > 0) return 3 + bits(period / (end - first)) + (end - first == 32 ? 0 : 2);
+    return 3 + (end == n ? std::min(bits(odd_part(first)), 2 * bits(n - first))
+                         : bits(odd_part(end)) + (first > 0 ? 4 : 1));
+  }
+
   [[nodiscard]] bool covers(std::int64_t j) const {
     const std::int64_t place = period > 0 ? j % period : j;
     return place >= first && place < end;
@@ -194,7 +208,10 @@ class TermScreen {
   }
 
   void add_best(Faults& faults) const {
-    for (const auto& [cost, change] : best_) faults.push_back(fault_of(problem_, change));
+    for (const auto& [cost, change] : best_) {
+      faults.push_back(fault_of(problem_, change));
+      faults.back().freedom = change.freedom(problem_.n);
+    }
   }
 
  private:
@@ -252,14 +269,14 @@ class TermScreen {
   template <typename Changed>
   void offer(TermChange change, const Changed& changed) {
     // Beyond this, a change does not fit.
-    const double most = 400.0 * static_cast<double>(rows_.size());
+    const double most = 64 + 400.0 * static_cast<double>(rows_.size());
     for (const TermChange& shape : shapes_) {
       if (change.type == TermChange::Type::divisor && !shape.recounts) continue;
       change.recounts = shape.recounts;
       change.scope = shape.scope;
       change.one_pass = shape.one_pass;
       const double limit = best_.size() < kept_changes ? most : best_.back().first;
-      double total = 0;
+      double total = change.freedom(problem_.n);
       for (std::size_t i = 0; i < rows_.size() && total < limit; ++i) {
         const bool is_blind =
             change.type == TermChange::Type::next_row && rows_[i].row->index == problem_.rows - 1;
@@ -303,6 +320,14 @@ void add_padding_faults(const Scene& scene, Faults& faults) {
   for (const std::int64_t length : padded_lengths(problem.n)) {
     if (problem.kind != Kind::softmax) add({divisor, 0, length - problem.n});
     if (problem.kind != Kind::rms_norm) add({zeros, 0, length - problem.n});
+    if (problem.kind != Kind::layer_norm) continue;
+    // The squares may be summed about the true mean, as Welford's are, before either sum is divided.
+    const double share = static_cast<double>(problem.n) / static_cast<double>(length);
+    faults.push_back({.id = "wrong-padding",
+                      .message = change_message(problem, {.type = divisor}, length),
+                      .statistics = [share](std::int64_t, const Values&, Statistics& s) {
+                        s = {s.centre * share, s.spread * share};
+                      }});
   }
   // Dropping the largest score may leave results that overflow, and so a row that cannot be fitted.
   for (std::int64_t tile = 2, before = 0; tile < problem.n; tile *= 2) {

@@ -43,8 +43,13 @@ void add_narrow_faults(const Scene& scene, Faults& faults);
 /// Turns a row into its softmax or its norm, without the weight, under these statistics.
 [[nodiscard]] double normalized_by(const Problem& problem, const Statistics& statistics, double x);
 
+struct RoundNumber {
+  double value;
+  int freedom;  ///< That of a fault with this number.
+};
+
 /// The value to 1, 2, 3 and more digits, without repeats.
-[[nodiscard]] Values round_numbers_near(double value);
+[[nodiscard]] std::vector<RoundNumber> round_numbers_near(double value);
 
 /// The lengths that a row may be padded to.
 [[nodiscard]] std::vector<std::int64_t> padded_lengths(std::int64_t n);

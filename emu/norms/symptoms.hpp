@@ -14,6 +14,13 @@ using Causes = std::vector<Report::Cause>;
 /// What the fits of the rows and of the columns show, or at least where the errors lie.
 [[nodiscard]] Causes fitted_symptoms(const Scene& scene);
 
+[[nodiscard]] Report::Cause cause_of(std::string id, std::string message);
+[[nodiscard]] Causes first_symptom(const Scene& scene,
+                                   std::initializer_list<Causes (*)(const Scene&)> readers);
+
+/// `columns 32 to 63 of rows 2 to 4`.
+[[nodiscard]] std::string wrong_region(const Scene& scene);
+
 /// `row 3`, `rows 8 to 15`, `12 of 64 rows, from row 3`.
 [[nodiscard]] std::string rows_text(const Problem& problem, std::vector<std::int64_t> rows);
 

@@ -31,8 +31,10 @@ inline constexpr double stray_share = 0.25;
 
 /// The common error of the rows' factors: the rows that it takes, the standard errors that it must exceed,
 /// and the roundings that a reciprocal of n or an approximate root may put into every row alike.
-inline constexpr std::int64_t fewest_drift_rows = 8;
+inline constexpr std::int64_t fewest_drift_rows = 3;
 inline constexpr double drift_errors = 6;
 inline constexpr double drift_roundings = 6;
+/// Over the largest common error of any trial, which is about two standard errors above a chain's bias.
+inline constexpr double drift_margin = 1.5;
 
 }  // namespace lastbit::norms::thresholds

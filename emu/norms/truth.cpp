@@ -104,8 +104,8 @@ Statistics statistics_of(Kind kind, const Values& x) {
   return {mean, spread.value() / n};
 }
 
-TrueRow::TrueRow(const Problem& problem, std::int64_t index)
-    : x(problem.row(index)), statistics(statistics_of(problem.kind, x)), z(x.size()), y(x.size()) {
+TrueRow::TrueRow(const Problem& problem, Values row)
+    : x(std::move(row)), statistics(statistics_of(problem.kind, x)), z(x.size()), y(x.size()) {
   const bool softmax = problem.is_softmax();
   const auto is_mask = [&](double value) { return softmax && std::isinf(value) && value < 0; };
   is_finite = std::ranges::all_of(x, [&](double value) { return std::isfinite(value) || is_mask(value); });

@@ -32,7 +32,8 @@ struct Statistics {
 
 /// In doubles, to a few of their roundings.
 struct TrueRow {
-  TrueRow(const Problem& problem, std::int64_t index);
+  TrueRow(const Problem& problem, std::int64_t index) : TrueRow(problem, problem.row(index)) {}
+  TrueRow(const Problem& problem, Values row);
 
   Values x;
   Statistics statistics{};

@@ -158,7 +158,7 @@ def test_a_masked_row_may_be_nan_or_zero_but_not_uniform():
     for fill in (np.nan, 0):
         assert lastbit.check_softmax(x, np.array([[0.5, 0.5], [fill, fill]], F32)).verdict == "exact"
     report = lastbit.check_softmax(x, np.full((2, 2), 0.5, F32))
-    assert (report.verdict, report.causes[0].id) == ("wrong", "wrong-mask")
+    assert (report.verdict, report.causes[0].id) == ("wrong", "masked-row")
 
 
 def test_warnings_say_what_could_not_show():
