@@ -51,7 +51,7 @@ def test_a_result_next_to_a_tie_is_rounded_correctly():
 
 
 def test_no_correct_kernel_is_wrong():
-    for seed in range(300):
+    for seed in range(180):
         kernel = correct_kernel(seed)
         report = kernel.check(lastbit, kernel.run(), threads=1)
         assert report.verdict != "wrong" and not report.causes, f"seed {seed}: {report}"

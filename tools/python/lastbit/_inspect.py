@@ -67,7 +67,7 @@ def explain(a: Any, b: Any, op: str = "gemm", **options: Any) -> Explanation:
         at, format, bits, value, true_value, text = _core.explain_norm(op, (a, b, bias), options)
         return Explanation(tuple(at), format, bits, value, true_value, text.rstrip("\n"))
     if op not in ("gemm", "conv"):
-        raise InputError(f"cannot explain {op!r}; choose gemm, conv, softmax, rms-norm or layer-norm")
+        raise InputError(f"cannot explain {op!r}; choose gemm or conv, or softmax, rms-norm or layer-norm")
     at, format, bits, value, true_value, text = _core.explain(a, b, op == "conv", options)
     return Explanation(tuple(at), format, bits, value, true_value, text.rstrip("\n"))
 
