@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <string>
+#include <string_view>
 
 #include "lastbit/error.hpp"
 
@@ -16,6 +17,9 @@ class KernelError : public InputError {
     misaligned,           ///< An address is not a multiple of what the instruction needs.
     illegal_instruction,  ///< The GPU lacks the instruction, or its operands do not fit it.
     trap,                 ///< The kernel stopped itself.
+    race,                 ///< Nothing orders two accesses to one address, of which one writes.
+    uninitialized,        ///< A value from memory that nothing wrote is used.
+    step_limit,           ///< A block runs more instructions than the launch allows.
   };
 
   KernelError(Kind kind, const std::string& message) : InputError(message), kind_(kind) {}
@@ -25,5 +29,8 @@ class KernelError : public InputError {
  private:
   Kind kind_;
 };
+
+/// The enumerator's name with hyphens, such as `out-of-bounds`.
+[[nodiscard]] std::string_view to_string(KernelError::Kind kind);
 
 }  // namespace lastbit

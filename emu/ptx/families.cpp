@@ -1,0 +1,31 @@
+#include "ptx/decoder.hpp"
+#include "ptx/linker.hpp"
+#include "ptx/scalar/families.hpp"
+
+namespace lastbit::ptx {
+
+void decode_instruction(Decoder& decoder) {
+  // clang-format off
+  static constexpr Family families[] = {
+      decode_move,
+      decode_comparison,
+      decode_conversion,
+      decode_approximate,
+      decode_float,
+      decode_integer,
+      decode_bits,
+      decode_load_store,
+      decode_atomic,
+      decode_control,
+      decode_collective,
+      decode_barrier,
+      decode_async,
+  };
+  // clang-format on
+  for (const Family family : families) {
+    if (family(decoder)) return;
+  }
+  fail("the instruction is unknown or not supported");
+}
+
+}  // namespace lastbit::ptx
