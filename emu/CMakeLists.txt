@@ -107,6 +107,42 @@ add_library(lastbit STATIC
   simt/memory_space.cpp
   simt/thread_block.cpp
 
+  ptx/decoder.cpp
+  ptx/families.cpp
+  ptx/linker.cpp
+  ptx/module.cpp
+  ptx/run/access.cpp
+  ptx/run/cluster.cpp
+  ptx/run/global_memory.cpp
+  ptx/run/grid.cpp
+  ptx/run/interpreter.cpp
+  ptx/run/machine.cpp
+  ptx/run/mbarrier.cpp
+  ptx/run/shadow.cpp
+  ptx/run/wording.cpp
+  ptx/scalar/arithmetic.cpp
+  ptx/scalar/async.cpp
+  ptx/scalar/atomic.cpp
+  ptx/scalar/barrier.cpp
+  ptx/scalar/bits.cpp
+  ptx/scalar/collective.cpp
+  ptx/scalar/comparison.cpp
+  ptx/scalar/control.cpp
+  ptx/scalar/conversion.cpp
+  ptx/scalar/floating.cpp
+  ptx/scalar/fusion.cpp
+  ptx/scalar/integer.cpp
+  ptx/scalar/lanewise.cpp
+  ptx/scalar/load_store.cpp
+  ptx/scalar/move.cpp
+  ptx/scalar/system_calls.cpp
+  ptx/special.cpp
+  ptx/text/lexer.cpp
+  ptx/text/operands.cpp
+  ptx/text/parser.cpp
+  ptx/text/syntax.cpp
+  ptx/variables.cpp
+
   options/option.cpp
   options/quantized_operands.cpp
   options/schedule.cpp

@@ -10,8 +10,11 @@ namespace lastbit::ptx {
 namespace {
 
 Reg fitted(Reg reg, const Operand& operand, const Type& type, bool wider) {
-  const bool fits = reg.bits == type.bits || (wider && reg.bits > type.bits && reg.bits <= 64 && type.bits > 1);
-  if (!fits) fail("'{}' is a register of {}, which does not fit .{}", internal::printable(operand.name), internal::counted(reg.bits, "bit"), type.name);
+  const bool fits =
+      reg.bits == type.bits || (wider && reg.bits > type.bits && reg.bits <= 64 && type.bits > 1);
+  if (!fits)
+    fail("'{}' is a register of {}, which does not fit .{}", internal::printable(operand.name),
+         internal::counted(reg.bits, "bit"), type.name);
   if (operand.negated && type.bits != 1) fail("only a predicate can be negated");
   reg.negated = operand.negated;
   return reg;
@@ -34,7 +37,8 @@ void Decoder::require_sm(int first) const {
 }
 
 bool Decoder::has(std::string_view choices) const {
-  return std::ranges::any_of(modifiers(), [&](const std::string& word) { return internal::is_listed(word, choices); });
+  return std::ranges::any_of(modifiers(),
+                             [&](const std::string& word) { return internal::is_listed(word, choices); });
 }
 
 std::string Decoder::need(std::string_view choices) {
@@ -50,17 +54,22 @@ void Decoder::take_all() {
 }
 
 const Operand& Decoder::operand(std::size_t index) {
-  if (index >= count()) fail("it needs more than {}", internal::counted(static_cast<std::int64_t>(count()), "operand"));
+  if (index >= count())
+    fail("it needs more than {}", internal::counted(static_cast<std::int64_t>(count()), "operand"));
   operands_seen_ = std::max(operands_seen_, index + 1);
   return statement_.operands[index];
 }
 
-Reg Decoder::constant(std::uint64_t value, int bits) { return linker_.preset(Preset::Kind::constant, value, bits); }
+Reg Decoder::constant(std::uint64_t value, int bits) {
+  return linker_.preset(Preset::Kind::constant, value, bits);
+}
 
 Reg Decoder::source(const Operand& operand, const Type& type, bool wider) {
-  if (operand.kind == Operand::Kind::vector && operand.items.size() == 1) return source(operand.items[0], type, wider);
+  if (operand.kind == Operand::Kind::vector && operand.items.size() == 1)
+    return source(operand.items[0], type, wider);
   if (operand.kind != Operand::Kind::name) {
-    if (!operand.items.empty() || operand.kind == Operand::Kind::sink || type.bits > 64) fail("expected one register or number");
+    if (!operand.items.empty() || operand.kind == Operand::Kind::sink || type.bits > 64)
+      fail("expected one register or number");
     return constant(literal_bits(operand, type), type.bits);
   }
   if (operand.value != 0) fail("'{}' cannot have an offset here", internal::printable(operand.name));
@@ -69,19 +78,23 @@ Reg Decoder::source(const Operand& operand, const Type& type, bool wider) {
     return fitted(found[0], operand, type, wider);
   }
   if (const std::optional<Special> special = find_special(operand.name)) {
-    if ((special->bits == 1) != (type.bits == 1) || type.bits > 64) fail("'{}' does not fit .{}", operand.name, type.name);
+    if ((special->bits == 1) != (type.bits == 1) || type.bits > 64)
+      fail("'{}' does not fit .{}", operand.name, type.name);
     return fitted(linker_.preset(Preset::Kind::special, special->index, type.bits), operand, type, false);
   }
   if (type.bits == 32 || type.bits == 64) {
     if (const auto symbol = linker_.symbol(operand.name, type.bits)) return symbol->address;
   }
-  fail("'{}' is not a declared register, or a special register that is supported", internal::printable(operand.name));
+  fail("'{}' is not a declared register, or a special register that is supported",
+       internal::printable(operand.name));
 }
 
 Reg Decoder::target(const Operand& operand, const Type& type, bool wider) {
-  if (operand.kind == Operand::Kind::vector && operand.items.size() == 1) return target(operand.items[0], type, wider);
+  if (operand.kind == Operand::Kind::vector && operand.items.size() == 1)
+    return target(operand.items[0], type, wider);
   if (operand.kind == Operand::Kind::sink) return linker_.new_register(type.bits);
-  if (operand.kind != Operand::Kind::name || operand.value != 0 || operand.negated) fail("a result must be one register");
+  if (operand.kind != Operand::Kind::name || operand.value != 0 || operand.negated)
+    fail("a result must be one register");
   const std::vector<Reg> found = linker_.registers(operand.name);
   if (found.size() != 1) fail("'{}' is not a declared register", internal::printable(operand.name));
   instruction_.writes.push_back(found[0]);
@@ -118,7 +131,8 @@ Address Decoder::address(std::size_t index, std::size_t items) {
   if (base.kind == Operand::Kind::integer) return {.base = constant(0, 64), .offset = offset};
   if (base.kind != Operand::Kind::name) fail("an address is a register, a variable or an integer");
   if (const std::vector<Reg> found = linker_.registers(base.name); !found.empty()) {
-    if (found.size() != 1 || (found[0].bits != 32 && found[0].bits != 64)) fail("an address has 32 or 64 bits");
+    if (found.size() != 1 || (found[0].bits != 32 && found[0].bits != 64))
+      fail("an address has 32 or 64 bits");
     instruction_.reads.push_back(found[0]);
     instruction_.addresses.push_back(found[0]);
     return {.base = found[0], .offset = offset};
@@ -135,8 +149,11 @@ std::int64_t Decoder::immediate(std::size_t index) {
 }
 
 void Decoder::finish() const {
-  if (!modifiers().empty()) fail("'.{}' is unknown or not supported here", internal::printable(modifiers().front()));
-  if (operands_seen_ < count()) fail("it takes {}, not {}", internal::counted(static_cast<std::int64_t>(operands_seen_), "operand"), count());
+  if (!modifiers().empty())
+    fail("'.{}' is unknown or not supported here", internal::printable(modifiers().front()));
+  if (operands_seen_ < count())
+    fail("it takes {}, not {}", internal::counted(static_cast<std::int64_t>(operands_seen_), "operand"),
+         count());
 }
 
 }  // namespace lastbit::ptx

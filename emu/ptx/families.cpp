@@ -1,6 +1,6 @@
+#include "ptx/scalar/families.hpp"
 #include "ptx/decoder.hpp"
 #include "ptx/linker.hpp"
-#include "ptx/scalar/families.hpp"
 
 namespace lastbit::ptx {
 

@@ -19,7 +19,8 @@ std::pair<const Variable*, std::uint64_t> find_in_ranges(const Scope& scope, std
     const auto found = scope.ranges.find(name.substr(0, length));
     if (found == scope.ranges.end()) continue;
     std::uint64_t number = 0;
-    if (std::from_chars(name.data() + length, name.data() + name.size(), number).ec == std::errc{} && number < found->second.range)
+    if (std::from_chars(name.data() + length, name.data() + name.size(), number).ec == std::errc{} &&
+        number < found->second.range)
       return {&found->second, number};
   }
   return {};
@@ -33,8 +34,12 @@ const Operand* callee_of(const Statement& statement) {
 
 }  // namespace
 
-Linker::Linker(const Syntax& syntax, const Variables& variables, const internal::Gpu& gpu, std::size_t& budget)
-    : syntax_(syntax), variables_(variables), budget_(budget), program_{.syntax = &syntax, .gpu = &gpu, .rows = 2} {}
+Linker::Linker(const Syntax& syntax, const Variables& variables, const internal::Gpu& gpu,
+               std::size_t& budget)
+    : syntax_(syntax),
+      variables_(variables),
+      budget_(budget),
+      program_{.syntax = &syntax, .gpu = &gpu, .rows = 2} {}
 
 // Callees come first. The lanes at the lowest address run first, so those in a call catch up with the rest.
 void Linker::order(const Function& function, std::vector<const Function*>& callers) {
@@ -49,7 +54,8 @@ void Linker::order(const Function& function, std::vector<const Function*>& calle
     if (callee == syntax_.functions.end()) {
       calls_through_pointers_ = true;
     } else if (std::ranges::count(callers, &callee->second) != 0) {
-      fail("line {} of the PTX: the call of '{}' is recursive, which is not supported", statement.line, printable(name->name));
+      fail("line {} of the PTX: the call of '{}' is recursive, which is not supported", statement.line,
+           printable(name->name));
     } else if (!callee->second.is_entry) {
       order(callee->second, callers);
     }
@@ -61,9 +67,11 @@ void Linker::order(const Function& function, std::vector<const Function*>& calle
 std::uint32_t Linker::offset_of(const Variable& variable, std::uint32_t& used, std::uint64_t limit) {
   const auto [at, is_new] = offsets_.try_emplace(&variable);
   if (!is_new) return at->second;
-  const auto start = static_cast<std::uint64_t>(internal::round_up(used, static_cast<std::int64_t>(variable.align)));
+  const auto start =
+      static_cast<std::uint64_t>(internal::round_up(used, static_cast<std::int64_t>(variable.align)));
   if (start + variable.size > limit)
-    fail("'{}' of line {} does not fit in the {} bytes of its space", printable(variable.name), variable.line, limit);
+    fail("'{}' of line {} does not fit in the {} bytes of its space", printable(variable.name), variable.line,
+         limit);
   used = static_cast<std::uint32_t>(start + variable.size);
   return at->second = static_cast<std::uint32_t>(start);
 }
@@ -71,8 +79,9 @@ std::uint32_t Linker::offset_of(const Variable& variable, std::uint32_t& used, s
 void Linker::lay_out_parameters() {
   for (const std::string& name : program_.entry->parameters) {
     const Variable& parameter = program_.entry->scopes[0].variables.at(name);
-    program_.parameters.push_back({.offset = offset_of(parameter, program_.parameter_bytes, limits::parameter_bytes),
-                                   .size = static_cast<std::uint32_t>(parameter.size)});
+    program_.parameters.push_back(
+        {.offset = offset_of(parameter, program_.parameter_bytes, limits::parameter_bytes),
+         .size = static_cast<std::uint32_t>(parameter.size)});
   }
 }
 
@@ -93,11 +102,13 @@ Program Linker::link(const Function& entry) && {
   for (const Function* function : functions_) {
     Frame& frame = frames_.at(function);
     frame = {.start = static_cast<std::uint32_t>(size), .return_to = new_register(32)};
-    for (std::size_t i = 0; i < function->results.size(); ++i) frame.result_places.push_back(new_register(32));
+    for (std::size_t i = 0; i < function->results.size(); ++i)
+      frame.result_places.push_back(new_register(32));
     size += function->body.size();
   }
   if (size > budget_)
-    fail("the entries and what they call have more than {} instructions", internal::grouped(limits::instructions));
+    fail("the entries and what they call have more than {} instructions",
+         internal::grouped(limits::instructions));
   budget_ -= size;
   program_.start = frames_.at(&entry).start;
   program_.code.resize(size);
@@ -114,6 +125,10 @@ Program Linker::link(const Function& entry) && {
     }
   }
   fuse_products(*this, program_.code, starts_run);
+  program_.is_read.resize(program_.rows);
+  for (const Instruction& instruction : program_.code) {
+    for (const Reg reg : instruction.reads) program_.is_read[reg.row] = true;
+  }
   return std::move(program_);
 }
 
@@ -170,7 +185,8 @@ std::vector<Reg> Linker::registers(std::string_view name) {
     elements.push_back(at->second);
   }
   if (whole.size() == name.size()) return elements;
-  const std::size_t element = name.size() == whole.size() + 2 ? std::string_view("xyzwrgba").find(name.back()) : std::string_view::npos;
+  const std::size_t element = name.size() == whole.size() + 2 ? std::string_view("xyzwrgba").find(name.back())
+                                                              : std::string_view::npos;
   if (element == std::string_view::npos || variable->vector == 1 || element % 4 >= elements.size())
     fail("'{}' is no element of a vector", printable(name));
   return {elements[element % 4]};
@@ -205,7 +221,8 @@ Linker::Symbol Linker::symbol_of(const Variable& variable, int bits) {
     symbol.address = preset(Kind::dynamic_shared, 0, bits);
   } else {
     const std::uint64_t limit = static_cast<std::uint64_t>(program_.gpu->shared_kib) << 10;
-    symbol.address = preset(Kind::shared, shared_start + offset_of(variable, program_.static_shared_bytes, limit), bits);
+    symbol.address =
+        preset(Kind::shared, shared_start + offset_of(variable, program_.static_shared_bytes, limit), bits);
   }
   return symbol;
 }

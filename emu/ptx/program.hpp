@@ -109,6 +109,7 @@ struct Program {
   std::vector<Instruction> code{};
   std::uint32_t start = 0;
   std::uint32_t rows = 0;
+  std::vector<bool> is_read{};  ///< By row: whether any instruction reads it.
   std::vector<Preset> presets{};
   std::vector<Parameter> parameters{};
   std::uint32_t parameter_bytes = 0;

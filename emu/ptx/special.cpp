@@ -15,7 +15,9 @@ struct Asker {
   int axis;
 
   [[nodiscard]] const Launch& launch() const { return *warp.cluster->launch; }
-  [[nodiscard]] std::uint64_t of(const Extent& sizes) const { return std::array{sizes.x, sizes.y, sizes.z}[axis]; }
+  [[nodiscard]] std::uint64_t of(const Extent& sizes) const {
+    return std::array{sizes.x, sizes.y, sizes.z}[axis];
+  }
   [[nodiscard]] std::uint64_t cluster_size() const { return of(*launch().cluster); }
   [[nodiscard]] std::uint64_t block_id() const { return warp.block->id[axis]; }
 };
@@ -29,7 +31,11 @@ struct SpecialRow {
 
 // A block's multiprocessor is not modelled, so all say that they are on the only one.
 constexpr std::array<SpecialRow, 25> special_rows{{
-    {"%tid", [](const Asker& a) -> std::uint64_t { return coordinates_of(a.warp.index * warp_size + a.lane, a.launch().block)[a.axis]; }, true},
+    {"%tid",
+     [](const Asker& a) -> std::uint64_t {
+       return coordinates_of(a.warp.index * warp_size + a.lane, a.launch().block)[a.axis];
+     },
+     true},
     {"%ntid", [](const Asker& a) { return a.of(a.launch().block); }, true},
     {"%ctaid", [](const Asker& a) { return a.block_id(); }, true},
     {"%nctaid", [](const Asker& a) { return a.of(a.launch().grid); }, true},
@@ -39,7 +45,9 @@ constexpr std::array<SpecialRow, 25> special_rows{{
     {"%cluster_nctaid", [](const Asker& a) { return a.cluster_size(); }, true},
     {"%cluster_ctarank", [](const Asker& a) -> std::uint64_t { return a.warp.block->rank; }},
     {"%cluster_nctarank", [](const Asker& a) -> std::uint64_t { return a.launch().cluster->count(); }},
-    {"%is_explicit_cluster", [](const Asker& a) -> std::uint64_t { return a.launch().cluster->count() > 1 ? all_lanes : 0; }, false, 1},
+    {"%is_explicit_cluster",
+     [](const Asker& a) -> std::uint64_t { return a.launch().cluster->count() > 1 ? all_lanes : 0; }, false,
+     1},
     {"%laneid", [](const Asker& a) -> std::uint64_t { return a.lane; }},
     {"%warpid", [](const Asker& a) -> std::uint64_t { return a.warp.index; }},
     {"%nwarpid", [](const Asker&) -> std::uint64_t { return 64; }},
@@ -52,7 +60,10 @@ constexpr std::array<SpecialRow, 25> special_rows{{
     {"%lanemask_gt", [](const Asker& a) -> std::uint64_t { return ~(2 * bit_of(a.lane) - 1); }},
     {"%lanemask_ge", [](const Asker& a) -> std::uint64_t { return ~(bit_of(a.lane) - 1); }},
     {"%dynamic_smem_size", [](const Asker& a) -> std::uint64_t { return a.launch().shared; }},
-    {"%total_smem_size", [](const Asker& a) -> std::uint64_t { return a.launch().shared + a.warp.cluster->program->static_shared_bytes; }},
+    {"%total_smem_size",
+     [](const Asker& a) -> std::uint64_t {
+       return a.launch().shared + a.warp.cluster->program->static_shared_bytes;
+     }},
     {"%reserved_smem_offset_end", [](const Asker&) -> std::uint64_t { return shared_start; }},
 }};
 
@@ -62,7 +73,8 @@ constexpr std::uint32_t special_axes = 3;
 
 std::optional<Special> find_special(std::string_view name) {
   const bool has_axis = name.ends_with(".x") || name.ends_with(".y") || name.ends_with(".z");
-  const auto* row = std::ranges::find(special_rows, name.substr(0, name.size() - (has_axis ? 2 : 0)), &SpecialRow::name);
+  const auto* row =
+      std::ranges::find(special_rows, name.substr(0, name.size() - (has_axis ? 2 : 0)), &SpecialRow::name);
   if (row == special_rows.end() || row->has_axes != has_axis) return std::nullopt;
   const auto index = (row - special_rows.begin()) * special_axes + (has_axis ? name.back() - 'x' : 0);
   return Special{.index = static_cast<std::uint32_t>(index), .bits = row->bits};

@@ -57,7 +57,8 @@ Variables::Variables(const Syntax& syntax) {
   for (const Variable* variable : all) {
     total += variable->size + variable->align + gap;
     if (total > limits::variable_bytes)
-      fail("line {} of the PTX: the variables have more than {} MiB", variable->line, limits::variable_bytes >> 20);
+      fail("line {} of the PTX: the variables have more than {} MiB", variable->line,
+           limits::variable_bytes >> 20);
   }
   storage_ = internal::allocate(static_cast<std::int64_t>(total), "the module's variables");
   auto* next = static_cast<std::byte*>(storage_.get());
@@ -71,7 +72,8 @@ Variables::Variables(const Syntax& syntax) {
     next += variable->size + gap;
   }
   for (const Variable* variable : all)
-    internal::about(fmt::format("line {} of the PTX", variable->line), [&] { initialise(syntax, *variable); });
+    internal::about(fmt::format("line {} of the PTX", variable->line),
+                    [&] { initialise(syntax, *variable); });
   for (const auto& [name, function] : syntax.functions) {
     for (const Statement& statement : function.body) {
       if (!statement.spelling.starts_with("mov") || statement.operands.size() != 2) continue;
@@ -104,7 +106,8 @@ void Variables::initialise(const Syntax& syntax, const Variable& variable) {
 
 std::uint64_t Variables::address_of(const Variable& variable) const {
   const auto found = places_.find(&variable);
-  if (found == places_.end()) fail("'{}' is not defined in this module's global memory", printable(variable.name));
+  if (found == places_.end())
+    fail("'{}' is not defined in this module's global memory", printable(variable.name));
   return reinterpret_cast<std::uintptr_t>(found->second);
 }
 

@@ -27,6 +27,7 @@ nanobind_add_module(lastbit_python NB_SUPPRESS_WARNINGS
   binding/quantize.cpp
   binding/peak.cpp
   binding/probe.cpp
+  binding/ptx.cpp
   binding/reports.cpp
   binding/tensors.cpp
   binding/warp.cpp

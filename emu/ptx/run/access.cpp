@@ -30,7 +30,8 @@ struct Attempt {
     return fmt::format("{} {} at {}", verb, internal::counted(bytes, "byte"), where);
   }
   [[noreturn]] void misaligned(std::string_view where) const {
-    warp.fault(Fault::misaligned, access.lane, fmt::format("{}, whose address is not a multiple of {}", text(where), access.align));
+    warp.fault(Fault::misaligned, access.lane,
+               fmt::format("{}, whose address is not a multiple of {}", text(where), access.align));
   }
 };
 
@@ -40,10 +41,13 @@ std::string global_text(const Region& region, std::uint64_t offset) {
 
 std::string shared_text(const Cluster& cluster, std::uint64_t address) {
   const auto offset = static_cast<std::int64_t>(address & shared_offset_mask);
-  const bool is_dynamic = cluster.dynamic_end > cluster.dynamic_start && (offset >= cluster.dynamic_start || cluster.static_end == shared_start);
+  const bool is_dynamic = cluster.dynamic_end > cluster.dynamic_start &&
+                          (offset >= cluster.dynamic_start || cluster.static_end == shared_start);
   const std::uint64_t rank = address >> rank_shift;
   if (rank >= cluster.blocks.size()) return fmt::format("the shared address {:#x}", address);
-  return fmt::format("byte {} of {}shared memory{}", offset - (is_dynamic ? cluster.dynamic_start : shared_start), is_dynamic ? "dynamic " : "",
+  return fmt::format("byte {} of {}shared memory{}",
+                     offset - (is_dynamic ? cluster.dynamic_start : shared_start),
+                     is_dynamic ? "dynamic " : "",
                      cluster.blocks.size() > 1 ? fmt::format(" of the cluster's block {}", rank) : "");
 }
 
@@ -56,17 +60,21 @@ std::string shared_text(const Cluster& cluster, std::uint64_t address) {
     if (offset >= cluster.dynamic_start && offset < cluster.dynamic_end) valid = cluster.dynamic_end - offset;
   }
   if (valid >= attempt.size) attempt.misaligned(shared_text(cluster, address));
-  attempt.warp.fault(Fault::out_of_bounds, attempt.lane_of(valid),
-                     fmt::format("{}; the block has {} static and {} dynamic bytes", attempt.text(shared_text(cluster, address + attempt.start_of(valid))),
-                                 cluster.static_end - shared_start, cluster.dynamic_end - cluster.dynamic_start));
+  attempt.warp.fault(
+      Fault::out_of_bounds, attempt.lane_of(valid),
+      fmt::format("{}; the block has {} static and {} dynamic bytes",
+                  attempt.text(shared_text(cluster, address + attempt.start_of(valid))),
+                  cluster.static_end - shared_start, cluster.dynamic_end - cluster.dynamic_start));
 }
 
 inline Block& checked_block(const Attempt& attempt, std::uint64_t address) {
   Cluster& cluster = *attempt.warp.cluster;
   const std::uint64_t offset = address & shared_offset_mask;
   const std::uint64_t end = offset + attempt.size;
-  const bool inside = offset >= cluster.dynamic_start ? end <= cluster.dynamic_end : offset >= shared_start && end <= cluster.static_end;
-  if (!inside || address >> rank_shift >= cluster.blocks.size() || (offset & (attempt.access.align - 1)) != 0) [[unlikely]] {
+  const bool inside = offset >= cluster.dynamic_start ? end <= cluster.dynamic_end
+                                                      : offset >= shared_start && end <= cluster.static_end;
+  if (!inside || address >> rank_shift >= cluster.blocks.size() || (offset & (attempt.access.align - 1)) != 0)
+      [[unlikely]] {
     fault_shared(attempt, address);
   }
   return cluster.blocks[address >> rank_shift];
@@ -81,7 +89,8 @@ inline Block& checked_block(const Attempt& attempt, std::uint64_t address) {
   const std::uint64_t valid = place.offset < region->size ? region->size - place.offset : 0;
   if (valid >= attempt.size) attempt.misaligned(global_text(*region, place.offset));
   attempt.warp.fault(Fault::out_of_bounds, attempt.lane_of(valid),
-                     fmt::format("{}, which has {}", attempt.text(global_text(*region, place.offset + attempt.start_of(valid))),
+                     fmt::format("{}, which has {}",
+                                 attempt.text(global_text(*region, place.offset + attempt.start_of(valid))),
                                  internal::counted(static_cast<std::int64_t>(region->size), "byte")));
 }
 
@@ -99,9 +108,12 @@ inline GlobalMemory::Place checked_place(const Attempt& attempt, std::uint64_t a
 
 std::byte* checked_local(const Attempt& attempt, Warp& warp, std::uint64_t address) {
   const std::uint64_t size = warp.cluster->program->local_bytes;
-  const auto where = [&] { return fmt::format("byte {} of local memory", static_cast<std::int64_t>(address)); };
+  const auto where = [&] {
+    return fmt::format("byte {} of local memory", static_cast<std::int64_t>(address));
+  };
   if (address > size || attempt.size > size - address)
-    warp.fault(Fault::out_of_bounds, attempt.access.lane, fmt::format("{}, which has {} bytes", attempt.text(where()), size));
+    warp.fault(Fault::out_of_bounds, attempt.access.lane,
+               fmt::format("{}, which has {} bytes", attempt.text(where()), size));
   if ((address & (attempt.access.align - 1)) != 0) attempt.misaligned(where());
   return warp.local.data() + attempt.access.lane * size + address;
 }
@@ -127,16 +139,19 @@ inline Visit visit_of(const Warp& warp, const Access& access, bool writes, Epoch
   const Cluster& cluster = *attempt.warp.cluster;
   const std::uint64_t into = conflict.offset - (address & shared_offset_mask);
   attempt.warp.fault(Fault::race, attempt.lane_of(into),
-                     race_text(cluster, attempt.text(shared_text(cluster, address + attempt.start_of(into))), conflict.earlier));
+                     race_text(cluster, attempt.text(shared_text(cluster, address + attempt.start_of(into))),
+                               conflict.earlier));
 }
 
 // The shadow's cells follow the far address, which is aligned as the kernel expects.
 std::uint64_t shadow_offset(GlobalMemory::Place place) { return place.offset + place.region->address % 16; }
 
-[[noreturn]] void fault_global_race(const Attempt& attempt, GlobalMemory::Place place, const Conflict& conflict) {
+[[noreturn]] void fault_global_race(const Attempt& attempt, GlobalMemory::Place place,
+                                    const Conflict& conflict) {
   const std::uint64_t into = conflict.offset - shadow_offset(place);
   const std::string where = global_text(*place.region, place.offset + attempt.start_of(into));
-  attempt.warp.fault(Fault::race, attempt.lane_of(into), race_text(*attempt.warp.cluster, attempt.text(where), conflict.earlier));
+  attempt.warp.fault(Fault::race, attempt.lane_of(into),
+                     race_text(*attempt.warp.cluster, attempt.text(where), conflict.earlier));
 }
 
 // Calls `action` with each word of `Block::written` and the bits in it that stand for these bytes.
@@ -173,11 +188,14 @@ Read read_shared(Warp& warp, std::uint64_t address, std::size_t size, const Acce
   if (!block.shadow) return read;
   if (const auto conflict = block.shadow->visit(offset, size, visit_of(warp, access, false, access.until)))
     fault_shared_race(attempt, address, *conflict);
-  for_written_bits(offset, size, [&](std::uint64_t word, std::uint16_t bits) { read.suspect |= (block.written[word] & bits) != bits; });
+  for_written_bits(offset, size, [&](std::uint64_t word, std::uint16_t bits) {
+    read.suspect |= (block.written[word] & bits) != bits;
+  });
   return read;
 }
 
-void write_shared(Warp& warp, std::uint64_t address, const void* data, std::size_t size, const Access& access) {
+void write_shared(Warp& warp, std::uint64_t address, const void* data, std::size_t size,
+                  const Access& access) {
   const Attempt attempt{warp, access, size, "writes"};
   Block& block = checked_block(attempt, address);
   const std::uint64_t offset = address & shared_offset_mask;
@@ -186,8 +204,10 @@ void write_shared(Warp& warp, std::uint64_t address, const void* data, std::size
     Visit visit = visit_of(warp, access, true, access.until);
     visit.before = to;
     visit.after = static_cast<const std::byte*>(data);
-    if (const auto conflict = block.shadow->visit(offset, size, visit)) fault_shared_race(attempt, address, *conflict);
-    for_written_bits(offset, size, [&](std::uint64_t word, std::uint16_t bits) { block.written[word] |= bits; });
+    if (const auto conflict = block.shadow->visit(offset, size, visit))
+      fault_shared_race(attempt, address, *conflict);
+    for_written_bits(offset, size,
+                     [&](std::uint64_t word, std::uint16_t bits) { block.written[word] |= bits; });
   }
   warp.cluster->changes += store(to, data, size) ? 1 : 0;
 }
@@ -210,7 +230,8 @@ Read read_global(Warp& warp, std::uint64_t address, std::size_t size, const Acce
   Read read{.data = place.region->data + place.offset};
   cluster.global_reads += place.region->writable ? 1 : 0;
   if (!place.region->shadow) return read;
-  const auto conflict = place.region->shadow->visit(shadow_offset(place), size, visit_of(warp, access, false, {}));
+  const auto conflict =
+      place.region->shadow->visit(shadow_offset(place), size, visit_of(warp, access, false, {}));
   if (!conflict) return read;
   if (!access.may_be_unused || conflict->earlier.warp - cluster.first_warp >= cluster.warps)
     fault_global_race(attempt, place, *conflict);
@@ -225,19 +246,22 @@ Read read_global(Warp& warp, std::uint64_t address, std::size_t size, const Acce
   return read;
 }
 
-void write_global(Warp& warp, std::uint64_t address, const void* data, std::size_t size, const Access& access) {
+void write_global(Warp& warp, std::uint64_t address, const void* data, std::size_t size,
+                  const Access& access) {
   const Attempt attempt{warp, access, size, "writes"};
   const GlobalMemory::Place place = checked_place(attempt, address);
   const Region& region = *place.region;
   if (!region.writable)
-    warp.fault(Fault::out_of_bounds, access.lane, attempt.text(global_text(region, place.offset) + ", which is read-only"));
+    warp.fault(Fault::out_of_bounds, access.lane,
+               attempt.text(global_text(region, place.offset) + ", which is read-only"));
   std::byte* to = region.data + place.offset;
   bool changed = false;
   if (region.shadow) {
     Visit visit = visit_of(warp, access, true, {});
     visit.before = to;
     visit.after = static_cast<const std::byte*>(data);
-    if (const auto conflict = region.shadow->store(shadow_offset(place), size, visit, to, changed)) fault_global_race(attempt, place, *conflict);
+    if (const auto conflict = region.shadow->store(shadow_offset(place), size, visit, to, changed))
+      fault_global_race(attempt, place, *conflict);
   } else {
     changed = store(to, data, size);
   }
@@ -248,13 +272,15 @@ void write_global(Warp& warp, std::uint64_t address, const void* data, std::size
 Read read_memory(Warp& warp, Located at, std::size_t size, const Access& access) {
   if (at.space == Space::global) return read_global(warp, at.address, size, access);
   if (at.space == Space::shared) return read_shared(warp, at.address, size, access);
-  return {.data = checked_local({warp, access, size, "reads"}, warp, at.address), .suspect = !warp.local_taints.empty()};
+  return {.data = checked_local({warp, access, size, "reads"}, warp, at.address),
+          .suspect = !warp.local_taints.empty()};
 }
 
 void write_memory(Warp& warp, Located at, const void* data, std::size_t size, const Access& access) {
   if (at.space == Space::global) return write_global(warp, at.address, data, size, access);
   if (at.space == Space::shared) return write_shared(warp, at.address, data, size, access);
-  warp.cluster->changes += store(checked_local({warp, access, size, "writes"}, warp, at.address), data, size) ? 1 : 0;
+  warp.cluster->changes +=
+      store(checked_local({warp, access, size, "writes"}, warp, at.address), data, size) ? 1 : 0;
 }
 
 std::optional<std::uint32_t> shared_taint(const Warp& warp, std::uint64_t address, std::size_t size) {
@@ -262,7 +288,9 @@ std::optional<std::uint32_t> shared_taint(const Warp& warp, std::uint64_t addres
   if (!block.shadow) return std::nullopt;
   const auto offset = static_cast<std::uint32_t>(address & shared_offset_mask);
   bool any_written = false;
-  for_written_bits(offset, size, [&](std::uint64_t word, std::uint16_t bits) { any_written |= (block.written[word] & bits) != 0; });
+  for_written_bits(offset, size, [&](std::uint64_t word, std::uint16_t bits) {
+    any_written |= (block.written[word] & bits) != 0;
+  });
   if (any_written) return std::nullopt;
   const auto origin = block.origins.find(offset);
   return origin == block.origins.end() ? warp.at : origin->second;
@@ -272,18 +300,28 @@ void taint_shared(Warp& warp, std::uint64_t address, std::size_t size, std::uint
   Block& block = warp.cluster->blocks[address >> rank_shift];
   if (!block.shadow) return;
   const auto offset = static_cast<std::uint32_t>(address & shared_offset_mask);
-  for_written_bits(offset, size, [&](std::uint64_t word, std::uint16_t bits) { block.written[word] &= ~bits; });
+  for_written_bits(offset, size,
+                   [&](std::uint64_t word, std::uint16_t bits) { block.written[word] &= ~bits; });
   for (std::uint32_t i = 0; i < size; ++i) block.origins[offset + i] = origin;
 }
 
 void fault_tainted(const Warp& warp, int lane, std::uint32_t origin, std::string_view use) {
   const Cluster& cluster = *warp.cluster;
-  const std::string used = fmt::format("in {}, the value {} at {}", thread_name(cluster, cluster.first_warp + warp.agent, lane), use,
-                                       instruction_name(cluster, warp.at));
+  const std::string used =
+      fmt::format("in {}, the value {} at {}", thread_name(cluster, cluster.first_warp + warp.agent, lane),
+                  use, instruction_name(cluster, warp.at));
   if (const auto race = cluster.suspect_reads.find(origin); race != cluster.suspect_reads.end())
     throw KernelError(Fault::race, fmt::format("{}; {}", race->second, used));
-  throw KernelError(Fault::uninitialized, fmt::format("uninitialized at {}: it reads shared memory that nothing has written; {}",
-                                                      instruction_name(cluster, origin), used));
+  throw KernelError(Fault::uninitialized,
+                    fmt::format("uninitialized at {}: it reads shared memory that nothing has written; {}",
+                                instruction_name(cluster, origin), used));
+}
+
+void fault_colliding_lanes(const Warp& warp, int lane, int other) {
+  const Cluster& cluster = *warp.cluster;
+  warp.fault(Fault::race, lane,
+             fmt::format("and {} write different values to one address, in the same instruction",
+                         thread_name(cluster, cluster.first_warp + warp.agent, other)));
 }
 
 void take_turn(Warp& warp) {

@@ -23,8 +23,10 @@ struct Located {
   if (space == Space::shared) return {space, static_cast<std::uint32_t>(address)};
   if (space == Space::local) return {space, address};
   if (space == Space::param && address >> 32 == 0) return {Space::local, address};
-  if (space == Space::generic && address >> 32 == shared_window >> 32) return {Space::shared, address - shared_window};
-  if (space == Space::generic && address >> 32 == local_window >> 32) return {Space::local, address - local_window};
+  if (space == Space::generic && address >> 32 == shared_window >> 32)
+    return {Space::shared, address - shared_window};
+  if (space == Space::generic && address >> 32 == local_window >> 32)
+    return {Space::local, address - local_window};
   return {Space::global, address};
 }
 
@@ -52,9 +54,11 @@ struct Read {
 
 // Any size will do, and one long access costs much less than many short ones.
 [[nodiscard]] Read read_shared(Warp& warp, std::uint64_t address, std::size_t size, const Access& access);
-void write_shared(Warp& warp, std::uint64_t address, const void* data, std::size_t size, const Access& access);
+void write_shared(Warp& warp, std::uint64_t address, const void* data, std::size_t size,
+                  const Access& access);
 [[nodiscard]] Read read_global(Warp& warp, std::uint64_t address, std::size_t size, const Access& access);
-void write_global(Warp& warp, std::uint64_t address, const void* data, std::size_t size, const Access& access);
+void write_global(Warp& warp, std::uint64_t address, const void* data, std::size_t size,
+                  const Access& access);
 [[nodiscard]] Read read_memory(Warp& warp, Located at, std::size_t size, const Access& access);
 void write_memory(Warp& warp, Located at, const void* data, std::size_t size, const Access& access);
 
@@ -64,11 +68,15 @@ Block& shared_block(Warp& warp, std::uint64_t address, std::size_t size, const A
 void require_ordered(Warp& warp, std::uint64_t address, std::size_t size, int lane);
 
 /// After a suspect read: the load to blame, if all of these shared bytes are unwritten or tainted.
-[[nodiscard]] std::optional<std::uint32_t> shared_taint(const Warp& warp, std::uint64_t address, std::size_t size);
+[[nodiscard]] std::optional<std::uint32_t> shared_taint(const Warp& warp, std::uint64_t address,
+                                                        std::size_t size);
 /// After writing a tainted value.
 void taint_shared(Warp& warp, std::uint64_t address, std::size_t size, std::uint32_t origin);
 /// Throws the KernelError for a value from the load `origin`.
 [[noreturn]] void fault_tainted(const Warp& warp, int lane, std::uint32_t origin, std::string_view use);
+
+/// For two lanes of one instruction that store different values at one address.
+[[noreturn]] void fault_colliding_lanes(const Warp& warp, int lane, int other);
 
 /// Call it before an atomic or a reduction in global memory. It returns when all earlier clusters have ended
 /// or are spinning, so that the bits do not depend on the thread count.

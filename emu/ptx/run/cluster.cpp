@@ -82,7 +82,8 @@ bool is_stuck(Cluster& cluster, bool stepped) {
   watchdog.still_rounds = stepped ? 0 : watchdog.still_rounds + 1;
   if (watchdog.still_rounds >= enough) return true;
   const std::uint64_t into = watchdog.idle_rounds - std::bit_floor(watchdog.idle_rounds);
-  if (watchdog.idle_rounds < window || into >= window || std::bit_width(watchdog.idle_rounds) % 3 != 1) return false;
+  if (watchdog.idle_rounds < window || into >= window || std::bit_width(watchdog.idle_rounds) % 3 != 1)
+    return false;
   const std::uint64_t digest = digest_of(cluster);
   if (into == 0) {
     watchdog.digest = digest;
@@ -115,7 +116,8 @@ std::unique_ptr<Cluster> make_cluster(Grid& grid) {
   cluster->program = &program;
   cluster->launch = &launch;
   cluster->static_end = shared_start + program.static_shared_bytes;
-  cluster->dynamic_start = static_cast<std::uint32_t>(internal::round_up(cluster->static_end, swizzle_period));
+  cluster->dynamic_start =
+      static_cast<std::uint32_t>(internal::round_up(cluster->static_end, swizzle_period));
   cluster->dynamic_end = cluster->dynamic_start + static_cast<std::uint32_t>(launch.shared);
   cluster->notes.resize(program.code.size());
   cluster->blocks.resize(launch.cluster->count());
@@ -132,7 +134,8 @@ std::unique_ptr<Cluster> make_cluster(Grid& grid) {
       warp.index = static_cast<int>(&warp - block.warps.data());
       warp.agent = cluster->warps++;
       warp.storage = internal::allocate(program.rows * Warp::row_bytes + cache_line, "a warp's registers");
-      warp.rows = static_cast<std::byte*>(warp.storage.get()) + (0 - reinterpret_cast<std::uintptr_t>(warp.storage.get())) % cache_line;
+      warp.rows = static_cast<std::byte*>(warp.storage.get()) +
+                  (0 - reinterpret_cast<std::uintptr_t>(warp.storage.get())) % cache_line;
       warp.local.resize(std::size_t{program.local_bytes} * warp_size);
     }
   }
@@ -183,7 +186,8 @@ bool run_cluster(Cluster& cluster) {
     }
     ++watchdog.idle_rounds;
     watchdog.stuck = is_stuck(cluster, cluster.steps != steps);
-    if (watchdog.stuck && (watchdog.still_rounds > 0 || watchdog.global_reads == cluster.global_reads)) fault_deadlock(cluster);
+    if (watchdog.stuck && (watchdog.still_rounds > 0 || watchdog.global_reads == cluster.global_reads))
+      fault_deadlock(cluster);
     if (watchdog.stuck) return false;
     if (watchdog.idle_rounds % rounds_before_yielding != 0) continue;
     if (cluster.global_polls != polls && watchdog.global_reads != cluster.global_reads) return false;
@@ -192,13 +196,17 @@ bool run_cluster(Cluster& cluster) {
 }
 
 void fault_deadlock(const Cluster& cluster) {
-  throw KernelError(Fault::deadlock, "deadlock: every thread that is left waits, or spins while nothing changes" + waiting_text(cluster));
+  throw KernelError(
+      Fault::deadlock,
+      "deadlock: every thread that is left waits, or spins while nothing changes" + waiting_text(cluster));
 }
 
 void fault_step_limit(const Cluster& cluster) {
-  throw KernelError(Fault::step_limit,
-                    fmt::format("step-limit: a block has run {} warp instructions; if it is in no endless loop, raise max_steps{}",
-                                internal::grouped(cluster.launch->max_steps), waiting_text(cluster)));
+  throw KernelError(
+      Fault::step_limit,
+      fmt::format(
+          "step-limit: a block has run {} warp instructions; if it is in no endless loop, raise max_steps{}",
+          internal::grouped(cluster.launch->max_steps), waiting_text(cluster)));
 }
 
 }  // namespace lastbit::ptx

@@ -15,11 +15,13 @@ GlobalMemory::GlobalMemory(std::vector<Buffer> buffers, bool checks, bool concur
   for (Buffer& buffer : buffers) {
     if (buffer.data == nullptr && buffer.size != 0) internal::fail("{} is null, and not empty", buffer.name);
     const std::uint64_t start = start_of(buffer);
-    if (regions_.empty() || start - regions_.back().host_address() >= std::max<std::uint64_t>(regions_.back().size, 1)) {
+    if (regions_.empty() ||
+        start - regions_.back().host_address() >= std::max<std::uint64_t>(regions_.back().size, 1)) {
       // CUDA allocates at multiples of 256. A view that is not aligned to 16 stays so.
-      regions_.push_back({.data = static_cast<std::byte*>(const_cast<void*>(buffer.data)),
-                          .address = first_address + (regions_.size() << spacing_log2) + half_spacing + start % 16,
-                          .name = std::move(buffer.name)});
+      regions_.push_back(
+          {.data = static_cast<std::byte*>(const_cast<void*>(buffer.data)),
+           .address = first_address + (regions_.size() << spacing_log2) + half_spacing + start % 16,
+           .name = std::move(buffer.name)});
     }
     Region& region = regions_.back();
     region.size = std::max<std::uint64_t>(region.size, start - region.host_address() + buffer.size);
@@ -37,7 +39,8 @@ GlobalMemory::Place GlobalMemory::find_on_host(std::uint64_t address) const {
   const auto after = std::ranges::upper_bound(regions_, address, {}, &Region::host_address);
   if (after != regions_.begin()) {
     const Region& region = *std::prev(after);
-    if (address - region.host_address() < region.size + near) return {&region, address - region.host_address()};
+    if (address - region.host_address() < region.size + near)
+      return {&region, address - region.host_address()};
   }
   if (after == regions_.end() || after->host_address() - address > near) return {};
   return {&*after, address - after->host_address()};

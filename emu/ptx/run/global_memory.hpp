@@ -11,8 +11,8 @@
 
 namespace lastbit::ptx {
 
-/// Buffers that overlap are one region. It has two addresses: the host's, for pointers inside structs, and one
-/// that is far from every other region, so that no stray access lands in a neighbour.
+/// Buffers that overlap are one region. It has two addresses: the host's, for pointers inside structs, and
+/// one that is far from every other region, so that no stray access lands in a neighbour.
 struct Region {
   std::byte* data = nullptr;
   std::uint64_t size = 0;

@@ -15,7 +15,8 @@ std::size_t most_resident(const Launch& launch) {
   constexpr std::int64_t multiprocessors = 192;
   constexpr std::int64_t blocks_of_each = 32;
   constexpr std::int64_t threads_of_each = 2048;
-  return multiprocessors * std::min(blocks_of_each, threads_of_each / launch.block.count()) / launch.cluster->count();
+  return multiprocessors * std::min(blocks_of_each, threads_of_each / launch.block.count()) /
+         launch.cluster->count();
 }
 
 }  // namespace
@@ -28,18 +29,21 @@ Coordinates coordinates_of(std::int64_t index, const Extent& sizes) {
 
 Coordinates block_id(const Launch& launch, std::int64_t cluster, std::uint32_t rank) {
   const Extent& size = *launch.cluster;
-  const Coordinates outer = coordinates_of(cluster, {launch.grid.x / size.x, launch.grid.y / size.y, launch.grid.z / size.z});
+  const Coordinates outer =
+      coordinates_of(cluster, {launch.grid.x / size.x, launch.grid.y / size.y, launch.grid.z / size.z});
   const Coordinates inner = coordinates_of(rank, size);
-  return {static_cast<std::uint32_t>(outer[0] * size.x + inner[0]), static_cast<std::uint32_t>(outer[1] * size.y + inner[1]),
+  return {static_cast<std::uint32_t>(outer[0] * size.x + inner[0]),
+          static_cast<std::uint32_t>(outer[1] * size.y + inner[1]),
           static_cast<std::uint32_t>(outer[2] * size.z + inner[2])};
 }
 
-Grid::Grid(const Program& program, const Launch& launch, const GlobalMemory& memory, std::span<const std::byte> parameters, int threads)
+Grid::Grid(const Program& program, const Launch& launch, const GlobalMemory& memory,
+           std::uint64_t parameter_address, int threads)
     : program_(program),
       launch_(launch),
       memory_(memory),
-      parameters_(parameters),
-      parameter_address_(memory.address_of({.data = parameters.data()})),
+
+      parameter_address_(parameter_address),
       threads_(threads),
       clusters_(launch.grid.count() / launch.cluster->count()),
       notes_(program.code.size()) {}
@@ -156,7 +160,8 @@ void Grid::resume_parked(std::size_t room) {
     if (parked_.size() < room) return;
     fruitless = ended != 0 ? 0 : fruitless + steps_of_all() - before;
     if (fruitless > launch_.max_steps) fault_step_limit(*parked_.front());
-    if (version == version_ && std::ranges::all_of(parked_, [](const auto& cluster) { return cluster->watchdog.stuck; }))
+    if (version == version_ &&
+        std::ranges::all_of(parked_, [](const auto& cluster) { return cluster->watchdog.stuck; }))
       fault_deadlock(*parked_.front());
   }
 }
@@ -207,7 +212,8 @@ Run Grid::result() {
       if ((notes_[pc] >> static_cast<int>(cause) & 1) == 0) continue;
       const std::string place = program_.place_of(pc);
       if (listed.emplace(cause, place, instruction.statement->spelling).second)
-        run.dependences.push_back({.cause = cause, .place = place, .instruction = instruction.statement->spelling});
+        run.dependences.push_back(
+            {.cause = cause, .place = place, .instruction = instruction.statement->spelling});
     }
   }
   run.evidence.assign(evidence_.begin(), evidence_.end());

@@ -1,6 +1,6 @@
 // Spreads clusters over threads. They may run in any order until they touch global memory with an atomic or
-// volatile access. From there on they run one at a time, in the order of their numbers, so that the bits do not
-// depend on the thread count. One that spins is parked, and lets later ones start.
+// volatile access. From there on they run one at a time, in the order of their numbers, so that the bits do
+// not depend on the thread count. One that spins is parked, and lets later ones start.
 #pragma once
 
 #include <array>
@@ -10,7 +10,6 @@
 #include <map>
 #include <mutex>
 #include <set>
-#include <span>
 
 #include "ptx/run/global_memory.hpp"
 #include "ptx/run/machine.hpp"
@@ -25,14 +24,15 @@ using Coordinates = std::array<std::uint32_t, 3>;
 class Grid {
  public:
   /// The launch has been checked, and names its cluster.
-  Grid(const Program& program, const Launch& launch, const GlobalMemory& memory, std::span<const std::byte> parameters, int threads);
+  Grid(const Program& program, const Launch& launch, const GlobalMemory& memory,
+       std::uint64_t parameter_address, int threads);
 
   [[nodiscard]] Run run();
 
   [[nodiscard]] const Program& program() const { return program_; }
   [[nodiscard]] const Launch& launch() const { return launch_; }
   [[nodiscard]] const GlobalMemory& memory() const { return memory_; }
-  [[nodiscard]] const std::byte* parameters() const { return parameters_.data(); }
+
   [[nodiscard]] std::uint64_t parameter_address() const { return parameter_address_; }
 
   void take_turn(Cluster& cluster);
@@ -40,7 +40,6 @@ class Grid {
   void poll(std::int64_t index);
   /// Releases `cluster.fenced` to other clusters, and returns its ticket.
   [[nodiscard]] std::uint32_t publish(const Cluster& cluster);
-  
 
   Releases releases{};  ///< Only for the cluster whose turn it is.
 
@@ -62,11 +61,10 @@ class Grid {
   const Program& program_;
   const Launch& launch_;
   const GlobalMemory& memory_;
-  std::span<const std::byte> parameters_;
+
   std::uint64_t parameter_address_;
   int threads_;
   std::int64_t clusters_;
-  
 
   // These belong to the cluster whose turn it is.
   std::vector<std::unique_ptr<Cluster>> parked_;

@@ -52,7 +52,8 @@ class Turn {
     while ((warp_.live & ~resting_) != 0) {
       warp_.polled = false;
       if (run_lowest()) continue;
-      const bool yields = (warp_.polled && idle > 0) || idle >= patience / 4 || ++warp_.long_turns % patience == 0;
+      const bool yields =
+          (warp_.polled && idle > 0) || idle >= patience / 4 || ++warp_.long_turns % patience == 0;
       if (!yields) return;
     }
   }
@@ -128,7 +129,8 @@ class Turn {
         continue;
       }
       const bool loops = instruction.control == Control::computed || instruction.target <= pc;
-      const bool tires = loops && instruction.control != Control::exit && (warp_.polled || cluster_.steps >= deadline_);
+      const bool tires =
+          loops && instruction.control != Control::exit && (warp_.polled || cluster_.steps >= deadline_);
       if (instruction.control == Control::branch && active == warp_.live && !tires) {
         pc = instruction.target;
         continue;
@@ -165,7 +167,8 @@ void run_warp(Warp& warp) {
   } catch (const KernelError&) {
     throw;
   } catch (const InputError& error) {
-    warp.fault(Fault::illegal_instruction, first_lane(warp.live), fmt::format("cannot run it: {}", error.what()));
+    warp.fault(Fault::illegal_instruction, first_lane(warp.live),
+               fmt::format("cannot run it: {}", error.what()));
   }
 }
 

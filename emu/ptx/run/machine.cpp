@@ -69,7 +69,9 @@ void Warp::fault(Fault kind, int lane, std::string_view what) const {
 
 void Warp::depend(Dependence::Cause cause) const { cluster->notes[at] |= 1U << static_cast<int>(cause); }
 
-bool Warp::depends(Dependence::Cause cause) const { return (cluster->notes[at] >> static_cast<int>(cause) & 1) != 0; }
+bool Warp::depends(Dependence::Cause cause) const {
+  return (cluster->notes[at] >> static_cast<int>(cause) & 1) != 0;
+}
 
 }  // namespace ptx
 }  // namespace lastbit

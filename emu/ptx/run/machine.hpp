@@ -22,7 +22,6 @@ struct Block;
 struct Cluster;
 class Grid;
 
-
 using Fault = KernelError::Kind;
 
 /// State that a family of instructions keeps in a warp, a block or a cluster. It is made on first use, and
@@ -62,6 +61,8 @@ struct Tainted {
   std::uint32_t origin = 0;
 };
 
+constexpr std::uint64_t local_key(int lane, std::uint64_t address) { return address * warp_size + lane; }
+
 struct Warp {
   Block* block = nullptr;
   Cluster* cluster = nullptr;
@@ -74,7 +75,7 @@ struct Warp {
   std::byte* rows = nullptr;
   std::vector<std::byte> local{};  ///< Lane after lane.
   Clock clock{};
-  
+
   std::array<std::uint32_t, warp_size> waits_at{};  ///< For the report of a deadlock.
   bool polled = false;
   std::uint32_t polled_at = 0;
@@ -87,7 +88,7 @@ struct Warp {
   Extension* queue = nullptr;
 
   std::vector<Tainted> taints{};  ///< By row. Empty until the warp has a taint.
-  std::unordered_map<std::uint64_t, std::uint32_t> local_taints{};
+  std::unordered_map<std::uint64_t, std::uint32_t> local_taints{};  ///< The origins, by local_key().
 
   /// 32 values. Of a register of 8 or 16 bits, the upper bits mean nothing.
   [[nodiscard]] std::uint32_t* u32(Reg reg) const { return reinterpret_cast<std::uint32_t*>(row(reg)); }
@@ -103,7 +104,9 @@ struct Warp {
       u32(reg)[lane] = static_cast<std::uint32_t>(value);
     }
   }
-  [[nodiscard]] Mask test(Reg predicate) const { return predicate.negated ? ~*u32(predicate) : *u32(predicate); }
+  [[nodiscard]] Mask test(Reg predicate) const {
+    return predicate.negated ? ~*u32(predicate) : *u32(predicate);
+  }
   void set_predicate(Reg predicate, Mask active, Mask values) const {
     *u32(predicate) = (*u32(predicate) & ~active) | (values & active);
   }
@@ -150,8 +153,8 @@ struct Block {
   std::array<std::uint32_t, 3> id{};
   std::vector<Warp> warps{};
   int live_warps = 0;
-  std::vector<std::byte> shared{};  ///< By the low 24 bits of a shared address. The others are the rank.
-  std::vector<std::uint16_t> written{};                       ///< A bit for each byte.
+  std::vector<std::byte> shared{};       ///< By the low 24 bits of a shared address. The others are the rank.
+  std::vector<std::uint16_t> written{};  ///< A bit for each byte.
   std::unordered_map<std::uint32_t, std::uint32_t> origins{};  ///< Of bytes that hold a tainted value.
   std::unique_ptr<Shadow> shadow{};
   Extensions extensions{};
@@ -159,12 +162,12 @@ struct Block {
 
 /// What tells a spinning cluster from a working one.
 struct Watchdog {
-  std::uint64_t idle_rounds = 0;  ///< Since memory last changed.
+  std::uint64_t idle_rounds = 0;   ///< Since memory last changed.
   std::uint64_t global_reads = 0;  ///< The cluster's count at that time.
   std::uint64_t digest = 0;        ///< Of all registers, in an earlier round.
   int repeats = 0;
-  int still_rounds = 0;  ///< In which no instruction completed.
-  bool stuck = false;    ///< Only a change by another cluster can help it.
+  int still_rounds = 0;       ///< In which no instruction completed.
+  bool stuck = false;         ///< Only a change by another cluster can help it.
   std::uint64_t version = 0;  ///< Of global memory, when it last looked.
 };
 
@@ -190,10 +193,10 @@ struct Cluster {
   std::int64_t steps = 0;
   bool has_turn = false;  ///< It alone may make accesses whose order matters to other clusters.
   Clock atomics{};        ///< What its warps have released through atomics and volatile stores.
-  Clock fenced{};  ///< What lies before a fence that other blocks can observe.
+  Clock fenced{};         ///< What lies before a fence that other blocks can observe.
   std::map<std::uint32_t, std::string> suspect_reads{};  ///< By load: a race, should the value be used.
-  std::vector<std::uint8_t> notes{};                     ///< By instruction: a bit for each Dependence::Cause, and `ran`.
-  std::set<std::string> evidence{};  ///< For what `Instruction::evidence` cannot know in advance.
+  std::vector<std::uint8_t> notes{};  ///< By instruction: a bit for each Dependence::Cause, and `ran`.
+  std::set<std::string> evidence{};   ///< For what `Instruction::evidence` cannot know in advance.
   std::string output{};
   Watchdog watchdog{};
 

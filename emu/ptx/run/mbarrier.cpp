@@ -30,23 +30,28 @@ struct States : Extension {
 
 State& state_at(Warp& warp, int lane, std::uint64_t address) {
   Block& block = shared_block(warp, address, object_bytes, {.lane = lane, .align = object_bytes});
-  const auto [at, is_new] = block.extensions.get<States>().by_offset.try_emplace(address & shared_offset_mask);
+  const auto [at, is_new] =
+      block.extensions.get<States>().by_offset.try_emplace(address & shared_offset_mask);
   if (is_new) at->second.agent = warp.cluster->new_agent();
   return at->second;
 }
 
 State& valid_state(Warp& warp, int lane, std::uint64_t address) {
   State& state = state_at(warp, lane, address);
-  if (!state.is_valid) warp.fault(Fault::uninitialized, lane, "uses an mbarrier that has not been initialised");
+  if (!state.is_valid)
+    warp.fault(Fault::uninitialized, lane, "uses an mbarrier that has not been initialised");
   require_ordered(warp, address, object_bytes, lane);
   return state;
 }
 
 void settle_phase(Warp& warp, int lane, State& state) {
   ++warp.cluster->changes;
-  if (state.pending < 0) warp.fault(Fault::illegal_instruction, lane, "arrives at an mbarrier that expects no more arrivals in this phase");
+  if (state.pending < 0)
+    warp.fault(Fault::illegal_instruction, lane,
+               "arrives at an mbarrier that expects no more arrivals in this phase");
   if (state.pending > largest_count || std::abs(state.bytes) > largest_count)
-    warp.fault(Fault::illegal_instruction, lane, fmt::format("takes a count of an mbarrier beyond {}", largest_count));
+    warp.fault(Fault::illegal_instruction, lane,
+               fmt::format("takes a count of an mbarrier beyond {}", largest_count));
   if (state.pending != 0 || state.bytes != 0) return;
   state.parity ^= 1;
   state.pending = state.expected;
@@ -58,7 +63,8 @@ void settle_phase(Warp& warp, int lane, State& state) {
 
 void init(Warp& warp, int lane, std::uint64_t address, std::uint32_t count) {
   if (count == 0 || count > largest_count)
-    warp.fault(Fault::illegal_instruction, lane, fmt::format("gives an mbarrier the count {}, outside 1 to {}", count, largest_count));
+    warp.fault(Fault::illegal_instruction, lane,
+               fmt::format("gives an mbarrier the count {}, outside 1 to {}", count, largest_count));
   State& state = state_at(warp, lane, address);
   const std::uint64_t opaque = count;
   write_shared(warp, address, &opaque, object_bytes, {.lane = lane});
@@ -66,7 +72,9 @@ void init(Warp& warp, int lane, std::uint64_t address, std::uint32_t count) {
   ++warp.cluster->changes;
 }
 
-void invalidate(Warp& warp, int lane, std::uint64_t address) { state_at(warp, lane, address).is_valid = false; }
+void invalidate(Warp& warp, int lane, std::uint64_t address) {
+  state_at(warp, lane, address).is_valid = false;
+}
 
 Epoch phase_end(Warp& warp, int lane, std::uint64_t address) {
   const State& state = valid_state(warp, lane, address);

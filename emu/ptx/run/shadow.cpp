@@ -28,7 +28,8 @@ Stamp moved_by(Stamp stamp, std::uint64_t bytes) {
 
 class Visitor {
  public:
-  Visitor(const Visit& visit, std::uint64_t start, std::uint64_t end) : visit_(visit), start_(start), end_(end) {}
+  Visitor(const Visit& visit, std::uint64_t start, std::uint64_t end)
+      : visit_(visit), start_(start), end_(end) {}
 
   std::optional<Conflict> conflict{};
   std::vector<std::array<Cell, cell_parts>>* quarters = nullptr;
@@ -55,7 +56,8 @@ class Visitor {
     if (earlier.strong != 0) return true;
     const auto log = visit_.releases->find(earlier.warp);
     if (log == visit_.releases->end()) return false;
-    const auto first = std::ranges::lower_bound(log->second, earlier.epoch.time, {}, [](const auto& entry) { return entry[0]; });
+    const auto first = std::ranges::lower_bound(log->second, earlier.epoch.time, {},
+                                                [](const auto& entry) { return entry[0]; });
     return first != log->second.end() && (*first)[1] <= visit_.clock->horizon;
   }
 
@@ -89,7 +91,8 @@ class Visitor {
       }
     }
     for (const Stamp& other : cell.others) {
-      if ((own.writes | other.writes) != 0 && (own.strong & other.strong) == 0 && !is_ordered(other)) report(other, at);
+      if ((own.writes | other.writes) != 0 && (own.strong & other.strong) == 0 && !is_ordered(other))
+        report(other, at);
     }
     if (!visit_.leaves_stamp) return;
     const Stamp stamp = moved_by(own, at - start_);
@@ -98,8 +101,9 @@ class Visitor {
       return;
     }
     const Stamp& first = cell.others[0];
-    const bool supersedes = first.writes <= own.writes &&
-                            ((first.warp == own.warp && first.epoch.agent == own.epoch.agent) || is_ordered(first));
+    const bool supersedes =
+        first.writes <= own.writes &&
+        ((first.warp == own.warp && first.epoch.agent == own.epoch.agent) || is_ordered(first));
     cell.others[supersedes ? 0 : 1] = stamp;
   }
 
@@ -112,8 +116,9 @@ class Visitor {
     unused->pop_back();
     for (std::uint32_t i = 0; i < cell_parts; ++i) {
       const std::uint64_t bytes = i * part_bytes;
-      (*quarters)[parts - 1][i] = {.write = moved_by(cell.write, bytes),
-                                   .others = {moved_by(cell.others[0], bytes), moved_by(cell.others[1], bytes)}};
+      (*quarters)[parts - 1][i] = {
+          .write = moved_by(cell.write, bytes),
+          .others = {moved_by(cell.others[0], bytes), moved_by(cell.others[1], bytes)}};
     }
     return parts;
   }
@@ -157,7 +162,8 @@ struct Shadow::Page {
   std::vector<std::uint32_t> tickets;
 };
 
-Shadow::Shadow(std::uint64_t bytes, bool concurrent) : pages_(bytes / page_bytes + 1), concurrent_(concurrent) {}
+Shadow::Shadow(std::uint64_t bytes, bool concurrent)
+    : pages_(bytes / page_bytes + 1), concurrent_(concurrent) {}
 
 Shadow::~Shadow() {
   for (const std::atomic<Page*>& page : pages_) delete page.load();
@@ -186,7 +192,8 @@ Shadow::Page& Shadow::page_at(std::uint64_t offset) {
 }
 
 template <typename Action>
-std::optional<Conflict> Shadow::visit_pages(std::uint64_t offset, std::uint64_t size, const Visit& visit, const Action& while_locked) {
+std::optional<Conflict> Shadow::visit_pages(std::uint64_t offset, std::uint64_t size, const Visit& visit,
+                                            const Action& while_locked) {
   const std::uint64_t end = offset + size;
   Visitor visitor(visit, offset, end);
   for (std::uint64_t at = offset / cell_bytes * cell_bytes; at < end;) {
@@ -197,7 +204,8 @@ std::optional<Conflict> Shadow::visit_pages(std::uint64_t offset, std::uint64_t 
     visitor.unused = &page.unused;
     const std::uint64_t stop = std::min(end, (at / page_bytes + 1) * page_bytes);
     const std::uint64_t start = std::max(at, offset);
-    for (; at < stop; at += cell_bytes) visitor.enter(page.cells[at % page_bytes / cell_bytes], at, cell_bytes);
+    for (; at < stop; at += cell_bytes)
+      visitor.enter(page.cells[at % page_bytes / cell_bytes], at, cell_bytes);
     while_locked(start - offset, stop - start);
   }
   return visitor.conflict;
@@ -207,7 +215,8 @@ std::optional<Conflict> Shadow::visit(std::uint64_t offset, std::uint64_t size, 
   return visit_pages(offset, size, visit, [](std::uint64_t, std::uint64_t) {});
 }
 
-std::optional<Conflict> Shadow::store(std::uint64_t offset, std::uint64_t size, const Visit& visit, std::byte* to, bool& changed) {
+std::optional<Conflict> Shadow::store(std::uint64_t offset, std::uint64_t size, const Visit& visit,
+                                      std::byte* to, bool& changed) {
   return visit_pages(offset, size, visit, [&](std::uint64_t into, std::uint64_t bytes) {
     if (std::memcmp(to + into, visit.after + into, bytes) == 0) return;
     std::memmove(to + into, visit.after + into, bytes);

@@ -59,7 +59,8 @@ class Shadow {
   [[nodiscard]] std::optional<Conflict> visit(std::uint64_t offset, std::uint64_t size, const Visit& visit);
   /// The same for a write, which it also makes. Other threads then see stamps and bytes change together, so
   /// equal stores never seem to differ.
-  [[nodiscard]] std::optional<Conflict> store(std::uint64_t offset, std::uint64_t size, const Visit& visit, std::byte* to, bool& changed);
+  [[nodiscard]] std::optional<Conflict> store(std::uint64_t offset, std::uint64_t size, const Visit& visit,
+                                              std::byte* to, bool& changed);
   /// The newest release through this address. Only for the cluster whose turn it is.
   [[nodiscard]] std::uint32_t& ticket(std::uint64_t offset);
 
@@ -67,7 +68,8 @@ class Shadow {
   struct Page;
   Page& page_at(std::uint64_t offset);
   template <typename Action>
-  std::optional<Conflict> visit_pages(std::uint64_t offset, std::uint64_t size, const Visit& visit, const Action& while_locked);
+  std::optional<Conflict> visit_pages(std::uint64_t offset, std::uint64_t size, const Visit& visit,
+                                      const Action& while_locked);
 
   std::vector<std::atomic<Page*>> pages_;
   bool concurrent_;

@@ -12,24 +12,28 @@ std::string thread_name(const Cluster& cluster, std::uint32_t warp, int lane) {
   const auto block_warps = static_cast<std::uint32_t>(cluster.blocks[0].warps.size());
   const auto block = block_id(launch, warp / cluster.warps, warp % cluster.warps / block_warps);
   const auto thread = coordinates_of(warp % block_warps * warp_size + lane, launch.block);
-  return fmt::format("thread ({},{},{}) of block ({},{},{})", thread[0], thread[1], thread[2], block[0], block[1], block[2]);
+  return fmt::format("thread ({},{},{}) of block ({},{},{})", thread[0], thread[1], thread[2], block[0],
+                     block[1], block[2]);
 }
 
 std::string instruction_name(const Cluster& cluster, std::uint32_t pc) {
   const Program& program = *cluster.program;
-  return fmt::format("{} ({})", program.place_of(pc), internal::printable(program.code[pc].statement->spelling));
+  return fmt::format("{} ({})", program.place_of(pc),
+                     internal::printable(program.code[pc].statement->spelling));
 }
 
 std::string race_text(const Cluster& cluster, std::string_view later, const Stamp& earlier) {
   const bool is_async = earlier.epoch.agent >= cluster.warps;
   const bool is_far = earlier.warp - cluster.first_warp >= cluster.warps;
   std::string_view verb = earlier.writes != 0 ? "wrote" : "read";
-  std::string_view reason = is_far ? "no release and acquire order the two blocks" : "no barrier lies between the two";
+  std::string_view reason =
+      is_far ? "no release and acquire order the two blocks" : "no barrier lies between the two";
   if (is_async) {
     verb = earlier.writes != 0 ? "began to write" : "began to read";
     reason = "that is asynchronous, and no wait for it is ordered before this access";
   }
-  return fmt::format("{}, which {} {} at {}; {}", later, thread_name(cluster, earlier.warp, static_cast<int>(earlier.lane)), verb,
+  return fmt::format("{}, which {} {} at {}; {}", later,
+                     thread_name(cluster, earlier.warp, static_cast<int>(earlier.lane)), verb,
                      instruction_name(cluster, earlier.pc), reason);
 }
 

@@ -2,6 +2,7 @@
 // handlers run in the default floating-point state.
 #include "ptx/scalar/arithmetic.hpp"
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
 
@@ -42,11 +43,12 @@ template <Opcode Code>
   if constexpr (Code == Opcode::min || Code == Opcode::max || passes_nans) {
     const bool takes_a = (rank(a) < rank(b)) == (Code == Opcode::min || Code == Opcode::min_nan);
     const u32 chosen = takes_a ? a : b;
-    if constexpr (passes_nans) return is_nan(a) | is_nan(b) ? nan : chosen;
+    if constexpr (passes_nans) return is_nan(std::max(a & ~sign, b & ~sign)) ? nan : chosen;
     const u32 unless_b = is_nan(b) ? a : chosen;
     return is_nan(a) ? b : unless_b;
   } else {
-    return std::bit_cast<u32>(on_host<Code>(std::bit_cast<float>(a), std::bit_cast<float>(b), std::bit_cast<float>(c)));
+    return std::bit_cast<u32>(
+        on_host<Code>(std::bit_cast<float>(a), std::bit_cast<float>(b), std::bit_cast<float>(c)));
   }
 }
 
@@ -54,14 +56,18 @@ template <Opcode Code, bool Flushes>
 [[gnu::always_inline]] inline u64 each_single(u32* __restrict out, const Sources in) {
   const auto flush = [](u32 x) { return Flushes ? flushed(x) : x; };
   for (int i = 0; i < warp_size; ++i) {
-    const u32 result = single<Code>(flush(static_cast<const u32*>(in[0])[i]), flush(static_cast<const u32*>(in[1])[i]), flush(static_cast<const u32*>(in[2])[i]));
+    const u32 result =
+        single<Code>(flush(static_cast<const u32*>(in[0])[i]), flush(static_cast<const u32*>(in[1])[i]),
+                     flush(static_cast<const u32*>(in[2])[i]));
     out[i] = is_nan(result) ? nan : flush(result);
   }
   return 0;
 }
 
 template <Opcode Code, bool Flushes>
-u64 singles(void* out, const Sources& in) { return each_single<Code, Flushes>(static_cast<u32*>(out), in); }
+u64 singles(void* out, const Sources& in) {
+  return each_single<Code, Flushes>(static_cast<u32*>(out), in);
+}
 
 #ifdef __x86_64__
 // Elsewhere the compiler has the instruction anyway.
@@ -75,7 +81,9 @@ template <Opcode Code>
 u64 doubles(void* out, const Sources& in) {
   u64 nans = 0;
   for (int i = 0; i < warp_size; ++i) {
-    const auto operand = [&](int k) { return k < 2 || Code == Opcode::fma ? std::bit_cast<double>(static_cast<const u64*>(in[k])[i]) : 0.0; };
+    const auto operand = [&](int k) {
+      return k < 2 || Code == Opcode::fma ? std::bit_cast<double>(static_cast<const u64*>(in[k])[i]) : 0.0;
+    };
     const double result = on_host<Code>(operand(0), operand(1), operand(2));
     static_cast<u64*>(out)[i] = std::bit_cast<u64>(result);
     nans |= u64{std::isnan(result)} << i;
@@ -119,7 +127,8 @@ u64 element_at(const void* row, int index, int bytes) {
 }  // namespace arithmetic
 
 internal::ElementRule gpu_rule(std::string_view operation, const Format& format) {
-  return {.operation = internal::find_operation(operation), .format = format, .nans = internal::NanResult::cuda};
+  return {
+      .operation = internal::find_operation(operation), .format = format, .nans = internal::NanResult::cuda};
 }
 
 Format format_of(const Type& type) {
@@ -144,7 +153,9 @@ Arithmetic::Arithmetic(const internal::ElementRule& rule, bool pairs) : rule_(ru
     widen_.emplace(internal::make_cast_rule(rule.format, formats::f32, exact), arithmetic::halves);
     narrow_.emplace(internal::make_cast_rule(formats::f32, rule.format, exact), arithmetic::halves);
   }
-  quick_ = arithmetic::single_kernel<add, sub, mul, div, fma, rcp, sqrt, abs, neg, min, max, min_nan, max_nan>(code, rule.ftz);
+  quick_ =
+      arithmetic::single_kernel<add, sub, mul, div, fma, rcp, sqrt, abs, neg, min, max, min_nan, max_nan>(
+          code, rule.ftz);
 }
 
 std::uint64_t Arithmetic::through_f32(Row& out, const Sources& in) const {
@@ -153,23 +164,32 @@ std::uint64_t Arithmetic::through_f32(Row& out, const Sources& in) const {
   for (int k = 0; k < rule_.operation.arity; ++k) {
     // The upper half of a lone element's word is anything, and a NaN there would cost time.
     Row codes;
-    for (int lane = 0; lane < warp_size; ++lane) codes.narrow[lane] = static_cast<const u32*>(in[k])[lane] & (pairs_ ? ~0U : 0xffff);
-    if (widen_->convert(reinterpret_cast<const std::byte*>(&codes), reinterpret_cast<std::byte*>(&wide[k]), halves) < halves) return every_element;
+    for (int lane = 0; lane < warp_size; ++lane)
+      codes.narrow[lane] = static_cast<const u32*>(in[k])[lane] & (pairs_ ? ~0U : 0xffff);
+    if (widen_->convert(reinterpret_cast<const std::byte*>(&codes), reinterpret_cast<std::byte*>(&wide[k]),
+                        halves) < halves)
+      return every_element;
   }
   Row result;
-  for (const int start : {0, warp_size}) quick_(result.narrow + start, {wide[0].narrow + start, wide[1].narrow + start, wide[2].narrow + start});
-  if (narrow_->convert(reinterpret_cast<const std::byte*>(&result), reinterpret_cast<std::byte*>(&out), halves) < halves) return every_element;
+  for (const int start : {0, warp_size})
+    quick_(result.narrow + start, {wide[0].narrow + start, wide[1].narrow + start, wide[2].narrow + start});
+  if (narrow_->convert(reinterpret_cast<const std::byte*>(&result), reinterpret_cast<std::byte*>(&out),
+                       halves) < halves)
+    return every_element;
   if (rule_.operation.code != Opcode::fma) return 0;
   const u32 below_tie = (1U << (formats::f32.fraction_bits - rule_.format.fraction_bits - 1)) - 1;
   u64 doubtful = 0;
   for (int i = 0; i < halves; i += pairs_ ? 1 : 2)
-    doubtful |= u64{may_round_twice(result.narrow[i], wide[0].narrow[i], wide[1].narrow[i], wide[2].narrow[i], below_tie)} << i;
+    doubtful |= u64{may_round_twice(result.narrow[i], wide[0].narrow[i], wide[1].narrow[i], wide[2].narrow[i],
+                                    below_tie)}
+                << i;
   return doubtful;
 }
 
 std::uint64_t Arithmetic::compute_quickly(Row& out, const Sources& in) const {
   if (halves_ != nullptr) {
-    halves_(static_cast<const std::byte*>(in[0]), static_cast<const std::byte*>(in[1]), reinterpret_cast<std::byte*>(&out), arithmetic::halves);
+    halves_(static_cast<const std::byte*>(in[0]), static_cast<const std::byte*>(in[1]),
+            reinterpret_cast<std::byte*>(&out), arithmetic::halves);
     return 0;
   }
   if (quick_ == nullptr) return arithmetic::every_element;

@@ -25,7 +25,8 @@ AsyncGroups& groups_of(Warp& warp) {
 
 u64 shared_address(const Warp& warp, const Address& address, int lane) {
   const Located at = locate(address.space, warp.address(address, lane));
-  if (at.space != Space::shared) warp.fault(Fault::out_of_bounds, lane, "needs an address in shared memory, and has another");
+  if (at.space != Space::shared)
+    warp.fault(Fault::out_of_bounds, lane, "needs an address in shared memory, and has another");
   return at.address;
 }
 
@@ -46,20 +47,27 @@ struct Copy {
     for (Mask left = active; left != 0;) {
       const int first = first_lane(left);
       const u32 bytes = taken_by(warp, first);
-      if (bytes > size) warp.fault(Fault::illegal_instruction, first, fmt::format("takes {} bytes for a copy of {}", bytes, size));
+      if (bytes > size)
+        warp.fault(Fault::illegal_instruction, first,
+                   fmt::format("takes {} bytes for a copy of {}", bytes, size));
       const u64 source = warp.address(from, first);
       std::array<std::byte, 16> padded{};
       const std::byte* data = padded.data();
       int count = 1;
       if (bytes == size) {
         const int most = std::countr_one(left >> first);
-        while (count < most && warp.address(from, first + count) == source + count * size && taken_by(warp, first + count) == size) ++count;
-        data = read_global(warp, source, count * size, {.lane = first, .align = size, .lane_log2 = size_log2}).data;
+        while (count < most && warp.address(from, first + count) == source + count * size &&
+               taken_by(warp, first + count) == size)
+          ++count;
+        data = read_global(warp, source, count * size, {.lane = first, .align = size, .lane_log2 = size_log2})
+                   .data;
       } else if (bytes != 0) {
-        std::memcpy(padded.data(), read_global(warp, source, bytes, {.lane = first, .align = size}).data, bytes);
+        std::memcpy(padded.data(), read_global(warp, source, bytes, {.lane = first, .align = size}).data,
+                    bytes);
       }
       for (int lane = first; lane < first + count; ++lane, data += size, left &= left - 1)
-        write_shared(warp, static_cast<u32>(warp.address(to, lane)), data, size, {.lane = lane, .align = size, .until = until});
+        write_shared(warp, static_cast<u32>(warp.address(to, lane)), data, size,
+                     {.lane = lane, .align = size, .until = until});
     }
     return 0;
   }
@@ -69,8 +77,11 @@ void decode_copy(Decoder& d) {
   const bool is_global_only = d.need("ca cg") == "cg";
   d.need("shared shared::cta");
   const MemoryForm form = take_memory_form(d);
-  Copy copy{.to = take_address(d, 0, Space::shared), .from = take_address(d, 1, Space::global), .size = static_cast<u32>(d.immediate(2))};
-  if (copy.size != 16 && (is_global_only || (copy.size != 4 && copy.size != 8))) fail("a copy has 16 bytes, or with .ca also 4 or 8");
+  Copy copy{.to = take_address(d, 0, Space::shared),
+            .from = take_address(d, 1, Space::global),
+            .size = static_cast<u32>(d.immediate(2))};
+  if (copy.size != 16 && (is_global_only || (copy.size != 4 && copy.size != 8)))
+    fail("a copy has 16 bytes, or with .ca also 4 or 8");
   copy.taken = d.constant(copy.size);
   if (d.count() > (form.has_policy ? 4 : 3)) {
     const std::vector<Reg> named = d.linker().registers(d.operand(3).name);
@@ -80,7 +91,8 @@ void decode_copy(Decoder& d) {
 }
 
 Address take_barrier(Decoder& d, std::size_t index) {
-  return take_address(d, index, d.flag("shared shared::cta shared::cluster") ? Space::shared : Space::generic);
+  return take_address(d, index,
+                      d.flag("shared shared::cta shared::cluster") ? Space::shared : Space::generic);
 }
 
 template <typename Action>
@@ -96,15 +108,17 @@ void decode_cp_async(Decoder& d) {
   if (d.flag("mbarrier")) {
     d.need("arrive");
     d.need("b64");
-    emit_for_each_lane(d, take_barrier(d, 0), [count = d.flag("noinc") ? 1U : 0U](Warp& warp, int lane, u64 barrier) {
-      mbarrier::arrive(warp, lane, barrier, {.count = count, .completes = groups_of(warp).seal()});
-    });
+    emit_for_each_lane(
+        d, take_barrier(d, 0), [count = d.flag("noinc") ? 1U : 0U](Warp& warp, int lane, u64 barrier) {
+          mbarrier::arrive(warp, lane, barrier, {.count = count, .completes = groups_of(warp).seal()});
+        });
     return;
   }
   const std::string action = d.take("commit_group wait_group wait_all");
   if (action.empty()) return decode_copy(d);
   const auto pending = static_cast<std::size_t>(action == "wait_group" ? d.immediate(0) : 0);
-  d.emit([commits = action != "wait_group", waits = action != "commit_group", pending](Warp& warp, Mask) -> Mask {
+  d.emit([commits = action != "wait_group", waits = action != "commit_group", pending](Warp& warp,
+                                                                                       Mask) -> Mask {
     AsyncGroups& groups = groups_of(warp);
     if (commits) groups.commit();
     if (waits) groups.wait(warp.clock, pending);
@@ -127,7 +141,8 @@ void decode_store(Decoder& d) {
       const u64 value = warp.get(values[i], lane);
       std::memcpy(&bytes[i * type.bytes()], &value, type.bytes());
     }
-    write_shared(warp, shared_address(warp, to, lane), bytes.data(), size, {.lane = lane, .align = size, .until = mbarrier::phase_end(warp, lane, barrier)});
+    write_shared(warp, shared_address(warp, to, lane), bytes.data(), size,
+                 {.lane = lane, .align = size, .until = mbarrier::phase_end(warp, lane, barrier)});
     mbarrier::complete_tx(warp, lane, barrier, size);
   });
 }
@@ -140,7 +155,8 @@ void decode_arrival(Decoder& d, bool drops) {
   emit_for_each_lane(d, take_barrier(d, 1), [=](Warp& warp, int lane, u64 barrier) {
     const u32 given = warp.u32(count)[lane];
     if (expects) mbarrier::expect_tx(warp, lane, barrier, given);
-    warp.u64(state)[lane] = mbarrier::arrive(warp, lane, barrier, {.count = expects ? 1 : given, .drops = drops});
+    warp.u64(state)[lane] =
+        mbarrier::arrive(warp, lane, barrier, {.count = expects ? 1 : given, .drops = drops});
   });
 }
 
@@ -156,8 +172,11 @@ void decode_wait(Decoder& d) {
       const int first = first_lane(left);
       const u64 address = warp.address(barrier, first);
       const u64 parity = warp.get(phase, first);
-      const Mask alike = left & lanes_where([&](int lane) { return warp.address(barrier, lane) == address && warp.get(phase, lane) == parity; });
-      if (mbarrier::test(warp, first, shared_address(warp, barrier, first), static_cast<u32>(parity))) ended |= alike;
+      const Mask alike = left & lanes_where([&](int lane) {
+                           return warp.address(barrier, lane) == address && warp.get(phase, lane) == parity;
+                         });
+      if (mbarrier::test(warp, first, shared_address(warp, barrier, first), static_cast<u32>(parity)))
+        ended |= alike;
       left &= ~alike;
     }
     warp.set_predicate(target, active, ended);
@@ -172,14 +191,19 @@ void decode_mbarrier(Decoder& d) {
   d.need("b64");
   d.take("release acquire relaxed");
   d.take("cta cluster");
-  if (const std::string arrival = d.take("arrive arrive_drop"); !arrival.empty()) return decode_arrival(d, arrival == "arrive_drop");
+  if (const std::string arrival = d.take("arrive arrive_drop"); !arrival.empty())
+    return decode_arrival(d, arrival == "arrive_drop");
   if (d.flag("test_wait try_wait")) return decode_wait(d);
   if (d.flag("pending_count")) return emit_lanewise(d, kernel<pending_in>, b32, {b64});
   if (d.flag("inval")) return emit_for_each_lane(d, take_barrier(d, 0), &mbarrier::invalidate);
   const std::string name = d.need("init expect_tx complete_tx");
-  const auto action = name == "init" ? mbarrier::init : name == "expect_tx" ? mbarrier::expect_tx : mbarrier::complete_tx;
+  const auto action = name == "init"        ? mbarrier::init
+                      : name == "expect_tx" ? mbarrier::expect_tx
+                                            : mbarrier::complete_tx;
   const Reg count = d.source(1, b32);
-  emit_for_each_lane(d, take_barrier(d, 0), [=](Warp& warp, int lane, u64 barrier) { action(warp, lane, barrier, warp.u32(count)[lane]); });
+  emit_for_each_lane(d, take_barrier(d, 0), [=](Warp& warp, int lane, u64 barrier) {
+    action(warp, lane, barrier, warp.u32(count)[lane]);
+  });
 }
 
 }  // namespace async

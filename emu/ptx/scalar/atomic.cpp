@@ -18,21 +18,27 @@ AtomicOperation::AtomicOperation(std::string_view name, const Type& type) : type
                                  : code_ <= Code::dec ? "u32"
                                  : code_ == Code::cas ? "b16 b32 b64"
                                                       : "b32 b64";
-  if (code_ > Code::cas || !internal::is_listed(type.name, types)) fail("'.{}' is not for .{}", name, type.name);
+  if (code_ > Code::cas || !internal::is_listed(type.name, types))
+    fail("'.{}' is not for .{}", name, type.name);
   if (!type.is_float()) return;
   rule_ = global_rule_ = gpu_rule(name, format_of(type));
   global_rule_.ftz = type.name == "f32";
 }
 
-bool AtomicOperation::depends_on_order() const { return code_ >= Code::exch || (code_ == Code::add && type_.is_float()); }
+bool AtomicOperation::depends_on_order() const {
+  return code_ >= Code::exch || (code_ == Code::add && type_.is_float());
+}
 
-std::uint64_t AtomicOperation::operator()(std::uint64_t old, std::uint64_t b, std::uint64_t c, bool in_global) const {
+std::uint64_t AtomicOperation::operator()(std::uint64_t old, std::uint64_t b, std::uint64_t c,
+                                          bool in_global) const {
   if (type_.is_float()) {
     const int bits = rule_.format.bits();
     const u64 used = detail::low_bits(bits);
     u64 result = 0;
     for (int shift = 0; shift < type_.bits; shift += bits)
-      result |= internal::float_element(in_global ? global_rule_ : rule_, {(old >> shift) & used, (b >> shift) & used}) << shift;
+      result |= internal::float_element(in_global ? global_rule_ : rule_,
+                                        {(old >> shift) & used, (b >> shift) & used})
+                << shift;
     return result;
   }
   old = extended(old, type_);
@@ -70,16 +76,21 @@ struct Atomic {
     const std::size_t size = element_bytes * form.vector;
     const Access access{.lane = lane, .align = static_cast<u32>(size), .strong = true};
     const Read read = read_memory(warp, at, size, access);
-    const auto unwritten = read.suspect && at.space == Space::shared ? shared_taint(warp, at.address, size) : std::nullopt;
+    Tainted unwritten;
+    if (read.suspect && at.space == Space::shared) {
+      if (const auto origin = shared_taint(warp, at.address, size))
+        unwritten = {.lanes = all_lanes, .origin = *origin};
+    }
     std::array<std::byte, most_bytes> bytes{};
     std::array<u64, most_bytes / 2> old{};
     for (std::size_t i = 0; i < form.vector; ++i) {
       std::memcpy(&old[i], read.data + i * element_bytes, element_bytes);
-      const u64 value = operation(old[i], warp.get(operands[i], lane), warp.get(swapped, lane), at.space == Space::global);
+      const u64 value =
+          operation(old[i], warp.get(operands[i], lane), warp.get(swapped, lane), at.space == Space::global);
       std::memcpy(&bytes[i * element_bytes], &value, element_bytes);
     }
     write_memory(warp, at, bytes.data(), size, access);
-    if (unwritten && !replaces) taint_shared(warp, at.address, size, *unwritten);
+    if (unwritten.lanes != 0 && !replaces) taint_shared(warp, at.address, size, unwritten.origin);
     for (const Reg operand : operands) {
       const Tainted taint = warp.taint_of(operand);
       if (!has_lane(taint.lanes, lane)) continue;
@@ -88,13 +99,14 @@ struct Atomic {
     }
     for (std::size_t i = 0; i < results.size(); ++i) {
       warp.set(results[i], lane, old[i]);
-      warp.set_taint(results[i], bit_of(lane), {.lanes = unwritten ? all_lanes : 0, .origin = unwritten.value_or(0)});
+      warp.set_taint(results[i], bit_of(lane), unwritten);
     }
   }
 
   Mask operator()(Warp& warp, Mask active) const {
     const std::vector<bool>& is_read = warp.cluster->program->is_read;
-    if (operation.depends_on_order() || std::ranges::any_of(results, [&](Reg reg) { return is_read[reg.row]; }))
+    if (operation.depends_on_order() ||
+        std::ranges::any_of(results, [&](Reg reg) { return is_read[reg.row]; }))
       warp.depend(Dependence::Cause::atomic_order);
     Ordering ordering(warp, true, true, form.releases);
     for (const int lane : Lanes{active}) {

@@ -17,7 +17,8 @@ class AtomicOperation {
   AtomicOperation(std::string_view name, const Type& type);
 
   /// `c` is for `cas`. An f32 sum flushes subnormals `in_global` memory alone.
-  [[nodiscard]] std::uint64_t operator()(std::uint64_t old, std::uint64_t b, std::uint64_t c, bool in_global) const;
+  [[nodiscard]] std::uint64_t operator()(std::uint64_t old, std::uint64_t b, std::uint64_t c,
+                                         bool in_global) const;
   /// Whether what is left in memory can depend on the order of several.
   [[nodiscard]] bool depends_on_order() const;
 

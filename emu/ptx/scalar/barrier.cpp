@@ -60,7 +60,8 @@ struct Use {
     if (reduction == 'p') {
       for (const int lane : Lanes{lanes}) warp.set(result, lane, tally.ayes);
     } else if (reduction != 0) {
-      warp.set_predicate(result, lanes, (reduction == 'a' ? tally.ayes == tally.threads : tally.ayes != 0) ? all_lanes : 0);
+      warp.set_predicate(result, lanes,
+                         (reduction == 'a' ? tally.ayes == tally.threads : tally.ayes != 0) ? all_lanes : 0);
     }
   }
 
@@ -68,14 +69,16 @@ struct Use {
     if (!count) return warp.block->live_warps;
     const u32 threads = warp.u32(*count)[lane];
     if (threads == 0 || threads % warp_size != 0)
-      warp.fault(Fault::illegal_instruction, lane, fmt::format("gives a barrier {} threads, which is no multiple of 32", threads));
+      warp.fault(Fault::illegal_instruction, lane,
+                 fmt::format("gives a barrier {} threads, which is no multiple of 32", threads));
     return threads / warp_size;
   }
 
   void arrive(Warp& warp, BlockBarriers& state, Mask lanes) const {
     const int first = first_lane(lanes);
     const u32 number = warp.u32(name)[first];
-    if (number >= barriers) warp.fault(Fault::illegal_instruction, first, fmt::format("names barrier {}, of {}", number, barriers));
+    if (number >= barriers)
+      warp.fault(Fault::illegal_instruction, first, fmt::format("names barrier {}, of {}", number, barriers));
     Barrier& barrier = state.all[number];
     Mask& here = barrier.lanes[warp.index];
     barrier.tally.threads += std::popcount(lanes & ~here);
@@ -148,7 +151,10 @@ struct ClusterBarrier : Extension {
       warp.release(gathered);
     }
     for (const Block& block : warp.cluster->blocks) {
-      if (std::ranges::any_of(block.warps, [&](const Warp& other) { return other.live != 0 && members[other.agent].arrivals <= phase; })) return;
+      if (std::ranges::any_of(block.warps, [&](const Warp& other) {
+            return other.live != 0 && members[other.agent].arrivals <= phase;
+          }))
+        return;
     }
     for (const Block& block : warp.cluster->blocks) {
       for (const Warp& other : block.warps) {
@@ -180,7 +186,8 @@ void decode_cluster_barrier(Decoder& d) {
 void decode_fence(Decoder& d) {
   if (d.flag("proxy")) {
     constexpr std::string_view known =
-        "alias async global shared::cta shared::cluster tensormap::generic async::generic acquire release cta cluster gpu sys "
+        "alias async global shared::cta shared::cluster tensormap::generic async::generic acquire release "
+        "cta cluster gpu sys "
         "sync_restrict::shared::cta sync_restrict::shared::cluster";
     while (d.flag(known)) {
     }

@@ -16,13 +16,34 @@ constexpr u32 width = 8 * sizeof(T);
 
 constexpr u64 ones(u32 count) { return count >= 64 ? ~u64{0} : (u64{1} << count) - 1; }
 
-template <typename T> T both(T a, T b) { return a & b; }
-template <typename T> T either(T a, T b) { return a | b; }
-template <typename T> T differing(T a, T b) { return a ^ b; }
-template <typename T> T is_zero(T a) { return a == 0 ? 1 : 0; }
-template <typename T> u32 population(T a) { return std::popcount(a); }
-template <typename T> u32 leading_zeros(T a) { return std::countl_zero(a); }
-template <typename T> T shift_left(T a, u32 count) { return count >= width<T> ? T{} : static_cast<T>(Stored<T>{a} << count); }
+template <typename T>
+T both(T a, T b) {
+  return a & b;
+}
+template <typename T>
+T either(T a, T b) {
+  return a | b;
+}
+template <typename T>
+T differing(T a, T b) {
+  return a ^ b;
+}
+template <typename T>
+T is_zero(T a) {
+  return a == 0 ? 1 : 0;
+}
+template <typename T>
+u32 population(T a) {
+  return std::popcount(a);
+}
+template <typename T>
+u32 leading_zeros(T a) {
+  return std::countl_zero(a);
+}
+template <typename T>
+T shift_left(T a, u32 count) {
+  return count >= width<T> ? T{} : static_cast<T>(Stored<T>{a} << count);
+}
 
 template <typename T>
 T shift_right(T a, u32 count) {
@@ -48,7 +69,8 @@ T field_of(T a, u32 position, u32 length) {
   position &= 0xff;
   length &= 0xff;
   const u64 field = static_cast<u64>(shift_right(a, position)) & ones(length);
-  const bool negative = std::is_signed_v<T> && length != 0 && (shift_right(a, position + length - 1) & 1) != 0;
+  const bool negative =
+      std::is_signed_v<T> && length != 0 && (shift_right(a, position + length - 1) & 1) != 0;
   return static_cast<T>(negative ? field | ~ones(length) : field);
 }
 
@@ -60,17 +82,26 @@ T with_field(T field, T into, u32 position, u32 length) {
 
 constexpr u32 limited(u32 count, u32 clamps) { return clamps != 0 ? std::min(count, 32U) : count % 32; }
 
-u32 funnel_left(u32 a, u32 b, u32 count, u32 clamps) { return static_cast<u32>((u64{b} << 32 | a) << limited(count, clamps) >> 32); }
-u32 funnel_right(u32 a, u32 b, u32 count, u32 clamps) { return static_cast<u32>((u64{b} << 32 | a) >> limited(count, clamps)); }
-u32 mask_of(u32 position, u32 length, u32 clamps) { return static_cast<u32>(ones(limited(length, clamps)) << limited(position, clamps)); }
+u32 funnel_left(u32 a, u32 b, u32 count, u32 clamps) {
+  return static_cast<u32>((u64{b} << 32 | a) << limited(count, clamps) >> 32);
+}
+u32 funnel_right(u32 a, u32 b, u32 count, u32 clamps) {
+  return static_cast<u32>((u64{b} << 32 | a) >> limited(count, clamps));
+}
+u32 mask_of(u32 position, u32 length, u32 clamps) {
+  return static_cast<u32>(ones(limited(length, clamps)) << limited(position, clamps));
+}
 
 template <typename T>
-T extend(T a, u32 length, u32 clamps) { return field_of(a, 0, limited(length, clamps)); }
+T extend(T a, u32 length, u32 clamps) {
+  return field_of(a, 0, limited(length, clamps));
+}
 
 u32 by_table(u32 a, u32 b, u32 c, u32 table) {
   u32 result = 0;
   for (int row = 0; row < 8; ++row)
-    result |= ((row & 4) != 0 ? a : ~a) & ((row & 2) != 0 ? b : ~b) & ((row & 1) != 0 ? c : ~c) & (0 - ((table >> row) & 1));
+    result |= ((row & 4) != 0 ? a : ~a) & ((row & 2) != 0 ? b : ~b) & ((row & 1) != 0 ? c : ~c) &
+              (0 - ((table >> row) & 1));
   return result;
 }
 
@@ -85,7 +116,9 @@ u32 permute(u32 a, u32 b, u32 selectors) {
 }
 
 // `choices` has the selectors for each value of the two low bits of `c`.
-u32 permute_in_mode(u32 a, u32 b, u32 c, u64 choices) { return permute(a, b, static_cast<u32>(choices >> (16 * (c & 3)))); }
+u32 permute_in_mode(u32 a, u32 b, u32 c, u64 choices) {
+  return permute(a, b, static_cast<u32>(choices >> (16 * (c & 3))));
+}
 
 u32 nth_set_bit(u32 mask, u32 base, s32 offset) {
   if (offset == 0) return base < 32 && ((mask >> base) & 1) != 0 ? base : ~0U;
@@ -111,7 +144,9 @@ void decode_logic(Decoder& d) {
       return 0;
     });
   }
-  const auto choose = [&]<typename T>(T) { return opcode == 'a' ? kernel<both<T>> : opcode == 'o' ? kernel<either<T>> : kernel<differing<T>>; };
+  const auto choose = [&]<typename T>(T) {
+    return opcode == 'a' ? kernel<both<T>> : opcode == 'o' ? kernel<either<T>> : kernel<differing<T>>;
+  };
   d.emit(lanewise(type.bits == 64 ? choose(u64{}) : choose(u32{}), target, {a, b}));
 }
 
@@ -127,7 +162,8 @@ void decode_permute(Decoder& d) {
                       : mode == "ecr" ? 0x3210'2210'1110'0000
                                       : 0x3232'1010'3232'1010;
   const Reg target = d.target(0, b32);
-  d.emit(lanewise(kernel<permute_in_mode>, target, {d.source(1, b32), d.source(2, b32), d.source(3, b32), d.constant(choices, 64)}));
+  d.emit(lanewise(kernel<permute_in_mode>, target,
+                  {d.source(1, b32), d.source(2, b32), d.source(3, b32), d.constant(choices, 64)}));
 }
 
 // For those whose last source says whether a count is clamped.
@@ -150,19 +186,25 @@ bool decode_field(Decoder& d) {
   if (is_listed(opcode, "popc clz brev bfi")) {
     const Type type = d.type("b32 b64");
     const bool is_wide = type.bits == 64;
-    if (opcode == "popc") emit_lanewise(d, is_wide ? kernel<population<u64>> : kernel<population<u32>>, b32, {type});
-    if (opcode == "clz") emit_lanewise(d, is_wide ? kernel<leading_zeros<u64>> : kernel<leading_zeros<u32>>, b32, {type});
-    if (opcode == "brev") emit_lanewise(d, is_wide ? kernel<reversed<u64>> : kernel<reversed<u32>>, type, {type});
+    if (opcode == "popc")
+      emit_lanewise(d, is_wide ? kernel<population<u64>> : kernel<population<u32>>, b32, {type});
+    if (opcode == "clz")
+      emit_lanewise(d, is_wide ? kernel<leading_zeros<u64>> : kernel<leading_zeros<u32>>, b32, {type});
+    if (opcode == "brev")
+      emit_lanewise(d, is_wide ? kernel<reversed<u64>> : kernel<reversed<u32>>, type, {type});
     if (opcode != "bfi") return true;
     d.instruction().taint = Taint::all;
-    emit_lanewise(d, is_wide ? kernel<with_field<u64>> : kernel<with_field<u32>>, type, {type, type, b32, b32});
+    emit_lanewise(d, is_wide ? kernel<with_field<u64>> : kernel<with_field<u32>>, type,
+                  {type, type, b32, b32});
   } else if (opcode == "bfe") {
     const Type type = d.type("s32 u32 s64 u64");
-    emit_lanewise(d, by_word(type, []<typename T>(T) { return kernel<field_of<T>>; }), type, {type, b32, b32});
+    emit_lanewise(d, by_word(type, []<typename T>(T) { return kernel<field_of<T>>; }), type,
+                  {type, b32, b32});
   } else if (opcode == "bfind") {
     const Type type = d.type("s32 u32 s64 u64");
     const Reg target = d.target(0, b32);
-    d.emit(lanewise(by_word(type, []<typename T>(T) { return kernel<highest<T>>; }), target, {d.source(1, type), d.constant(d.flag("shiftamt") ? 1 : 0)}));
+    d.emit(lanewise(by_word(type, []<typename T>(T) { return kernel<highest<T>>; }), target,
+                    {d.source(1, type), d.constant(d.flag("shiftamt") ? 1 : 0)}));
   } else if (opcode == "szext") {
     emit_with_mode(d, d.type("s32 u32").is_signed() ? kernel<extend<s32>> : kernel<extend<u32>>, 2);
   } else if (opcode == "bmsk") {
@@ -185,10 +227,12 @@ bool decode_bits(Decoder& d) {
     decode_logic(d);
   } else if (opcode == "shl") {
     const Type type = d.type("b16 b32 b64");
-    emit_lanewise(d, by_width(type, []<typename T>(T) { return kernel<bitwise::shift_left<T>>; }), type, {type, b32});
+    emit_lanewise(d, by_width(type, []<typename T>(T) { return kernel<bitwise::shift_left<T>>; }), type,
+                  {type, b32});
   } else if (opcode == "shr") {
     const Type type = d.type("b16 b32 b64 u16 u32 u64 s16 s32 s64");
-    emit_lanewise(d, by_type(type, []<typename T>(T) { return kernel<bitwise::shift_right<T>>; }), type, {type, b32});
+    emit_lanewise(d, by_type(type, []<typename T>(T) { return kernel<bitwise::shift_right<T>>; }), type,
+                  {type, b32});
   } else if (opcode == "shf") {
     d.need("b32");
     d.instruction().taint = Taint::all;

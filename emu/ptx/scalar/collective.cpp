@@ -51,7 +51,8 @@ struct Site {
     Tainted taint = warp.taint_of(a);
     const Mask given = taint.lanes & lanes;
     taint.lanes = given != 0 && !is_shuffle ? all_lanes : 0;
-    for (const int lane : Lanes{given != 0 && is_shuffle ? lanes : 0}) taint.lanes |= has_lane(given, static_cast<int>(x.source[lane])) ? bit_of(lane) : 0;
+    for (const int lane : Lanes{given != 0 && is_shuffle ? lanes : 0})
+      taint.lanes |= has_lane(given, static_cast<int>(x.source[lane])) ? bit_of(lane) : 0;
     return taint;
   }
 };
@@ -79,7 +80,9 @@ Mask meet(const Site& site, Warp& warp, Mask active) {
   for (Mask left = active & ~meeting.released; left != 0;) {
     const int first = first_lane(left);
     const Mask lanes = members[first] & warp.live;
-    if (!has_lane(lanes, first)) warp.fault(Fault::illegal_instruction, first, fmt::format("is not in its own mask, {:#010x}", members[first]));
+    if (!has_lane(lanes, first))
+      warp.fault(Fault::illegal_instruction, first,
+                 fmt::format("is not in its own mask, {:#010x}", members[first]));
     const Mask here = left & lanes;
     left &= ~lanes;
     if (here == lanes) {
@@ -92,7 +95,8 @@ Mask meet(const Site& site, Warp& warp, Mask active) {
       for (const int lane : Lanes{here}) meeting.sites[lane] = &site;
       meeting.waiting |= here;
       const auto has_come = [&](int lane) {
-        return has_lane(meeting.waiting, lane) && meeting.sites[lane]->spelling == site.spelling && warp.u32(meeting.sites[lane]->members)[lane] == members[first];
+        return has_lane(meeting.waiting, lane) && meeting.sites[lane]->spelling == site.spelling &&
+               warp.u32(meeting.sites[lane]->members)[lane] == members[first];
       };
       if ((lanes_where(has_come) & lanes) == lanes) complete_apart(warp, meeting, site, lanes);
     }
@@ -109,7 +113,10 @@ void shuffle(Exchange& x, Mask lanes) {
     const int argument = static_cast<int>(x.b[lane] % warp_size);
     const int segment = static_cast<int>((x.c[lane] >> 8) % warp_size);
     const int limit = (lane & segment) | (static_cast<int>(x.c[lane] % warp_size) & ~segment);
-    int source = Mode == 'u' ? lane - argument : Mode == 'd' ? lane + argument : Mode == 'b' ? lane ^ argument : (lane & segment) | (argument & ~segment);
+    int source = Mode == 'u'   ? lane - argument
+                 : Mode == 'd' ? lane + argument
+                 : Mode == 'b' ? lane ^ argument
+                               : (lane & segment) | (argument & ~segment);
     const bool is_valid = Mode == 'u' ? source >= limit : source <= limit;
     if (!is_valid) source = lane;
     // What an absent lane gives is undefined, and sound reductions read it and drop it. All ones is a NaN.
@@ -134,7 +141,10 @@ void take_results(Decoder& d, Site& site) {
 
 void decode_shuffle(Decoder& d, Site& site) {
   const char mode = d.need("up down bfly idx").front();
-  site.rule = mode == 'u' ? shuffle<'u'> : mode == 'd' ? shuffle<'d'> : mode == 'b' ? shuffle<'b'> : shuffle<'i'>;
+  site.rule = mode == 'u'   ? shuffle<'u'>
+              : mode == 'd' ? shuffle<'d'>
+              : mode == 'b' ? shuffle<'b'>
+                            : shuffle<'i'>;
   site.is_shuffle = true;
   take_results(d, site);
   site.a = d.source(1, d.type("b32"));
@@ -161,15 +171,21 @@ void decode_match(Decoder& d, Site& site) {
   site.members = d.source(2, b32);
   site.rule = [needs_all = d.need("any all") == "all"](Exchange& x, Mask lanes) {
     x.truth = lanes_with(x, lanes, x.a[first_lane(lanes)]) == lanes ? all_lanes : 0;
-    for (const int lane : Lanes{lanes}) x.result[lane] = needs_all ? lanes & x.truth : lanes_with(x, lanes, x.a[lane]);
+    for (const int lane : Lanes{lanes})
+      x.result[lane] = needs_all ? lanes & x.truth : lanes_with(x, lanes, x.a[lane]);
   };
 }
 
 void decode_reduction(Decoder& d, Site& site) {
   const Type type = d.type("u32 s32 b32 f32");
   d.require_sm(type.is_float() ? 100 : 80);
-  const std::string name = d.need(type.is_float() ? "min max" : type.name == "b32" ? "and or xor" : "add min max");
-  internal::ElementRule rule = gpu_rule(type.is_float() && d.flag("nan") ? name + "_nan" : name, type.is_float() ? formats::f32 : type.is_signed() ? formats::s32 : formats::u32);
+  const std::string name = d.need(type.is_float()      ? "min max"
+                                  : type.name == "b32" ? "and or xor"
+                                                       : "add min max");
+  internal::ElementRule rule =
+      gpu_rule(type.is_float() && d.flag("nan") ? name + "_nan" : name, type.is_float()    ? formats::f32
+                                                                        : type.is_signed() ? formats::s32
+                                                                                           : formats::u32);
   if (!type.is_float()) rule.overflow = Overflow::wrap;
   const u64 used = type.is_float() && d.flag("abs") ? 0x7fff'ffff : ~0U;
   site.result = d.target(0, type);
@@ -180,7 +196,8 @@ void decode_reduction(Decoder& d, Site& site) {
     const bool is_float = rule.format.is_float();
     // A lone float meets itself, which gives a NaN its usual bits.
     for (const int lane : Lanes{is_float ? lanes : lanes & (lanes - 1)})
-      total = (is_float ? internal::float_element : internal::integer_element)(rule, {total, x.a[lane] & used});
+      total =
+          (is_float ? internal::float_element : internal::integer_element)(rule, {total, x.a[lane] & used});
     x.result.fill(static_cast<u32>(total));
   };
 }

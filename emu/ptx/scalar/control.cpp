@@ -20,7 +20,9 @@ struct Slot {
   u64 size = 0;
 };
 
-std::byte* local_at(Warp& warp, int lane, u32 offset) { return warp.local.data() + std::size_t{warp.cluster->program->local_bytes} * lane + offset; }
+std::byte* local_at(Warp& warp, int lane, u32 offset) {
+  return warp.local.data() + std::size_t{warp.cluster->program->local_bytes} * lane + offset;
+}
 
 u64 value_in(Warp& warp, int lane, Slot slot) {
   u64 value = 0;
@@ -54,7 +56,8 @@ std::vector<Slot> take_slots(Decoder& d, std::size_t& next) {
   if (next == d.count() || d.operand(next).kind != Operand::Kind::list) return slots;
   for (const Operand& item : d.operand(next++).items) {
     const auto symbol = d.linker().symbol(item.name, 64);
-    if (!symbol || symbol->space != Space::param || symbol->of_entry) fail("arguments and results must be .param variables");
+    if (!symbol || symbol->space != Space::param || symbol->of_entry)
+      fail("arguments and results must be .param variables");
     slots.push_back({.offset = symbol->offset, .size = symbol->size});
   }
   return slots;
@@ -76,10 +79,13 @@ struct Callee {
   }
 
   void enter(Warp& warp, int lane, const Call& call) const {
-    if (warp.u32(frame.return_to)[lane] != 0) warp.fault(Fault::illegal_instruction, lane, "makes a recursive call, which is not supported");
+    if (warp.u32(frame.return_to)[lane] != 0)
+      warp.fault(Fault::illegal_instruction, lane, "makes a recursive call, which is not supported");
     warp.u32(frame.return_to)[lane] = warp.at + 1;
-    for (std::size_t i = 0; i < call.arguments.size(); ++i) copy_slot(warp, lane, call.arguments[i], own.arguments[i].offset);
-    for (std::size_t i = 0; i < call.results.size(); ++i) warp.u32(frame.result_places[i])[lane] = call.results[i].offset;
+    for (std::size_t i = 0; i < call.arguments.size(); ++i)
+      copy_slot(warp, lane, call.arguments[i], own.arguments[i].offset);
+    for (std::size_t i = 0; i < call.results.size(); ++i)
+      warp.u32(frame.result_places[i])[lane] = call.results[i].offset;
     warp.pc[lane] = frame.start;
   }
 };
@@ -87,7 +93,8 @@ struct Callee {
 Callee callee_of(Linker& linker, const Function& function) {
   return {.address = function_address(function),
           .frame = linker.frame_of(function),
-          .own = {.results = slots_of(linker, function, function.results), .arguments = slots_of(linker, function, function.parameters)}};
+          .own = {.results = slots_of(linker, function, function.results),
+                  .arguments = slots_of(linker, function, function.parameters)}};
 }
 
 void decode_system_call(Decoder& d, const std::string& name, const Call& call) {
@@ -96,17 +103,22 @@ void decode_system_call(Decoder& d, const std::string& name, const Call& call) {
     d.emit([=](Warp& warp, Mask active) -> Mask {
       for (const int lane : Lanes{active}) {
         const int count = print(warp, lane, value_in(warp, lane, in[0]), value_in(warp, lane, in[1]));
-        for (const Slot result : call.results) std::memcpy(local_at(warp, lane, result.offset), &count, std::min<u64>(result.size, sizeof count));
+        for (const Slot result : call.results)
+          std::memcpy(local_at(warp, lane, result.offset), &count, std::min<u64>(result.size, sizeof count));
       }
       return 0;
     });
   } else if (name == "__assertfail" && in.size() == 5) {
     d.emit([=](Warp& warp, Mask active) -> Mask {
       const int lane = first_lane(active);
-      fail_assertion(warp, lane, value_in(warp, lane, in[0]), value_in(warp, lane, in[1]), static_cast<u32>(value_in(warp, lane, in[2])));
+      fail_assertion(warp, lane, value_in(warp, lane, in[0]), value_in(warp, lane, in[1]),
+                     static_cast<u32>(value_in(warp, lane, in[2])));
     });
   } else {
-    fail("'{}' is not defined in this module; of the driver's functions, only vprintf and __assertfail are supported", printable(name));
+    fail(
+        "'{}' is not defined in this module; of the driver's functions, only vprintf and __assertfail are "
+        "supported",
+        printable(name));
   }
 }
 
@@ -129,14 +141,17 @@ void decode_call(Decoder& d) {
     return decode_system_call(d, name.name, call);
   } else {
     if (named->second.is_entry) fail("an entry cannot be called");
-    if (!callees.emplace_back(callee_of(linker, named->second)).fits(call)) fail("the arguments or results do not fit '{}'", printable(name.name));
+    if (!callees.emplace_back(callee_of(linker, named->second)).fits(call))
+      fail("the arguments or results do not fit '{}'", printable(name.name));
     pointer = d.constant(callees[0].address, 64);
   }
   d.instruction().control = Control::computed;
   d.emit([=](Warp& warp, Mask active) -> Mask {
     for (const int lane : Lanes{active}) {
       const auto callee = std::ranges::find(callees, warp.u64(pointer)[lane], &Callee::address);
-      if (callee == callees.end()) warp.fault(Fault::illegal_instruction, lane, "calls a pointer to no function that takes these arguments");
+      if (callee == callees.end())
+        warp.fault(Fault::illegal_instruction, lane,
+                   "calls a pointer to no function that takes these arguments");
       callee->enter(warp, lane, call);
     }
     return 0;
@@ -147,9 +162,11 @@ void decode_return(Decoder& d) {
   const Function& function = d.linker().function();
   d.instruction().control = function.is_entry ? Control::exit : Control::computed;
   if (function.is_entry) return;
-  d.emit([frame = d.linker().frame_of(function), results = slots_of(d.linker(), function, function.results)](Warp& warp, Mask active) -> Mask {
+  d.emit([frame = d.linker().frame_of(function), results = slots_of(d.linker(), function, function.results)](
+             Warp& warp, Mask active) -> Mask {
     for (const int lane : Lanes{active}) {
-      for (std::size_t i = 0; i < results.size(); ++i) copy_slot(warp, lane, results[i], warp.u32(frame.result_places[i])[lane]);
+      for (std::size_t i = 0; i < results.size(); ++i)
+        copy_slot(warp, lane, results[i], warp.u32(frame.result_places[i])[lane]);
       warp.pc[lane] = std::exchange(warp.u32(frame.return_to)[lane], 0);
     }
     return 0;
@@ -164,7 +181,8 @@ void decode_table_branch(Decoder& d) {
     warp.require_untainted(index, active, "decides a branch");
     for (const int lane : Lanes{active}) {
       const u32 chosen = warp.u32(index)[lane];
-      if (chosen >= targets.size()) warp.fault(Fault::out_of_bounds, lane, fmt::format("takes branch {} of {}", chosen, targets.size()));
+      if (chosen >= targets.size())
+        warp.fault(Fault::out_of_bounds, lane, fmt::format("takes branch {} of {}", chosen, targets.size()));
       warp.pc[lane] = targets[chosen];
     }
     return 0;
@@ -173,9 +191,12 @@ void decode_table_branch(Decoder& d) {
 
 // They change when things happen, and never what happens.
 bool decode_hint(Decoder& d) {
-  if (!is_listed(d.opcode(), "prefetch prefetchu setmaxnreg griddepcontrol nanosleep createpolicy applypriority pmevent")) return false;
+  if (!is_listed(d.opcode(),
+                 "prefetch prefetchu setmaxnreg griddepcontrol nanosleep createpolicy applypriority pmevent"))
+    return false;
   constexpr std::string_view known =
-      "global local const param tensormap l1 l2 l2::evict_last l2::evict_normal l2::evict_first l2::evict_unchanged inc dec sync "
+      "global local const param tensormap l1 l2 l2::evict_last l2::evict_normal l2::evict_first "
+      "l2::evict_unchanged inc dec sync "
       "aligned launch_dependents wait fractional range cvt mask u32 b64";
   while (d.flag(known)) {
   }
@@ -202,7 +223,9 @@ bool decode_control(Decoder& d) {
   } else if (opcode == "exit") {
     d.instruction().control = Control::exit;
   } else if (opcode == "trap" || opcode == "brkpt") {
-    d.emit([](Warp& warp, Mask active) -> Mask { warp.fault(Fault::trap, first_lane(active), "stops the kernel"); });
+    d.emit([](Warp& warp, Mask active) -> Mask {
+      warp.fault(Fault::trap, first_lane(active), "stops the kernel");
+    });
   } else {
     return decode_hint(d);
   }

@@ -11,17 +11,23 @@
 namespace lastbit::ptx {
 namespace conversion {
 
-constexpr std::string_view types = "u8 u16 u32 u64 s8 s16 s32 s64 f16 bf16 f32 tf32 f64 f16x2 bf16x2 e4m3x2 e5m2x2 e2m3x2 e3m2x2 e2m1x2 ue8m0x2";
+constexpr std::string_view types =
+    "u8 u16 u32 u64 s8 s16 s32 s64 f16 bf16 f32 tf32 f64 f16x2 bf16x2 e4m3x2 e5m2x2 e2m3x2 e3m2x2 e2m1x2 "
+    "ue8m0x2";
 
 constexpr int most_elements = 2 * warp_size;
 using Codes = std::array<u64, most_elements>;
 
 template <typename Result, typename Source>
-Result resized(Source a) { return static_cast<Result>(a); }
+Result resized(Source a) {
+  return static_cast<Result>(a);
+}
 
 // IEEE 754 has the host round these once, to nearest.
 template <typename Source>
-u32 to_single(Source a) { return std::bit_cast<u32>(static_cast<float>(a)); }
+u32 to_single(Source a) {
+  return std::bit_cast<u32>(static_cast<float>(a));
+}
 
 u64 clamped(u64 value, const Type& from, const Type& to) {
   const u64 largest = detail::low_bits(to.bits - (to.is_signed() ? 1 : 0));
@@ -34,7 +40,10 @@ void decode_between_integers(Decoder& d, const Type& to, const Type& from) {
   const Reg target = d.target(d.operand(0), to, true);
   const Reg a = d.source(d.operand(1), from, true);
   if (!saturates && target.bits == to.bits && a.is_wide() == (from.bits == 64) && from.bits > 8) {
-    return d.emit(lanewise(by_type(from, [&]<typename T>(T) { return to.bits == 64 ? kernel<resized<u64, T>> : kernel<resized<u32, T>>; }), target, {a}));
+    return d.emit(lanewise(
+        by_type(from, [&]<typename T>(
+                          T) { return to.bits == 64 ? kernel<resized<u64, T>> : kernel<resized<u32, T>>; }),
+        target, {a}));
   }
   d.emit([=](Warp& warp, Mask active) -> Mask {
     for (const int lane : Lanes{active}) {
@@ -49,7 +58,8 @@ void decode_between_integers(Decoder& d, const Type& to, const Type& from) {
 void decode_pack(Decoder& d) {
   d.need("sat");
   const std::string name = d.need("u16 s16 u8 s8 u4 s4 u2 s2");
-  const Type to{.kind = name[0] == 's' ? Type::Kind::signed_integer : Type::Kind::unsigned_integer, .bits = std::stoi(name.substr(1))};
+  const Type to{.kind = name[0] == 's' ? Type::Kind::signed_integer : Type::Kind::unsigned_integer,
+                .bits = std::stoi(name.substr(1))};
   const Type from = d.type("s32");
   const Reg target = d.target(0, b32);
   const std::array parts{d.source(1, from), d.source(2, from)};
@@ -57,7 +67,9 @@ void decode_pack(Decoder& d) {
   d.emit([=](Warp& warp, Mask active) -> Mask {
     for (const int lane : Lanes{active}) {
       u64 packed = warp.get(rest, lane);
-      for (const Reg part : parts) packed = packed << to.bits | (clamped(extended(warp.get(part, lane), from), from, to) & detail::low_bits(to.bits));
+      for (const Reg part : parts)
+        packed = packed << to.bits |
+                 (clamped(extended(warp.get(part, lane), from), from, to) & detail::low_bits(to.bits));
       warp.set(target, lane, packed);
     }
     return 0;
@@ -66,7 +78,8 @@ void decode_pack(Decoder& d) {
 
 class Cast {
  public:
-  explicit Cast(const internal::ScalarForm& form) : rule_(rule_of(form)), tuned_(rule_, std::int64_t{1} << 20) {}
+  explicit Cast(const internal::ScalarForm& form)
+      : rule_(rule_of(form)), tuned_(rule_, std::int64_t{1} << 20) {}
 
   [[nodiscard]] const internal::CastRule& rule() const { return rule_; }
 
@@ -86,7 +99,8 @@ class Cast {
       });
     }
     for (const int lane : Lanes{active}) {
-      for (int i = lane; i < (pairs ? most_elements : warp_size); i += warp_size) codes[i] = rule_.apply(codes[i]).value();
+      for (int i = lane; i < (pairs ? most_elements : warp_size); i += warp_size)
+        codes[i] = rule_.apply(codes[i]).value();
     }
   }
 
@@ -109,10 +123,15 @@ class Cast {
 // `cvt.rni.f32.f32` and its kin.
 void decode_to_whole(Decoder& d, const internal::ScalarForm& form, const Type& type) {
   const Rounding mode = form.rounding.value();
-  internal::ElementRule rule = gpu_rule(mode == Rounding::down ? "floor" : mode == Rounding::up ? "ceil" : mode == Rounding::toward_zero ? "trunc" : "roundeven", format_of(type));
+  internal::ElementRule rule = gpu_rule(mode == Rounding::down          ? "floor"
+                                        : mode == Rounding::up          ? "ceil"
+                                        : mode == Rounding::toward_zero ? "trunc"
+                                                                        : "roundeven",
+                                        format_of(type));
   rule.ftz = form.ftz && type.name == "f32";
   rule.sat = form.sat;
-  const auto arithmetic = d.linker().once_for<Arithmetic>(d.spelling(), [&] { return Arithmetic(rule, false); });
+  const auto arithmetic =
+      d.linker().once_for<Arithmetic>(d.spelling(), [&] { return Arithmetic(rule, false); });
   const Reg target = d.target(0, type);
   const Reg a = d.source(1, type);
   d.emit([=](Warp& warp, Mask active) -> Mask {
@@ -124,7 +143,8 @@ void decode_to_whole(Decoder& d, const internal::ScalarForm& form, const Type& t
 }
 
 // Of a pair, the first source is the upper element.
-Handler casting(std::shared_ptr<const Cast> cast, const Type& to, const Type& from, Reg target, Reg upper, Reg lower) {
+Handler casting(std::shared_ptr<const Cast> cast, const Type& to, const Type& from, Reg target, Reg upper,
+                Reg lower) {
   const bool pairs = to.name.ends_with("x2");
   const int from_shift = from.name.ends_with("x2") ? from.bits / 2 : 0;
   const u64 used = detail::low_bits(cast->rule().from.bits());
@@ -132,7 +152,8 @@ Handler casting(std::shared_ptr<const Cast> cast, const Type& to, const Type& fr
     Codes codes{};
     for (int lane = 0; lane < warp_size; ++lane) codes[lane] = warp.get(lower, lane) & used;
     if (pairs) {
-      for (int lane = 0; lane < warp_size; ++lane) codes[warp_size + lane] = (warp.get(upper, lane) >> from_shift) & used;
+      for (int lane = 0; lane < warp_size; ++lane)
+        codes[warp_size + lane] = (warp.get(upper, lane) >> from_shift) & used;
     }
     cast->convert(codes, active, pairs);
     if (pairs) {
@@ -148,20 +169,28 @@ Handler casting(std::shared_ptr<const Cast> cast, const Type& to, const Type& fr
 }
 
 void decode_with_floats(Decoder& d, const Type& to, const Type& from) {
-  internal::ScalarForm form = internal::parse_scalar_form(fmt::format("cvt{}{}.{}.{}", d.modifiers().empty() ? "" : ".", internal::join(d.modifiers(), "."), to.name, from.name));
-  if (!form.unknown.empty() || form.approximate || form.passes_nans) fail("it has a modifier that is unknown or not supported");
-  if ((form.reads_pairs && !form.writes_pair) || (form.writes_pair && !form.reads_pairs && from.name != "f32")) fail("these types make no conversion");
+  internal::ScalarForm form =
+      internal::parse_scalar_form(fmt::format("cvt{}{}.{}.{}", d.modifiers().empty() ? "" : ".",
+                                              internal::join(d.modifiers(), "."), to.name, from.name));
+  if (!form.unknown.empty() || form.approximate || form.passes_nans)
+    fail("it has a modifier that is unknown or not supported");
+  if ((form.reads_pairs && !form.writes_pair) ||
+      (form.writes_pair && !form.reads_pairs && from.name != "f32"))
+    fail("these types make no conversion");
   d.take_all();
-  if (form.to_integer && to.name == from.name && internal::is_listed(to.name, "f16 bf16 f32 f64")) return decode_to_whole(d, form, to);
+  if (form.to_integer && to.name == from.name && internal::is_listed(to.name, "f16 bf16 f32 f64"))
+    return decode_to_whole(d, form, to);
   if (!to.is_float()) form.sat = false;  // It saturates anyway.
   if (from.name != "f32" && to.name != "f32") form.ftz = false;
   const auto cast = d.linker().once_for<Cast>(d.spelling(), [&] { return Cast(form); });
   const internal::CastRule& rule = cast->rule();
   d.require_sm(std::max(internal::first_sm_with(rule.from), internal::first_sm_with(rule.to)));
-  if (!form.rounding && (!from.is_float() || !to.is_float() || rule.to.bits() < rule.from.bits())) fail("it needs a rounding mode");
+  if (!form.rounding && (!from.is_float() || !to.is_float() || rule.to.bits() < rule.from.bits()))
+    fail("it needs a rounding mode");
   const Reg target = d.target(d.operand(0), to, true);
   const Reg a = d.source(d.operand(1), from, true);
-  if (to.name == "f32" && !from.is_float() && from.bits > 8 && a.bits == from.bits && target.bits == 32 && rule.round == Rounding::nearest_even && rule.clamp == Clamp::none)
+  if (to.name == "f32" && !from.is_float() && from.bits > 8 && a.bits == from.bits && target.bits == 32 &&
+      rule.round == Rounding::nearest_even && rule.clamp == Clamp::none)
     return d.emit(lanewise(by_type(from, []<typename T>(T) { return kernel<to_single<T>>; }), target, {a}));
   const bool has_two = form.writes_pair && !form.reads_pairs;
   if (has_two) d.instruction().taint = Taint::all;
@@ -178,7 +207,8 @@ bool decode_conversion(Decoder& d) {
   }
   const Type to = d.type(conversion::types);
   const Type from = d.type(conversion::types);
-  (to.is_float() || from.is_float() ? conversion::decode_with_floats : conversion::decode_between_integers)(d, to, from);
+  (to.is_float() || from.is_float() ? conversion::decode_with_floats : conversion::decode_between_integers)(
+      d, to, from);
   return true;
 }
 

@@ -30,7 +30,8 @@ Form take_form(Decoder& d) {
   const bool sums = is_listed(opcode, "add sub mul fma");
   d.require_sm(type.name == "f32x2" ? 100 : internal::first_sm_with(format));
   if (type.name == "f32x2" && !sums) fail("'.f32x2' is for add, sub, mul and fma");
-  ElementRule rule = gpu_rule(is_listed(opcode, "min max") && d.flag("nan") ? opcode + "_nan" : opcode, format);
+  ElementRule rule =
+      gpu_rule(is_listed(opcode, "min max") && d.flag("nan") ? opcode + "_nan" : opcode, format);
   const std::string_view modes = is_half ? "rn" : "rn rz rm rp";
   const std::string mode = is_listed(opcode, "fma div rcp sqrt") ? d.need(modes) : sums ? d.take(modes) : "";
   rule.round = internal::ptx_rounding(mode).value_or(Rounding::nearest_even);
@@ -38,7 +39,8 @@ Form take_form(Decoder& d) {
   rule.sat = sums && format != formats::f64 && format != formats::bf16 && d.flag("sat");
   rule.relu = opcode == "fma" && is_half && d.flag("relu");
   return {.type = type,
-          .arithmetic = d.linker().once_for<Arithmetic>(d.spelling(), [&] { return Arithmetic(rule, type.name.ends_with("x2")); }),
+          .arithmetic = d.linker().once_for<Arithmetic>(
+              d.spelling(), [&] { return Arithmetic(rule, type.name.ends_with("x2")); }),
           .names_rounding = !mode.empty()};
 }
 
@@ -103,7 +105,8 @@ void decode_mixed(Decoder& d, const Form& form, Reg target) {
   std::array<Reg, 3> from{};
   for (int i = 0; i + 1 < arity; ++i) {
     from[i] = d.linker().new_register(32);
-    steps.push_back(lanewise(half.name == "f16" ? kernel<widened_f16> : kernel<widened_bf16>, from[i], {d.source(i + 1, half)}));
+    steps.push_back(lanewise(half.name == "f16" ? kernel<widened_f16> : kernel<widened_bf16>, from[i],
+                             {d.source(i + 1, half)}));
   }
   from[arity - 1] = d.source(arity, form.type);
   steps.push_back(computing(form.arithmetic, target, from));
@@ -113,8 +116,13 @@ void decode_mixed(Decoder& d, const Form& form, Reg target) {
 void offer_for_fusion(Decoder& d, const Form& form, Reg target, const std::array<Reg, 3>& from) {
   using enum FloatStep::Kind;
   const std::string& opcode = d.opcode();
-  if (form.names_rounding || !is_listed(opcode, "add sub mul neg") || (opcode == "mul" && form.arithmetic->rule().sat)) return;
-  d.linker().float_steps.push_back({.kind = opcode == "mul" ? product : opcode == "add" ? sum : opcode == "sub" ? difference : negation,
+  if (form.names_rounding || !is_listed(opcode, "add sub mul neg") ||
+      (opcode == "mul" && form.arithmetic->rule().sat))
+    return;
+  d.linker().float_steps.push_back({.kind = opcode == "mul"   ? product
+                                            : opcode == "add" ? sum
+                                            : opcode == "sub" ? difference
+                                                              : negation,
                                     .pc = d.linker().pc(),
                                     .target = target,
                                     .a = from[0],
@@ -137,7 +145,8 @@ bool decode_float(Decoder& d) {
     emit_lanewise(d, type.bits == 64 ? kernel<copy_sign<u64>> : kernel<copy_sign<u32>>, type, {type, type});
     return true;
   }
-  if (!is_listed(d.opcode(), "add sub mul fma mad div rcp sqrt min max abs neg") || !d.has(types)) return false;
+  if (!is_listed(d.opcode(), "add sub mul fma mad div rcp sqrt min max abs neg") || !d.has(types))
+    return false;
   const Form form = take_form(d);
   const Reg target = d.target(0, form.type);
   if (is_listed(d.opcode(), "min max") && (d.has("abs") || d.count() == 4)) {
@@ -160,7 +169,8 @@ bool decode_approximate(Decoder& d) {
   const Type type = d.type(floating::types);
   const sfu::Instruction* unit = &sfu::find_instruction(fmt::format("{}.{}", name, type.name));
   const Evidence evidence = sfu::evidence(*unit, d.gpu());
-  d.instruction().evidence = fmt::format("{}: {} ({})", unit->name, to_string(evidence.level), evidence.source);
+  d.instruction().evidence =
+      fmt::format("{}: {} ({})", unit->name, to_string(evidence.level), evidence.source);
   const Reg target = d.target(0, type);
   const Reg a = d.source(1, type);
   const Reg b = unit->operand_count() == 2 ? d.source(2, type) : Reg{};
@@ -174,7 +184,8 @@ bool decode_approximate(Decoder& d) {
       sfu::approx(unit->function, values, values, unit->ftz);
       warp.write(target, active, values.data());
     } else {
-      for (const int lane : Lanes{active}) warp.set(target, lane, sfu::execute(*unit, warp.get(a, lane) & used, warp.get(b, lane)));
+      for (const int lane : Lanes{active})
+        warp.set(target, lane, sfu::execute(*unit, warp.get(a, lane) & used, warp.get(b, lane)));
     }
     return 0;
   });

@@ -34,11 +34,12 @@ bool can_fuse(const FloatStep& product, const FloatStep& sum) {
   return a.format == b.format && a.ftz == b.ftz && product.arithmetic->pairs() == sum.arithmetic->pairs();
 }
 
-// A register that is written once holds its product everywhere. Any other holds it to the end of a straight run
-// of instructions; if it is read beyond that, the product is needed.
+// A register that is written once holds its product everywhere. Any other holds it to the end of a straight
+// run of instructions; if it is read beyond that, the product is needed.
 class Tracer {
  public:
-  Tracer(const std::vector<Instruction>& code, std::uint32_t rows) : writers_(rows), crosses_(rows), held_(rows), written_in_(rows, -1) {
+  Tracer(const std::vector<Instruction>& code, std::uint32_t rows)
+      : writers_(rows), crosses_(rows), held_(rows), written_in_(rows, -1) {
     for (const Instruction& instruction : code) {
       for (const Reg reg : instruction.writes) writers_[reg.row] += instruction.guarded ? 2 : 1;
     }
@@ -54,7 +55,8 @@ class Tracer {
   }
 
   void visit(const Instruction& instruction, const FloatStep* step) {
-    for (const Reg reg : instruction.reads) crosses_[reg.row] = crosses_[reg.row] || written_in_[reg.row] != run_;
+    for (const Reg reg : instruction.reads)
+      crosses_[reg.row] = crosses_[reg.row] || written_in_[reg.row] != run_;
     Product result;
     if (step != nullptr && (step->kind == Kind::sum || step->kind == Kind::difference)) {
       visit_sum(*step);
@@ -124,30 +126,36 @@ struct Fused {
       if (reg.is_wide()) {
         for (int lane = 0; lane < warp_size; ++lane) row.wide[lane] = warp.u64(reg)[lane] ^ sign;
       } else {
-        for (int lane = 0; lane < warp_size; ++lane) row.narrow[lane] = warp.u32(reg)[lane] ^ static_cast<u32>(sign);
+        for (int lane = 0; lane < warp_size; ++lane)
+          row.narrow[lane] = warp.u32(reg)[lane] ^ static_cast<u32>(sign);
       }
       return &row;
     };
     Row factor;
     Row term;
-    fma.compute(out, {with_sign(factor, a, product_sign), warp.row(b), with_sign(term, addend, addend_sign)}, active);
+    fma.compute(out, {with_sign(factor, a, product_sign), warp.row(b), with_sign(term, addend, addend_sign)},
+                active);
   }
 };
 
 bool differ(const Row& x, const Row& y, Reg reg, Mask active) {
-  if (reg.is_wide()) return (lanes_where([&](int lane) { return x.wide[lane] != y.wide[lane]; }) & active) != 0;
+  if (reg.is_wide())
+    return (lanes_where([&](int lane) { return x.wide[lane] != y.wide[lane]; }) & active) != 0;
   const u32 used = reg.bits == 16 ? 0xffff : ~0U;
-  return (lanes_where([&](int lane) { return ((x.narrow[lane] ^ y.narrow[lane]) & used) != 0; }) & active) != 0;
+  return (lanes_where([&](int lane) { return ((x.narrow[lane] ^ y.narrow[lane]) & used) != 0; }) & active) !=
+         0;
 }
 
-Handler fusing(const FloatStep& sum, std::shared_ptr<const Arithmetic> fma, std::vector<Fused> ways, int chosen) {
+Handler fusing(const FloatStep& sum, std::shared_ptr<const Arithmetic> fma, std::vector<Fused> ways,
+               int chosen) {
   return [sum, fma = std::move(fma), ways = std::move(ways), chosen](Warp& warp, Mask active) -> Mask {
     const bool may_fuse = warp.cluster->launch->fuse;
     const bool compares = may_fuse && !warp.depends(Dependence::Cause::fusion);
     const bool fuses = may_fuse && chosen >= 0;
     Row apart;
     Row together;
-    if (!fuses || compares) sum.arithmetic->compute(apart, {warp.row(sum.a), warp.row(sum.b), warp.row({})}, active);
+    if (!fuses || compares)
+      sum.arithmetic->compute(apart, {warp.row(sum.a), warp.row(sum.b), warp.row({})}, active);
     for (std::size_t i = 0; compares && i < ways.size(); ++i) {
       ways[i].compute(together, warp, *fma, active);
       if (differ(apart, together, sum.target, active)) warp.depend(Dependence::Cause::fusion);
@@ -161,7 +169,8 @@ Handler fusing(const FloatStep& sum, std::shared_ptr<const Arithmetic> fma, std:
 // The factors may be overwritten before the sum, so the product keeps copies.
 std::array<Reg, 2> keep_factors(Linker& linker, Instruction& instruction, const FloatStep& product) {
   const std::array copies{linker.new_register(product.a.bits), linker.new_register(product.b.bits)};
-  instruction.run = [copies, a = product.a, b = product.b, multiply = std::move(instruction.run)](Warp& warp, Mask active) {
+  instruction.run = [copies, a = product.a, b = product.b, multiply = std::move(instruction.run)](
+                        Warp& warp, Mask active) {
     warp.write(copies[0], active, warp.row(a));
     warp.write(copies[1], active, warp.row(b));
     return multiply(warp, active);

@@ -1,5 +1,5 @@
-// ptxas may fuse a `mul` into an `add` or a `sub`, if neither names a rounding mode. We follow its habits, and
-// note each sum whose bits would differ the other way.
+// ptxas may fuse a `mul` into an `add` or a `sub`, if neither names a rounding mode. We follow its habits,
+// and note each sum whose bits would differ the other way.
 #pragma once
 
 #include <memory>

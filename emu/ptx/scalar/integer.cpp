@@ -17,22 +17,50 @@ constexpr std::string_view types = "s16 u16 s32 u32 s64 u64";
 
 // Unsigned, and wide enough not to be promoted to int.
 template <typename T>
-constexpr Stored<T> bits(T value) { return static_cast<Stored<T>>(value); }
+constexpr Stored<T> bits(T value) {
+  return static_cast<Stored<T>>(value);
+}
 
 template <typename T>
 using Double = std::conditional_t<sizeof(T) == 2, u32, u64>;
 
-template <typename T> T add(T a, T b) { return static_cast<T>(bits(a) + bits(b)); }
-template <typename T> T subtract(T a, T b) { return static_cast<T>(bits(a) - bits(b)); }
-template <typename T> T negate(T a) { return static_cast<T>(0 - bits(a)); }
-template <typename T> T absolute(T a) { return std::cmp_less(a, 0) ? negate(a) : a; }
-template <typename T> T low(T a, T b, T c) { return static_cast<T>(bits(a) * bits(b) + bits(c)); }
-template <typename T> T smaller(T a, T b) { return std::min(a, b); }
-template <typename T> T larger(T a, T b) { return std::max(a, b); }
-template <typename T> T distance(T a, T b, T c) { return add(c, subtract(larger(a, b), smaller(a, b))); }
+template <typename T>
+T add(T a, T b) {
+  return static_cast<T>(bits(a) + bits(b));
+}
+template <typename T>
+T subtract(T a, T b) {
+  return static_cast<T>(bits(a) - bits(b));
+}
+template <typename T>
+T negate(T a) {
+  return static_cast<T>(0 - bits(a));
+}
+template <typename T>
+T absolute(T a) {
+  return std::cmp_less(a, 0) ? negate(a) : a;
+}
+template <typename T>
+T low(T a, T b, T c) {
+  return static_cast<T>(bits(a) * bits(b) + bits(c));
+}
+template <typename T>
+T smaller(T a, T b) {
+  return std::min(a, b);
+}
+template <typename T>
+T larger(T a, T b) {
+  return std::max(a, b);
+}
+template <typename T>
+T distance(T a, T b, T c) {
+  return add(c, subtract(larger(a, b), smaller(a, b)));
+}
 
 template <typename T>
-Double<T> wide(T a, T b, Double<T> c) { return static_cast<Double<T>>(a) * static_cast<Double<T>>(b) + c; }
+Double<T> wide(T a, T b, Double<T> c) {
+  return static_cast<Double<T>>(a) * static_cast<Double<T>>(b) + c;
+}
 
 template <typename T>
 T high(T a, T b, T c) {
@@ -58,7 +86,8 @@ T remainder(T a, T b) {
 }
 
 s32 saturated(s64 value) {
-  return static_cast<s32>(std::clamp<s64>(value, std::numeric_limits<s32>::min(), std::numeric_limits<s32>::max()));
+  return static_cast<s32>(
+      std::clamp<s64>(value, std::numeric_limits<s32>::min(), std::numeric_limits<s32>::max()));
 }
 s32 add_saturating(s32 a, s32 b) { return saturated(s64{a} + b); }
 s32 subtract_saturating(s32 a, s32 b) { return saturated(s64{a} - b); }
@@ -71,11 +100,15 @@ T of_24_bits(T a, T b, T c) {
 }
 
 template <typename T, T (*Function)(T, T)>
-T rectified(T a, T b) { return std::max(Function(a, b), T{}); }
+T rectified(T a, T b) {
+  return std::max(Function(a, b), T{});
+}
 
 template <typename T, T (*Function)(T, T)>
 u32 paired(u32 a, u32 b) {
-  const auto half = [&](int shift) { return u32{static_cast<u16>(Function(static_cast<T>(a >> shift), static_cast<T>(b >> shift)))}; };
+  const auto half = [&](int shift) {
+    return u32{static_cast<u16>(Function(static_cast<T>(a >> shift), static_cast<T>(b >> shift)))};
+  };
   return half(0) | half(16) << 16;
 }
 
@@ -87,7 +120,8 @@ u32 dot(u32 a, u32 b, u32 c, u32 mode) {
     return is_signed ? static_cast<u32>(internal::sign_extended(code, width)) : code;
   };
   for (int i = 0; i < Terms; ++i)
-    c += field(a, i, 32 / Terms, (mode & 1) != 0) * field(b, i + ((mode & 4) != 0 ? 2 : 0), 8, (mode & 2) != 0);
+    c += field(a, i, 32 / Terms, (mode & 1) != 0) *
+         field(b, i + ((mode & 4) != 0 ? 2 : 0), 8, (mode & 2) != 0);
   return c;
 }
 
@@ -97,7 +131,8 @@ void decode_dot(Decoder& d) {
   mode |= d.type("s32 u32").is_signed() ? 1 : 0;
   mode |= d.type("s32 u32").is_signed() ? 2 : 0;
   const Reg target = d.target(0, b32);
-  d.emit(lanewise(of_four ? kernel<dot<4>> : kernel<dot<2>>, target, {d.source(1, b32), d.source(2, b32), d.source(3, b32), d.constant(mode)}));
+  d.emit(lanewise(of_four ? kernel<dot<4>> : kernel<dot<2>>, target,
+                  {d.source(1, b32), d.source(2, b32), d.source(3, b32), d.constant(mode)}));
 }
 
 Kernel product_kernel(const Type& type, std::string_view part) {
@@ -114,12 +149,16 @@ void decode_product(Decoder& d) {
   const Type type = d.type(of_24 ? "s32 u32" : types);
   const std::string part = d.need(of_24 ? "lo hi" : "lo hi wide");
   Kernel compute = product_kernel(type, part);
-  if (of_24 && part == "lo") compute = type.is_signed() ? kernel<of_24_bits<s32, 0>> : kernel<of_24_bits<u32, 0>>;
-  if (of_24 && part == "hi") compute = type.is_signed() ? kernel<of_24_bits<s32, 16>> : kernel<of_24_bits<u32, 16>>;
-  if (adds && !of_24 && part == "hi" && type.name == "s32" && d.flag("sat")) compute = kernel<high_saturating>;
+  if (of_24 && part == "lo")
+    compute = type.is_signed() ? kernel<of_24_bits<s32, 0>> : kernel<of_24_bits<u32, 0>>;
+  if (of_24 && part == "hi")
+    compute = type.is_signed() ? kernel<of_24_bits<s32, 16>> : kernel<of_24_bits<u32, 16>>;
+  if (adds && !of_24 && part == "hi" && type.name == "s32" && d.flag("sat"))
+    compute = kernel<high_saturating>;
   const Type result = part != "wide" ? type : type.bits == 32 ? b64 : b32;
   const Reg target = d.target(0, result);
-  d.emit(lanewise(compute, target, {d.source(1, type), d.source(2, type), adds ? d.source(3, result) : Reg{}}));
+  d.emit(
+      lanewise(compute, target, {d.source(1, type), d.source(2, type), adds ? d.source(3, result) : Reg{}}));
 }
 
 // The flag of a subtraction is its borrow.
@@ -139,7 +178,9 @@ void decode_carrying(Decoder& d) {
     Row products{};
     if (multiplies) product(&products, {warp.row(a), warp.row(b), warp.row({})});
     for (const int lane : Lanes{active}) {
-      const Sum x = !multiplies ? warp.get(a, lane) : a.is_wide() ? products.wide[lane] : products.narrow[lane];
+      const Sum x = !multiplies   ? warp.get(a, lane)
+                    : a.is_wide() ? products.wide[lane]
+                                  : products.narrow[lane];
       const Sum y = Sum{warp.get(term, lane)} + warp.u32(carry_in)[lane];
       const Sum sum = subtracts ? x - y : x + y;
       warp.set(target, lane, static_cast<u64>(sum));
@@ -164,7 +205,8 @@ void decode_extreme(Decoder& d) {
   const bool pairs = type.name.ends_with("x2");
   const bool relu = is_listed(type.name, "s32 s16x2") && d.flag("relu");
   const Kernel compute = by_type({.kind = type.kind, .bits = pairs ? 16 : type.bits}, [&]<typename T>(T) {
-    return d.opcode() == "min" ? extreme_kernel<T, smaller<T>>(pairs, relu) : extreme_kernel<T, larger<T>>(pairs, relu);
+    return d.opcode() == "min" ? extreme_kernel<T, smaller<T>>(pairs, relu)
+                               : extreme_kernel<T, larger<T>>(pairs, relu);
   });
   emit_lanewise(d, compute, type, {type, type});
 }
@@ -174,7 +216,8 @@ void decode_sum(Decoder& d) {
   if (adds && d.flag("s16x2 u16x2")) return emit_lanewise(d, kernel<paired<u16, add<u16>>>, b32, {b32, b32});
   const Type type = d.type(types);
   Kernel compute = by_width(type, [&]<typename T>(T) { return adds ? kernel<add<T>> : kernel<subtract<T>>; });
-  if (type.name == "s32" && d.flag("sat")) compute = adds ? kernel<add_saturating> : kernel<subtract_saturating>;
+  if (type.name == "s32" && d.flag("sat"))
+    compute = adds ? kernel<add_saturating> : kernel<subtract_saturating>;
   emit_lanewise(d, compute, type, {type, type});
 }
 
@@ -193,13 +236,25 @@ bool decode_integer(Decoder& d) {
     decode_extreme(d);
   } else if (opcode == "div" || opcode == "rem") {
     const Type type = d.type(types);
-    emit_lanewise(d, by_type(type, [&]<typename T>(T) { return opcode == "div" ? kernel<quotient<T>> : kernel<integer::remainder<T>>; }), type, {type, type});
+    emit_lanewise(d,
+                  by_type(type,
+                          [&]<typename T>(T) {
+                            return opcode == "div" ? kernel<quotient<T>> : kernel<integer::remainder<T>>;
+                          }),
+                  type, {type, type});
   } else if (opcode == "neg" || opcode == "abs") {
     const Type type = d.type("s16 s32 s64");
-    emit_lanewise(d, by_width(type, [&]<typename T>(T) { return opcode == "neg" ? kernel<negate<T>> : kernel<absolute<std::make_signed_t<T>>>; }), type, {type});
+    emit_lanewise(d,
+                  by_width(type,
+                           [&]<typename T>(T) {
+                             return opcode == "neg" ? kernel<negate<T>>
+                                                    : kernel<absolute<std::make_signed_t<T>>>;
+                           }),
+                  type, {type});
   } else if (opcode == "sad") {
     const Type type = d.type(types);
-    emit_lanewise(d, by_type(type, []<typename T>(T) { return kernel<distance<T>>; }), type, {type, type, type});
+    emit_lanewise(d, by_type(type, []<typename T>(T) { return kernel<distance<T>>; }), type,
+                  {type, type, type});
   } else if (opcode == "dp4a" || opcode == "dp2a") {
     decode_dot(d);
   } else {

@@ -34,16 +34,19 @@ template <typename T>
 using Stored = std::conditional_t<sizeof(T) == 8, u64, u32>;
 
 template <auto Function, typename Result, typename... Operands, std::size_t... Index>
-void for_all_lanes(Stored<Result>* __restrict out, const Sources in, std::index_sequence<Index...> /*indices*/) {
+void for_all_lanes(Stored<Result>* __restrict out, const Sources in,
+                   std::index_sequence<Index...> /*indices*/) {
   for (int lane = 0; lane < warp_size; ++lane) {
-    out[lane] = static_cast<Stored<Result>>(Function(static_cast<Operands>(static_cast<const Stored<Operands>*>(in[Index])[lane])...));
+    out[lane] = static_cast<Stored<Result>>(
+        Function(static_cast<Operands>(static_cast<const Stored<Operands>*>(in[Index])[lane])...));
   }
 }
 
 template <auto Function, typename Result, typename... Operands>
 constexpr Kernel kernel_for(Result (* /*function*/)(Operands...)) {
   return [](void* out, const Sources& in) {
-    for_all_lanes<Function, Result, Operands...>(static_cast<Stored<Result>*>(out), in, std::index_sequence_for<Operands...>{});
+    for_all_lanes<Function, Result, Operands...>(static_cast<Stored<Result>*>(out), in,
+                                                 std::index_sequence_for<Operands...>{});
   };
 }
 
@@ -70,7 +73,8 @@ auto by_type(const Type& type, const Choose& choose) {
 /// The low bits of `value` as the type has them, extended to 64.
 [[nodiscard]] constexpr u64 extended(u64 value, const Type& type) {
   const int unused = 64 - type.bits;
-  return type.is_signed() ? static_cast<u64>(static_cast<s64>(value << unused) >> unused) : value << unused >> unused;
+  return type.is_signed() ? static_cast<u64>(static_cast<s64>(value << unused) >> unused)
+                          : value << unused >> unused;
 }
 
 inline constexpr std::array<Mask, warp_size> lane_bits = [] {
@@ -83,7 +87,8 @@ inline constexpr std::array<Mask, warp_size> lane_bits = [] {
 template <typename Test>
 Mask lanes_where(const Test& holds) {
   Mask lanes = 0;
-  for (int lane = 0; lane < warp_size; ++lane) lanes |= lane_bits[lane] & (0 - static_cast<Mask>(holds(lane)));
+  for (int lane = 0; lane < warp_size; ++lane)
+    lanes |= lane_bits[lane] & (0 - static_cast<Mask>(holds(lane)));
   return lanes;
 }
 

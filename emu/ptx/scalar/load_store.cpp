@@ -20,7 +20,11 @@ struct Transfer {
   std::uint32_t size = 0;  // Of one lane's access.
 
   [[nodiscard]] Access access_of(int lane) const {
-    return {.lane = lane, .align = size, .strong = form.strong, .lane_log2 = static_cast<u32>(std::countr_zero(size)), .may_be_unused = !form.strong};
+    return {.lane = lane,
+            .align = size,
+            .strong = form.strong,
+            .lane_log2 = static_cast<u32>(std::countr_zero(size)),
+            .may_be_unused = !form.strong};
   }
 };
 
@@ -34,7 +38,8 @@ struct Staging {
     if (address.base.is_wide()) {
       for (int lane = 0; lane < warp_size; ++lane) addresses[lane] = warp.u64(address.base)[lane] + offset;
     } else {
-      for (int lane = 0; lane < warp_size; ++lane) addresses[lane] = static_cast<u32>(warp.u32(address.base)[lane] + offset);
+      for (int lane = 0; lane < warp_size; ++lane)
+        addresses[lane] = static_cast<u32>(warp.u32(address.base)[lane] + offset);
     }
   }
 
@@ -48,8 +53,9 @@ struct Staging {
   }
 };
 
-constexpr Mask without_run(Mask lanes, int count) { return lanes & static_cast<Mask>(~u64{0} << (first_lane(lanes) + count)); }
-constexpr u64 local_key(int lane, u64 address) { return address * warp_size + lane; }
+constexpr Mask without_run(Mask lanes, int count) {
+  return lanes & static_cast<Mask>(~u64{0} << (first_lane(lanes) + count));
+}
 
 template <typename Word>
 Word word_at(const std::byte* at) {
@@ -64,11 +70,13 @@ void unstage(const Transfer& load, const Staging& staging, const Warp& warp, Mas
   for (const Reg reg : load.registers) {
     const auto copy = [&]<typename Word>(Word) {
       if (reg.is_wide() || load.type.is_signed()) {
-        for (const int lane : Lanes{active}) warp.set(reg, lane, extended(word_at<Word>(element + lane * load.size), load.type));
+        for (const int lane : Lanes{active})
+          warp.set(reg, lane, extended(word_at<Word>(element + lane * load.size), load.type));
       } else {
         u32* to = warp.u32(reg);
         const u32 size = load.size;
-        for (const int lane : Lanes{active}) to[lane] = static_cast<u32>(word_at<Word>(element + lane * size));
+        for (const int lane : Lanes{active})
+          to[lane] = static_cast<u32>(word_at<Word>(element + lane * size));
       }
     };
     bytes == 4 ? copy(u32{}) : bytes == 2 ? copy(u16{}) : bytes == 8 ? copy(u64{}) : copy(u8{});
@@ -84,7 +92,8 @@ void stage(const Transfer& store, Staging& staging, const Warp& warp) {
     const auto copy = [&]<typename Word>(Word) {
       const std::byte* from = warp.row(reg);
       const int stride = reg.is_wide() ? 8 : 4;
-      for (int lane = 0; lane < warp_size; ++lane) std::memcpy(element + lane * size, from + lane * stride, sizeof(Word));
+      for (int lane = 0; lane < warp_size; ++lane)
+        std::memcpy(element + lane * size, from + lane * stride, sizeof(Word));
     };
     bytes == 4 ? copy(u32{}) : bytes == 2 ? copy(u16{}) : bytes == 8 ? copy(u64{}) : copy(u8{});
     element += bytes;
@@ -99,7 +108,9 @@ std::optional<u32> origin_of_taint(const Transfer& load, Warp& warp, int lane, L
     return races ? std::optional(warp.at) : std::nullopt;
   }
   const auto first = warp.local_taints.find(local_key(lane, at.address));
-  if (first == warp.local_taints.end() || !warp.local_taints.contains(local_key(lane, at.address + bytes - 1))) return std::nullopt;
+  if (first == warp.local_taints.end() ||
+      !warp.local_taints.contains(local_key(lane, at.address + bytes - 1)))
+    return std::nullopt;
   return first->second;
 }
 
@@ -108,7 +119,8 @@ void taint_results(const Transfer& load, const Staging& staging, Warp& warp, Mas
   for (const Reg reg : load.registers) {
     Tainted taint;
     for (const int lane : Lanes{suspects}) {
-      if (const auto origin = origin_of_taint(load, warp, lane, locate(load.address.space, staging.addresses[lane] + offset)))
+      if (const auto origin =
+              origin_of_taint(load, warp, lane, locate(load.address.space, staging.addresses[lane] + offset)))
         taint = {.lanes = taint.lanes | bit_of(lane), .origin = *origin};
     }
     warp.set_taint(reg, active, taint);
@@ -124,7 +136,8 @@ void pass_on_taints(const Transfer& store, const Staging& staging, Warp& warp, M
     for (const int lane : Lanes{warp.local_taints.empty() ? active & taint.lanes : active}) {
       const Located at = locate(store.address.space, staging.addresses[lane] + offset);
       const bool is_tainted = has_lane(taint.lanes, lane);
-      if (is_tainted && at.space == Space::global) fault_tainted(warp, lane, taint.origin, "reaches global memory");
+      if (is_tainted && at.space == Space::global)
+        fault_tainted(warp, lane, taint.origin, "reaches global memory");
       if (is_tainted && at.space == Space::shared) taint_shared(warp, at.address, bytes, taint.origin);
       for (u32 i = 0; at.space == Space::local && i < bytes; ++i) {
         warp.local_taints.erase(local_key(lane, at.address + i));
@@ -137,7 +150,8 @@ void pass_on_taints(const Transfer& store, const Staging& staging, Warp& warp, M
 
 void order_lanes(const Transfer& transfer, const Staging& staging, Warp& warp, Mask active, bool writes) {
   Ordering ordering(warp, !writes, writes, transfer.form.releases);
-  for (const int lane : Lanes{active}) ordering.touch(locate(transfer.address.space, staging.addresses[lane]));
+  for (const int lane : Lanes{active})
+    ordering.touch(locate(transfer.address.space, staging.addresses[lane]));
   ordering.finish();
 }
 
@@ -153,7 +167,8 @@ void run_load(const Transfer& load, Warp& warp, Mask active) {
     const bool is_private = at.space == Space::local;
     const int count = is_private ? 1 : staging.run_from(left, size);
     if (load.form.strong && at.space == Space::global) take_turn(warp);
-    if (read.data == nullptr || is_private || count > 1 || staging.addresses[lane] != last) read = read_memory(warp, at, count * size, load.access_of(lane));
+    if (read.data == nullptr || is_private || count > 1 || staging.addresses[lane] != last)
+      read = read_memory(warp, at, count * size, load.access_of(lane));
     last = staging.addresses[lane];
     std::memcpy(&staging.bytes[lane * size], read.data, count * size);
     const Mask rest = without_run(left, count);
@@ -174,7 +189,8 @@ Mask repeated_stores(const Transfer& store, const Staging& staging, const Warp& 
     const u64 address = staging.addresses[lane];
     if (locate(store.address.space, address).space == Space::local) continue;
     std::size_t slot = address * 0x9e37'79b9'7f4a'7c15 >> (64 - slots_log2);
-    while (slots[slot] != 0 && staging.addresses[slots[slot] - 1] != address) slot = (slot + 1) % slots.size();
+    while (slots[slot] != 0 && staging.addresses[slots[slot] - 1] != address)
+      slot = (slot + 1) % slots.size();
     if (slots[slot] == 0) {
       slots[slot] = static_cast<std::int8_t>(lane + 1);
       continue;
@@ -194,7 +210,8 @@ void run_store(const Transfer& store, Warp& warp, Mask active) {
   stage(store, staging, warp);
   const u32 size = store.size;
   Mask left = active;
-  if (warp.cluster->checks() && !store.form.strong && without_run(active, staging.run_from(active, size)) != 0)
+  if (warp.cluster->checks() && !store.form.strong &&
+      without_run(active, staging.run_from(active, size)) != 0)
     left &= ~repeated_stores(store, staging, warp, active);
   while (left != 0) {
     const int lane = first_lane(left);
@@ -212,7 +229,8 @@ void run_store(const Transfer& store, Warp& warp, Mask active) {
 
 MemoryForm take_memory_form(Decoder& d) {
   MemoryForm form;
-  const std::string space = d.take("global shared shared::cta shared::cluster local const param param::entry param::func");
+  const std::string space =
+      d.take("global shared shared::cta shared::cluster local const param param::entry param::func");
   if (space == "global" || space == "const") form.space = Space::global;
   if (space.starts_with("shared")) form.space = Space::shared;
   if (space.starts_with("param")) form.space = Space::param;
@@ -245,13 +263,17 @@ bool decode_load_store(Decoder& d) {
   using namespace load_store;
   const bool stores = d.opcode() == "st";
   if ((!stores && d.opcode() != "ld" && d.opcode() != "ldu") || d.has("async bulk")) return false;
-  Transfer transfer{.form = take_memory_form(d), .type = d.type("b8 b16 b32 b64 b128 u8 u16 u32 u64 s8 s16 s32 s64 f16 f16x2 f32 f64")};
+  Transfer transfer{.form = take_memory_form(d),
+                    .type = d.type("b8 b16 b32 b64 b128 u8 u16 u32 u64 s8 s16 s32 s64 f16 f16x2 f32 f64")};
   if (d.count() != (transfer.form.has_policy ? 3 : 2)) fail("it takes a value and an address");
   transfer.address = take_address(d, stores ? 0 : 1, transfer.form.space);
-  transfer.registers = stores ? d.sources(d.operand(1), transfer.type, true) : d.targets(d.operand(0), transfer.type, true);
+  transfer.registers =
+      stores ? d.sources(d.operand(1), transfer.type, true) : d.targets(d.operand(0), transfer.type, true);
   transfer.size = static_cast<u32>(transfer.form.vector * transfer.type.bytes());
-  if (transfer.registers.size() != transfer.form.vector) fail("it needs {}", internal::counted(static_cast<s64>(transfer.form.vector), "register"));
-  if (transfer.size > widest || (transfer.type.bits == 128 && transfer.form.vector > 1)) fail("the vector is too long");
+  if (transfer.registers.size() != transfer.form.vector)
+    fail("it needs {}", internal::counted(static_cast<s64>(transfer.form.vector), "register"));
+  if (transfer.size > widest || (transfer.type.bits == 128 && transfer.form.vector > 1))
+    fail("the vector is too long");
   if (transfer.size == widest) d.require_sm(100);
   if (transfer.type.bits == 128) {
     const u32 row = transfer.registers[0].row;

@@ -12,12 +12,15 @@ using internal::is_listed;
 
 Type part_type(const Type& whole, const Operand& vector) {
   const std::size_t parts = vector.items.size();
-  if ((parts != 2 && parts != 4) || whole.bits < 8 * static_cast<int>(parts)) fail("a register is made of 2 or 4 parts of whole bytes");
+  if ((parts != 2 && parts != 4) || whole.bits < 8 * static_cast<int>(parts))
+    fail("a register is made of 2 or 4 parts of whole bytes");
   return find_type(fmt::format("b{}", whole.bits / parts)).value();
 }
 
 // A register of 128 bits is two of 64.
-Reg word_of(Reg whole, int bit) { return whole.bits == 128 ? Reg{.row = whole.row + bit / 64 * 2, .bits = 64} : whole; }
+Reg word_of(Reg whole, int bit) {
+  return whole.bits == 128 ? Reg{.row = whole.row + bit / 64 * 2, .bits = 64} : whole;
+}
 
 u32 halves_joined(u16 low, u16 high) { return low | u32{high} << 16; }
 u64 words_joined(u32 low, u32 high) { return low | u64{high} << 32; }
@@ -32,7 +35,8 @@ void decode_pack(Decoder& d, const Type& type) {
   d.emit([=](Warp& warp, Mask active) -> Mask {
     for (const int lane : Lanes{active}) {
       std::array<u64, 2> words{};
-      for (int i = 0; i < std::ssize(parts); ++i) words[i * part.bits / 64] |= extended(warp.get(parts[i], lane), part) << (i * part.bits % 64);
+      for (int i = 0; i < std::ssize(parts); ++i)
+        words[i * part.bits / 64] |= extended(warp.get(parts[i], lane), part) << (i * part.bits % 64);
       for (int bit = 0; bit < type.bits; bit += 64) warp.set(word_of(target, bit), lane, words[bit / 64]);
     }
     return 0;
@@ -40,10 +44,14 @@ void decode_pack(Decoder& d, const Type& type) {
 }
 
 template <typename Part, typename Whole>
-Part part_at(Whole whole, u32 bit) { return static_cast<Part>(whole >> (bit % (8 * sizeof(Whole)))); }
+Part part_at(Whole whole, u32 bit) {
+  return static_cast<Part>(whole >> (bit % (8 * sizeof(Whole))));
+}
 
 template <typename Whole, int Bit>
-u32 fixed_part(Whole whole) { return static_cast<u32>(whole >> Bit); }
+u32 fixed_part(Whole whole) {
+  return static_cast<u32>(whole >> Bit);
+}
 
 void decode_unpack(Decoder& d, const Type& type) {
   const Type part = part_type(type, d.operand(0));
@@ -51,9 +59,13 @@ void decode_unpack(Decoder& d, const Type& type) {
   std::vector<Handler> steps;
   int bit = 0;
   for (const Reg target : d.targets(0, part)) {
-    Kernel compute = type.bits <= 32 ? kernel<part_at<u32, u32>> : target.is_wide() ? kernel<part_at<u64, u64>> : kernel<part_at<u32, u64>>;
-    if (type.bits == 32 && part.bits == 16) compute = bit == 0 ? kernel<fixed_part<u32, 0>> : kernel<fixed_part<u32, 16>>;
-    if (type.bits == 64 && part.bits == 32) compute = bit == 0 ? kernel<fixed_part<u64, 0>> : kernel<fixed_part<u64, 32>>;
+    Kernel compute = type.bits <= 32    ? kernel<part_at<u32, u32>>
+                     : target.is_wide() ? kernel<part_at<u64, u64>>
+                                        : kernel<part_at<u32, u64>>;
+    if (type.bits == 32 && part.bits == 16)
+      compute = bit == 0 ? kernel<fixed_part<u32, 0>> : kernel<fixed_part<u32, 16>>;
+    if (type.bits == 64 && part.bits == 32)
+      compute = bit == 0 ? kernel<fixed_part<u64, 0>> : kernel<fixed_part<u64, 32>>;
     steps.push_back(lanewise(compute, target, {word_of(whole, bit), d.constant(bit)}));
     bit += part.bits;
   }
@@ -82,7 +94,8 @@ void decode_mov(Decoder& d) {
   if (d.operand(1).items.size() > 1) return decode_pack(d, type);
   if (d.operand(0).items.size() > 1) return decode_unpack(d, type);
   const Reg target = d.target(0, type);
-  if (is_listed(d.operand(1).name, "%clock %clock64 %globaltimer %globaltimer_lo") && type.bits >= 32 && type.bits <= 64) {
+  if (is_listed(d.operand(1).name, "%clock %clock64 %globaltimer %globaltimer_lo") && type.bits >= 32 &&
+      type.bits <= 64) {
     // Time is the count of instructions, so that waits end and runs repeat.
     return d.emit([=](Warp& warp, Mask active) -> Mask {
       for (const int lane : Lanes{active}) warp.set(target, lane, warp.cluster->steps);
@@ -100,14 +113,18 @@ void decode_mov(Decoder& d) {
   }
   d.linker().float_steps.push_back({.pc = d.linker().pc(), .target = target, .a = a});
   d.emit([=](Warp& warp, Mask active) -> Mask {
-    for (int bit = 0; bit < target.bits; bit += 64) warp.write(word_of(target, bit), active, warp.row(word_of(a, bit)));
+    for (int bit = 0; bit < target.bits; bit += 64)
+      warp.write(word_of(target, bit), active, warp.row(word_of(a, bit)));
     return 0;
   });
 }
 
-constexpr std::string_view spaces = "global const param param::entry local shared shared::cta shared::cluster";
+constexpr std::string_view spaces =
+    "global const param param::entry local shared shared::cta shared::cluster";
 
-u64 window_of(std::string_view space) { return space.starts_with("shared") ? shared_window : space == "local" ? local_window : 0; }
+u64 window_of(std::string_view space) {
+  return space.starts_with("shared") ? shared_window : space == "local" ? local_window : 0;
+}
 
 void decode_cvta(Decoder& d) {
   const bool to_space = d.flag("to");
@@ -126,9 +143,10 @@ void decode_isspacep(Decoder& d) {
   const Reg a = d.source(1, b64);
   d.emit([=](Warp& warp, Mask active) -> Mask {
     warp.set_predicate(target, active, lanes_where([&](int lane) {
-      const Located at = locate(Space::generic, warp.u64(a)[lane]);
-      return at.space == space && (!own_only || at.address >> rank_shift == warp.block->rank);
-    }));
+                         const Located at = locate(Space::generic, warp.u64(a)[lane]);
+                         return at.space == space &&
+                                (!own_only || at.address >> rank_shift == warp.block->rank);
+                       }));
     return 0;
   });
 }
@@ -145,7 +163,9 @@ void decode_rank(Decoder& d) {
   d.emit([=](Warp& warp, Mask active) -> Mask {
     for (const int lane : Lanes{active}) {
       const u64 address = warp.get(place.first, lane) + place.second;
-      warp.set(target, lane, maps ? (address >> 32 << 32) | in_block(address, warp.u32(rank)[lane]) : static_cast<u32>(address) >> rank_shift);
+      warp.set(target, lane,
+               maps ? (address >> 32 << 32) | in_block(address, warp.u32(rank)[lane])
+                    : static_cast<u32>(address) >> rank_shift);
     }
     return 0;
   });

@@ -16,7 +16,8 @@ std::string string_at(Warp& warp, int lane, std::uint64_t address) {
   if (address == 0) return "(null)";
   std::string text;
   while (text.size() < longest) {
-    const std::byte next = *read_memory(warp, locate(Space::generic, address + text.size()), 1, {.lane = lane}).data;
+    const std::byte next =
+        *read_memory(warp, locate(Space::generic, address + text.size()), 1, {.lane = lane}).data;
     if (next == std::byte{}) break;
     text += static_cast<char>(next);
   }
@@ -60,7 +61,8 @@ class Printer {
   Value take() {
     next_ += (0 - next_) % sizeof(Value);
     Value value;
-    std::memcpy(&value, read_memory(warp_, locate(Space::generic, next_), sizeof value, {.lane = lane_}).data, sizeof value);
+    std::memcpy(&value, read_memory(warp_, locate(Space::generic, next_), sizeof value, {.lane = lane_}).data,
+                sizeof value);
     next_ += sizeof value;
     ++count_;
     return value;
@@ -97,7 +99,8 @@ int print(Warp& warp, int lane, std::uint64_t format, std::uint64_t arguments) {
 void fail_assertion(Warp& warp, int lane, std::uint64_t message, std::uint64_t file, std::uint32_t line) {
   constexpr std::size_t longest = 400;
   warp.fault(Fault::trap, lane,
-             fmt::format("fails the assertion `{}` of {}:{}", internal::printable(string_at(warp, lane, message), longest),
+             fmt::format("fails the assertion `{}` of {}:{}",
+                         internal::printable(string_at(warp, lane, message), longest),
                          internal::printable(string_at(warp, lane, file), longest), line));
 }
 

@@ -10,6 +10,7 @@ namespace lastbit::ptx {
 /// `vprintf`, with generic addresses. Returns how many arguments it took.
 int print(Warp& warp, int lane, std::uint64_t format, std::uint64_t arguments);
 /// `__assertfail`.
-[[noreturn]] void fail_assertion(Warp& warp, int lane, std::uint64_t message, std::uint64_t file, std::uint32_t line);
+[[noreturn]] void fail_assertion(Warp& warp, int lane, std::uint64_t message, std::uint64_t file,
+                                 std::uint32_t line);
 
 }  // namespace lastbit::ptx

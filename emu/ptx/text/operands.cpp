@@ -55,7 +55,8 @@ std::optional<Operand> number_from(std::string_view text) {
 class OperandReader::Nested {
  public:
   explicit Nested(OperandReader& reader) : reader_(reader) {
-    if (++reader.depth_ > limits::nesting) reader.lexer_.refuse("brackets nest more than {} deep", limits::nesting);
+    if (++reader.depth_ > limits::nesting)
+      reader.lexer_.refuse("brackets nest more than {} deep", limits::nesting);
     if (++reader.count_ > limits::operands)
       reader.lexer_.refuse("the text has more than {} operands", internal::grouped(limits::operands));
   }
@@ -88,7 +89,8 @@ Operand OperandReader::unary() {
   if (lexer_.accept("-")) {
     Operand number = unary();
     const int sign = number.kind == Operand::Kind::single ? 31 : 63;
-    number.value = number.kind == Operand::Kind::integer ? 0 - number.value : number.value ^ std::uint64_t{1} << sign;
+    number.value =
+        number.kind == Operand::Kind::integer ? 0 - number.value : number.value ^ std::uint64_t{1} << sign;
     return number;
   }
   if (!lexer_.accept("(")) lexer_.unexpected("an operand");
@@ -151,7 +153,8 @@ Operand OperandReader::operand(bool in_call) {
   if (lexer_.accept("{")) return group(Operand::Kind::vector, "}");
   if (lexer_.accept("[")) return group(Operand::Kind::address, "]");
   if (in_call && lexer_.accept("(")) return group(Operand::Kind::list, ")");
-  if (!lexer_.at("!") && (lexer_.peek().kind != Token::Kind::word || lexer_.at("WARP_SZ"))) return expression();
+  if (!lexer_.at("!") && (lexer_.peek().kind != Token::Kind::word || lexer_.at("WARP_SZ")))
+    return expression();
   Operand first = name();
   if (!lexer_.accept("|")) return first;
   return {.kind = Operand::Kind::pair, .items = {std::move(first), name()}};

@@ -38,7 +38,9 @@ class Parser {
   using Variables = std::map<std::string, Variable, std::less<>>;
   using Position = std::tuple<std::uint64_t, std::uint64_t, std::uint64_t>;
 
-  std::string word(std::string_view what = "a name") { return std::string(lexer_.expect(Token::Kind::word, what)); }
+  std::string word(std::string_view what = "a name") {
+    return std::string(lexer_.expect(Token::Kind::word, what));
+  }
 
   void top_level() {
     if (lexer_.accept(".version")) {
@@ -52,10 +54,12 @@ class Parser {
       skip_section();
     } else if (!lexer_.accept(";") && !annotation()) {
       bool is_extern = false;
-      while (is_listed(lexer_.peek().text, ".visible .extern .weak .common")) is_extern |= lexer_.take().text == ".extern";
+      while (is_listed(lexer_.peek().text, ".visible .extern .weak .common"))
+        is_extern |= lexer_.take().text == ".extern";
       if (lexer_.at(".entry") || lexer_.at(".func")) return function();
       const std::optional<Space> space = declared_space(lexer_.peek().text);
-      if (!space || space == Space::reg || space == Space::param) lexer_.unexpected("a function, a variable or a known directive");
+      if (!space || space == Space::reg || space == Space::param)
+        lexer_.unexpected("a function, a variable or a known directive");
       declaration(syntax_.variables, nullptr, is_extern);
     }
   }
@@ -128,8 +132,9 @@ class Parser {
       lexer_.expect("inlined_at");
       const Position outer = position();
       const auto known = positions_.find(outer);
-      caller = known != positions_.end() ? known->second
-                                         : add_source({.file = std::get<0>(outer), .line = std::get<1>(outer)});
+      caller = known != positions_.end()
+                   ? known->second
+                   : add_source({.file = std::get<0>(outer), .line = std::get<1>(outer)});
     }
     // Triton counts upward inside inline assembly, and so names wrong lines.
     if (in_inline_asm) return;
@@ -141,7 +146,8 @@ class Parser {
   std::uint64_t alignment() {
     constexpr std::uint64_t largest = 1 << 16;
     const std::uint64_t align = operands_.integer();
-    if (!std::has_single_bit(align) || align > largest) lexer_.refuse("an alignment is a power of two up to {}", largest);
+    if (!std::has_single_bit(align) || align > largest)
+      lexer_.refuse("an alignment is a power of two up to {}", largest);
     return align;
   }
 
@@ -165,7 +171,8 @@ class Parser {
       if (!of_pointee) variable.align = std::max(variable.align, align);
     }
     if (variable.type.bits == 0) lexer_.unexpected("a type");
-    if (variable.type.bits == 1 && variable.space != Space::reg) lexer_.refuse("only a register can be a predicate");
+    if (variable.type.bits == 1 && variable.space != Space::reg)
+      lexer_.refuse("only a register can be a predicate");
     variable.size = static_cast<std::uint64_t>(variable.type.bytes()) * variable.vector;
     variable.align = std::max(variable.align, variable.size);
     return variable;
@@ -268,7 +275,8 @@ class Parser {
     function.is_defined = lexer_.at("{");
     function.number = items_++;
     Function& known = syntax_.functions[function.name];
-    if (known.is_defined && function.is_defined) lexer_.refuse("'{}' is defined twice", printable(function.name));
+    if (known.is_defined && function.is_defined)
+      lexer_.refuse("'{}' is defined twice", printable(function.name));
     if (function.is_defined) {
       source_ = -1;
       body(function);
@@ -296,7 +304,8 @@ class Parser {
       } else if (!lexer_.accept(";") && !annotation()) {
         statement(function, scope);
       }
-      if (++items_ > limits::operands) lexer_.refuse("the text has more than {} statements", internal::grouped(limits::operands));
+      if (++items_ > limits::operands)
+        lexer_.refuse("the text has more than {} statements", internal::grouped(limits::operands));
     } while (depth > 0);
     function.body.push_back({.spelling = "ret", .line = line, .source = source_});
   }
@@ -321,7 +330,8 @@ class Parser {
       statement.guard = {.kind = Operand::Kind::name, .negated = negated, .name = word("a predicate")};
     }
     statement.spelling = word("an instruction, a label or a known directive");
-    if (!statement.guard && lexer_.accept(":")) return label(function, function.scopes[scope], statement.spelling);
+    if (!statement.guard && lexer_.accept(":"))
+      return label(function, function.scopes[scope], statement.spelling);
     while (lexer_.peek().kind == Token::Kind::directive) statement.spelling += lexer_.take().text;
     if (!lexer_.at(";")) {
       do {

@@ -62,7 +62,8 @@ std::string Syntax::place_of(const Statement& statement) const {
   const auto text_of = [&](const SourceLine* frame) {
     return fmt::format("{}:{}", internal::printable(file_of(*this, *frame), longest_path), frame->line);
   };
-  auto own = std::ranges::find_if(frames, [&](const SourceLine* frame) { return !is_library(file_of(*this, *frame)); });
+  auto own = std::ranges::find_if(
+      frames, [&](const SourceLine* frame) { return !is_library(file_of(*this, *frame)); });
   if (own == frames.end()) own = frames.begin();
   if (*own == frames.back()) return text_of(*own);
   return fmt::format("{} (inlined at {})", text_of(*own), text_of(frames.back()));

@@ -16,11 +16,11 @@ namespace lastbit::ptx {
 namespace limits {
 inline constexpr std::size_t text_bytes = std::size_t{64} << 20;
 inline constexpr int nesting = 64;
-inline constexpr std::size_t operands = 8'000'000;  ///< In all, with the values of initialisers.
-inline constexpr std::size_t instructions = 2'000'000;             ///< Of all entries, with what they call.
-inline constexpr std::uint32_t register_rows = 1 << 18;            ///< Of 32 bits, for one thread.
+inline constexpr std::size_t operands = 8'000'000;       ///< In all, with the values of initialisers.
+inline constexpr std::size_t instructions = 2'000'000;   ///< Of all entries, with what they call.
+inline constexpr std::uint32_t register_rows = 1 << 18;  ///< Of 32 bits, for one thread.
 inline constexpr std::uint64_t variable_bytes = std::uint64_t{256} << 20;  ///< All of a module's together.
-inline constexpr std::size_t output_bytes = 8 << 20;  ///< Of printf.
+inline constexpr std::size_t output_bytes = 8 << 20;                       ///< Of printf.
 inline constexpr std::uint64_t local_bytes = 512 << 10;
 inline constexpr std::uint64_t parameter_bytes = 32'764;
 }  // namespace limits
@@ -92,7 +92,7 @@ struct Scope {
 struct SourceLine {
   std::uint64_t file = 0;
   std::uint64_t line = 0;
-  int inlined_at = -1;  ///< An earlier one.
+  int inlined_at = -1;      ///< An earlier one.
   std::string file_name{};  ///< In place of `file`, where a comment gives a name without its folder.
 };
 

@@ -4,6 +4,7 @@
 #include "binding.hpp"
 #include "lastbit/error.hpp"
 #include "probe.hpp"
+#include "ptx.hpp"
 #include "quantize.hpp"
 #include "support/interrupt.hpp"
 
@@ -70,4 +71,5 @@ NB_MODULE(_core, module) {
   bind_generators(module);
   bind_peak(module);
   bind_warp(module);
+  bind_ptx(module);
 }

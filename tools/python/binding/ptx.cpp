@@ -4,7 +4,9 @@
 #include <nanobind/stl/array.h>
 #include <nanobind/stl/tuple.h>
 
-#include "binding.hpp"
+#include <bit>
+
+#include "ptx.hpp"
 
 namespace lastbit::python {
 namespace {
@@ -14,7 +16,11 @@ using MemorySpan = std::tuple<std::uintptr_t, std::size_t, bool, std::string, st
 
 ptx::Argument pointer_from(nb::handle given) {
   auto [address, size, writable, name, offset] = nb::cast<MemorySpan>(given);
-  return ptx::Argument::pointer({.data = std::bit_cast<const void*>(address), .size = size, .writable = writable, .name = std::move(name)}, offset);
+  return ptx::Argument::pointer({.data = std::bit_cast<const void*>(address),
+                                 .size = size,
+                                 .writable = writable,
+                                 .name = std::move(name)},
+                                offset);
 }
 
 ptx::Extent extent_from(nb::handle given) {
@@ -23,9 +29,12 @@ ptx::Extent extent_from(nb::handle given) {
 }
 
 // Paths and what a kernel prints need not be UTF-8.
-nb::object decoded(std::string_view text) { return nb::bytes(text.data(), text.size()).attr("decode")("utf-8", "replace"); }
+nb::object decoded(std::string_view text) {
+  return nb::bytes(text.data(), text.size()).attr("decode")("utf-8", "replace");
+}
 
-nb::dict launch_module(const ptx::Module& module, std::string_view entry, const nb::list& given, const nb::dict& options) {
+nb::dict launch_module(const ptx::Module& module, std::string_view entry, const nb::list& given,
+                       const nb::dict& options) {
   std::vector<ptx::Argument> arguments;
   for (const nb::handle argument : given) {
     if (nb::isinstance<nb::bytes>(argument)) {
@@ -44,12 +53,14 @@ nb::dict launch_module(const ptx::Module& module, std::string_view entry, const 
                      .max_steps = nb::cast<std::int64_t>(options["max_steps"]),
                      .threads = nb::cast<int>(options["threads"])};
   if (!options["cluster"].is_none()) launch.cluster = extent_from(options["cluster"]);
-  for (const nb::handle buffer : nb::list(options["buffers"])) launch.buffers.push_back(*pointer_from(buffer).buffer);
+  for (const nb::handle buffer : nb::list(options["buffers"]))
+    launch.buffers.push_back(*pointer_from(buffer).buffer);
 
   const ptx::Run run = unlocked([&] { return module.launch(entry, arguments, launch); });
   nb::list dependences;
   for (const ptx::Dependence& dependence : run.dependences)
-    dependences.append(nb::make_tuple(to_string(dependence.cause), decoded(dependence.place), dependence.instruction));
+    dependences.append(
+        nb::make_tuple(to_string(dependence.cause), decoded(dependence.place), dependence.instruction));
   nb::dict fields;
   fields["grade"] = run.grade();
   fields["dependences"] = dependences;

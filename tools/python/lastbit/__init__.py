@@ -4,7 +4,7 @@ Functions take and return arrays of NumPy, ml_dtypes or PyTorch, and their keywo
 `lastbit` command. `lastbit.testing` has assertions, and `lastbit.strategies` inputs for Hypothesis.
 """
 
-from . import _core, testing, warp
+from . import _core, ptx, testing, warp
 from ._attention import attention, check_attention
 from ._case import Case
 from ._elementwise import cast, check_cast, check_op, op
@@ -96,6 +96,7 @@ __all__ = [
     "probe_conv",
     "probe_gemm",
     "probe_op",
+    "ptx",
     "quantize",
     "read_probes",
     "save",

@@ -104,7 +104,9 @@ def _span(given: Any, what: str) -> _Span:
         raise TypeError(f"{what} is on {memory.device}; move it to the CPU")
     elif is_torch(memory):
         item = memory.element_size()
-        start, size, first = _strided(memory.data_ptr(), memory.shape, [s * item for s in memory.stride()], item)
+        start, size, first = _strided(
+            memory.data_ptr(), memory.shape, [s * item for s in memory.stride()], item
+        )
     else:
         start, size, first = memory.data_ptr(), memory.nbytes(), 0
     return start, size, writable, pointer.name, first + _within(pointer.offset, 64, f"the offset of {what}")
@@ -122,7 +124,9 @@ def _number(value: float, parameter: Parameter, what: str) -> bytes:
         with np.errstate(over="ignore"):
             return np.float32(value).tobytes() if parameter.size == 4 else struct.pack("d", value)
     if isinstance(value, float) or parameter.size > 8:
-        raise TypeError(f"{what} is {value}, but {parameter.name} is a .{parameter.type}; pass a NumPy scalar or bytes")
+        raise TypeError(
+            f"{what} is {value}, but {parameter.name} is a .{parameter.type}; pass a NumPy scalar or bytes"
+        )
     try:
         return value.to_bytes(parameter.size, "little", signed=value < 0)
     except OverflowError:
@@ -154,7 +158,9 @@ class Module:
             raise TypeError(f"a module is made from the text of PTX, not from a {type(text).__name__}")
         self._module = _core.PtxModule(text.encode(errors="replace") if isinstance(text, str) else text, arch)
         self.arch = arch
-        self.entries = {name: [Parameter(*p) for p in parameters] for name, parameters in self._module.entries()}
+        self.entries = {
+            name: [Parameter(*p) for p in parameters] for name, parameters in self._module.entries()
+        }
 
     def launch(
         self,
