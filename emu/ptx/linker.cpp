@@ -207,11 +207,11 @@ Linker::Symbol Linker::symbol_of(const Variable& variable, int bits) {
   const auto& of_entry = program_.entry->scopes[0].variables;
   const auto parameter = of_entry.find(variable.name);
   symbol.of_entry = parameter != of_entry.end() && &parameter->second == &variable;
-  const bool is_far = symbol.of_entry || variable.space == Space::global || variable.space == Space::constant;
+  const bool is_far = variable.space == Space::global || variable.space == Space::constant;
   if (is_far && bits < 64) fail("the address of '{}' needs 64 bits", printable(variable.name));
   if (symbol.of_entry) {
     symbol.offset = offsets_.at(&variable);
-    symbol.address = preset(Kind::parameter, symbol.offset, bits);
+    symbol.address = preset(Kind::constant, parameter_start + symbol.offset, bits);
   } else if (is_far) {
     symbol.address = preset(Kind::constant, variables_.address_of(variable), bits);
   } else if (variable.space != Space::shared) {

@@ -164,7 +164,7 @@ Run Module::launch(std::string_view name, const std::vector<Argument>& arguments
     fail("{} takes {}, not {}", printable(chosen.name),
          internal::counted(std::ssize(chosen.parameters), "argument"), arguments.size());
 
-  std::vector<std::byte> parameters(std::max(program.parameter_bytes, 1U));
+  std::vector<std::byte> parameters(program.parameter_bytes);
   std::vector<Buffer> buffers;
   const auto add_buffer = [&](Buffer buffer, std::string_view kind, std::size_t index) {
     buffer.name = buffer.name.empty() ? fmt::format("{} {}", kind, index) : printable(buffer.name);
@@ -182,16 +182,12 @@ Run Module::launch(std::string_view name, const std::vector<Argument>& arguments
   }
   for (std::size_t i = 0; i < launch.buffers.size(); ++i) add_buffer(launch.buffers[i], "buffer", i);
   buffers.insert(buffers.end(), loaded_->variables.buffers().begin(), loaded_->variables.buffers().end());
-  buffers.push_back({.data = parameters.data(),
-                     .size = program.parameter_bytes,
-                     .writable = false,
-                     .name = "the parameters"});
 
   const std::int64_t clusters = launch.grid.count() / launch.cluster->count();
   const auto threads =
       static_cast<int>(std::min<std::int64_t>(internal::thread_count(launch.threads), clusters));
   if (clusters == 0) return {};
-  const GlobalMemory memory(std::move(buffers), launch.check, threads > 1);
+  const GlobalMemory memory(std::move(buffers), parameters, launch.check, threads > 1);
   for (std::size_t i = 0; i < arguments.size(); ++i) {
     const Argument& argument = arguments[i];
     std::byte* to = parameters.data() + program.parameters[i].offset;
@@ -203,7 +199,7 @@ Run Module::launch(std::string_view name, const std::vector<Argument>& arguments
       std::ranges::copy(argument.bytes, to);
     }
   }
-  return Grid(program, launch, memory, memory.address_of({.data = parameters.data()}), threads).run();
+  return Grid(program, launch, memory, threads).run();
 }
 
 }  // namespace lastbit::ptx

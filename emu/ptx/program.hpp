@@ -87,7 +87,7 @@ struct Instruction {
 
 /// A row that is filled when a block starts, and never written.
 struct Preset {
-  enum class Kind : std::uint8_t { constant, special, shared, dynamic_shared, parameter };
+  enum class Kind : std::uint8_t { constant, special, shared, dynamic_shared };
 
   Reg reg{};
   Kind kind = Kind::constant;
@@ -96,6 +96,10 @@ struct Preset {
 
 /// No block's shared memory has a lower address, so a null pointer is a fault.
 inline constexpr std::uint32_t shared_start = 1024;
+
+/// In the space `.param`, an entry's parameters start here. Lower addresses are those of functions, in local
+/// memory.
+inline constexpr std::uint32_t parameter_start = 1 << 30;
 
 struct Program {
   struct Parameter {

@@ -8,9 +8,10 @@
 
 namespace lastbit::ptx {
 
-// Generic addresses. All outside these two windows are global, as are constants and an entry's parameters.
+// Generic addresses. All outside these windows are global, as are constants.
 inline constexpr std::uint64_t shared_window = std::uint64_t{0x7e} << 48;
 inline constexpr std::uint64_t local_window = std::uint64_t{0x7f} << 48;
+inline constexpr std::uint64_t parameter_window = std::uint64_t{0x7c} << 48;  ///< Read-only global memory.
 inline constexpr int rank_shift = 24;
 inline constexpr std::uint32_t shared_offset_mask = (1U << rank_shift) - 1;
 
@@ -22,7 +23,9 @@ struct Located {
 [[nodiscard]] constexpr Located locate(Space space, std::uint64_t address) {
   if (space == Space::shared) return {space, static_cast<std::uint32_t>(address)};
   if (space == Space::local) return {space, address};
-  if (space == Space::param && address >> 32 == 0) return {Space::local, address};
+  if (space == Space::param)
+    return address < parameter_start ? Located{Space::local, address}
+                                     : Located{Space::global, parameter_window + address};
   if (space == Space::generic && address >> 32 == shared_window >> 32)
     return {Space::shared, address - shared_window};
   if (space == Space::generic && address >> 32 == local_window >> 32)

@@ -23,7 +23,7 @@ void fill_preset(Warp& warp, const Preset& preset) {
     case Preset::Kind::constant: break;
     case Preset::Kind::shared: value = in_block(value, warp.block->rank); break;
     case Preset::Kind::dynamic_shared: value = in_block(cluster.dynamic_start, warp.block->rank); break;
-    case Preset::Kind::parameter: value += cluster.grid->parameter_address(); break;
+
     case Preset::Kind::special:
       for (int lane = 0; lane < warp_size; ++lane)
         warp.set(preset.reg, lane, special_value(static_cast<std::uint32_t>(value), warp, lane));

@@ -2,11 +2,17 @@
 
 #include <algorithm>
 
+#include "ptx/run/access.hpp"
 #include "support/fail.hpp"
 
 namespace lastbit::ptx {
 
-GlobalMemory::GlobalMemory(std::vector<Buffer> buffers, bool checks, bool concurrent) {
+GlobalMemory::GlobalMemory(std::vector<Buffer> buffers, std::span<std::byte> parameters, bool checks,
+                           bool concurrent)
+    : parameters_{.data = parameters.data(),
+                  .size = parameters.size(),
+                  .address = parameter_window + parameter_start,
+                  .name = "the parameters"} {
   constexpr std::uint64_t half_spacing = std::uint64_t{1} << (spacing_log2 - 1);
   constexpr std::size_t most_buffers = 100'000;
   if (buffers.size() > most_buffers) internal::fail("a launch has at most {} buffers", most_buffers);

@@ -31,7 +31,7 @@ class GlobalMemory {
     std::uint64_t offset = 0;        ///< It may be outside the region, and wrap if before it.
   };
 
-  GlobalMemory(std::vector<Buffer> buffers, bool checks, bool concurrent);
+  GlobalMemory(std::vector<Buffer> buffers, std::span<std::byte> parameters, bool checks, bool concurrent);
 
   /// The far address of the start of one of the buffers.
   [[nodiscard]] std::uint64_t address_of(const Buffer& buffer) const;
@@ -39,6 +39,7 @@ class GlobalMemory {
   [[nodiscard]] Place find(std::uint64_t address) const {
     const std::uint64_t index = (address - first_address) >> spacing_log2;
     if (index < regions_.size()) return {&regions_[index], address - regions_[index].address};
+    if (address >> 32 == parameters_.address >> 32) return {&parameters_, address - parameters_.address};
     return find_on_host(address);
   }
 
@@ -49,6 +50,7 @@ class GlobalMemory {
   [[nodiscard]] Place find_on_host(std::uint64_t address) const;
 
   std::vector<Region> regions_;
+  Region parameters_;
 };
 
 }  // namespace lastbit::ptx

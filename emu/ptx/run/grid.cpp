@@ -37,13 +37,11 @@ Coordinates block_id(const Launch& launch, std::int64_t cluster, std::uint32_t r
           static_cast<std::uint32_t>(outer[2] * size.z + inner[2])};
 }
 
-Grid::Grid(const Program& program, const Launch& launch, const GlobalMemory& memory,
-           std::uint64_t parameter_address, int threads)
+Grid::Grid(const Program& program, const Launch& launch, const GlobalMemory& memory, int threads)
     : program_(program),
       launch_(launch),
       memory_(memory),
 
-      parameter_address_(parameter_address),
       threads_(threads),
       clusters_(launch.grid.count() / launch.cluster->count()),
       notes_(program.code.size()) {}

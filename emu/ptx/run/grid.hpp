@@ -24,16 +24,13 @@ using Coordinates = std::array<std::uint32_t, 3>;
 class Grid {
  public:
   /// The launch has been checked, and names its cluster.
-  Grid(const Program& program, const Launch& launch, const GlobalMemory& memory,
-       std::uint64_t parameter_address, int threads);
+  Grid(const Program& program, const Launch& launch, const GlobalMemory& memory, int threads);
 
   [[nodiscard]] Run run();
 
   [[nodiscard]] const Program& program() const { return program_; }
   [[nodiscard]] const Launch& launch() const { return launch_; }
   [[nodiscard]] const GlobalMemory& memory() const { return memory_; }
-
-  [[nodiscard]] std::uint64_t parameter_address() const { return parameter_address_; }
 
   void take_turn(Cluster& cluster);
   /// Throws if the run was cancelled, or an earlier cluster has failed.
@@ -62,7 +59,6 @@ class Grid {
   const Launch& launch_;
   const GlobalMemory& memory_;
 
-  std::uint64_t parameter_address_;
   int threads_;
   std::int64_t clusters_;
 

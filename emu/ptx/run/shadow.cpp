@@ -104,7 +104,10 @@ class Visitor {
     const bool supersedes =
         first.writes <= own.writes &&
         ((first.warp == own.warp && first.epoch.agent == own.epoch.agent) || is_ordered(first));
-    cell.others[supersedes ? 0 : 1] = stamp;
+    Stamp& slot = cell.others[supersedes ? 0 : 1];
+    // A strong read races with less than anything else does.
+    if (own.strong == 0 || own.writes != 0 || slot.epoch.time == 0 || (slot.strong != 0 && slot.writes == 0))
+      slot = stamp;
   }
 
   std::uint32_t split(const Cell& cell, std::uint64_t part_bytes) {

@@ -188,8 +188,8 @@ std::uint64_t Arithmetic::through_f32(Row& out, const Sources& in) const {
 
 std::uint64_t Arithmetic::compute_quickly(Row& out, const Sources& in) const {
   if (halves_ != nullptr) {
-    halves_(static_cast<const std::byte*>(in[0]), static_cast<const std::byte*>(in[1]),
-            reinterpret_cast<std::byte*>(&out), arithmetic::halves);
+    const auto bytes = [&](int k) { return static_cast<const std::byte*>(in[k]); };
+    halves_({bytes(0), bytes(1), bytes(2)}, reinterpret_cast<std::byte*>(&out), arithmetic::halves);
     return 0;
   }
   if (quick_ == nullptr) return arithmetic::every_element;

@@ -123,6 +123,7 @@ constexpr std::string_view spaces =
     "global const param param::entry local shared shared::cta shared::cluster";
 
 u64 window_of(std::string_view space) {
+  if (space.starts_with("param")) return parameter_window;
   return space.starts_with("shared") ? shared_window : space == "local" ? local_window : 0;
 }
 

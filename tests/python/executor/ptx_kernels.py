@@ -58,7 +58,9 @@ def each(instruction, result, *operands, **options):
 def compiled(name, *flags):
     with tempfile.TemporaryDirectory() as folder:
         output = Path(folder) / "kernels.ptx"
-        subprocess.run([NVCC, "-ptx", "-lineinfo", "-arch=sm_90", "-o", output, *flags, HERE / name], check=True)
+        subprocess.run(
+            [NVCC, "-ptx", "-lineinfo", "-arch=sm_90", "-o", output, *flags, HERE / name], check=True
+        )
         return ptx.Module(output.read_text(), "h100")
 
 

@@ -39,6 +39,10 @@ def codes(format, seed, count=4000):
     return words.astype(f"u{(1 + e + f) // 8}")
 
 
+def rounding_in(modifiers):
+    return ROUNDINGS.get(modifiers[0].removesuffix("i"), "rne") if modifiers else "rne"
+
+
 def words(array):
     return array.view(f"u{array.itemsize}")
 
@@ -51,11 +55,12 @@ def by_op(name, format, operands, **options):
     return words(lastbit.op(name, *operands, format=format, **PLAIN, **options))
 
 
+SUMS = ("add", "sub", "mul", "fma")
 FORMS = [
-    *(f"{name}.rn.{t}" for name in ("add", "sub", "mul", "fma") for t in (*FIELDS, "f16x2", "bf16x2", "f32x2")),
+    *(f"{name}.rn.{t}" for name in SUMS for t in (*FIELDS, "f16x2", "bf16x2", "f32x2")),
     *(f"{name}.{t}" for name in ("min", "max", "abs", "neg") for t in (*FIELDS, "f16x2", "bf16x2")),
     *(f"{name}.{r}.{t}" for name in ("div", "rcp", "sqrt") for r in ("rn", "rz") for t in ("f32", "f64")),
-    *(f"{name}.rn.{m}.{t}" for name in ("add", "mul", "fma") for m in ("ftz", "sat") for t in ("f32", "f16x2")),
+    *(f"{name}.rn.{m}.{t}" for name in SUMS for m in ("ftz", "sat") for t in ("f32", "f16x2")),
     *(f"{name}.{t}" for name in ("min.NaN", "max.NaN", "max.ftz", "abs.ftz") for t in ("f32", "f16")),
     "fma.rm.f32", "fma.rp.f64", "add.rz.ftz.f32", "div.rn.ftz.f32", "fma.rn.relu.bf16x2",
 ]  # fmt: skip
@@ -68,7 +73,7 @@ def test_arithmetic_gives_the_bits_of_op(spelling):
     arity = 3 if name == "fma" else 1 if name in ("abs", "neg", "rcp", "sqrt") else 2
     operands = [codes(format, seed) for seed in range(arity)]
     options = {m: True for m in modifiers if m in ("ftz", "sat", "relu")}
-    options |= {"round": ROUNDINGS[m] for m in modifiers if m in ROUNDINGS}
+    options["round"] = rounding_in(modifiers)
     wanted = by_op(name + "_nan" * ("NaN" in modifiers), format, operands, **options)
     if type != format:
         operands, wanted = [paired(x) for x in operands], paired(wanted)
@@ -105,12 +110,42 @@ def by_cast(x, source, to, **options):
 
 @pytest.mark.parametrize(
     "spelling",
-    ["rn.f16.f32", "rz.f16.f32", "rn.bf16.f32", "rn.relu.bf16.f32", "rn.satfinite.f16.f32", "f32.f16", "f32.bf16", "f64.f32", "rn.f32.f64", "rz.f32.f64", "rn.f16.f64", "rna.tf32.f32", "sat.f32.f32", "rn.f32.s32", "rn.f32.u32", "rn.f32.s16", "rn.f32.s64", "rn.f32.u64", "rz.f32.s32", "rn.f16.s32", "rn.f64.s64", "rzi.s32.f32", "rni.s32.f32", "rmi.s64.f64", "rpi.u32.f32", "rzi.s16.f16", "rzi.u64.f32"],
+    [
+        "rn.f16.f32",
+        "rz.f16.f32",
+        "rn.bf16.f32",
+        "rn.relu.bf16.f32",
+        "rn.satfinite.f16.f32",
+        "f32.f16",
+        "f32.bf16",
+        "f64.f32",
+        "rn.f32.f64",
+        "rz.f32.f64",
+        "rn.f16.f64",
+        "rna.tf32.f32",
+        "sat.f32.f32",
+        "rn.f32.s32",
+        "rn.f32.u32",
+        "rn.f32.s16",
+        "rn.f32.s64",
+        "rn.f32.u64",
+        "rz.f32.s32",
+        "rn.f16.s32",
+        "rn.f64.s64",
+        "rzi.s32.f32",
+        "rni.s32.f32",
+        "rmi.s64.f64",
+        "rpi.u32.f32",
+        "rzi.s16.f16",
+        "rzi.u64.f32",
+    ],
 )
 def test_conversions_give_the_bits_of_cast(spelling):
     *modifiers, to, source = spelling.split(".")
-    options = {"round": ROUNDINGS[m.removesuffix("i")] for m in modifiers if m.removesuffix("i") in ROUNDINGS}
-    options |= {"clamp": m for m in modifiers if m in ("relu", "sat")}
+    options = {
+        "round": rounding_in(modifiers),
+        "clamp": next((m for m in modifiers if m in ("relu", "sat")), "none"),
+    }
     options["overflow"] = "saturate" if "satfinite" in modifiers or to[0] in "su" else "nonfinite"
     x = codes(source, 3)
     wanted = by_cast(x, source, to, **options)
