@@ -212,7 +212,8 @@ def test_atomics_take_the_lanes_in_order(instruction, wanted):
 
 def test_an_atomic_sum_flushes_subnormals_in_global_memory_alone():
     x = np.zeros(2, np.uint32)
-    body = """.shared .f32 s; st.shared.f32 [s], 0f00000000; red.shared.add.f32 [s], 0f00000001; ld.shared.f32 %r0, [s];
+    body = """.shared .f32 s; st.shared.f32 [s], 0f00000000;
+        red.shared.add.f32 [s], 0f00000001; ld.shared.f32 %r0, [s];
         st.global.f32 [%p0+4], %r0; red.global.add.f32 [%p0], 0f00000001;"""
     run(body, [x], block=1)
     assert x.tolist() == [0, 1]

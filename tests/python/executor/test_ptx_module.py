@@ -70,8 +70,10 @@ def test_every_part_of_a_text_is_read_or_refused():
 
 def test_scopes_numbers_and_vectors():
     x = np.zeros(4, np.uint32)
-    body = """.reg .v4 .b32 v; mov.b32 %r0, 0x10U; mov.b32 v.x, 010; mov.f32 v.z, -1.5e+1; mov.b32 v.w, WARP_SZ * 2 + 0b1;
-        { .reg.b32 %r0; mov.b32 %r0, 1; bra L; trap; L: } { bra L; trap; L: mov.b32 v.y, %r0; } st.v4.b32 [%p0], v;"""
+    body = """.reg .v4 .b32 v; mov.b32 %r0, 0x10U; mov.b32 v.x, 010;
+        mov.f32 v.z, -1.5e+1; mov.b32 v.w, WARP_SZ * 2 + 0b1;
+        { .reg.b32 %r0; mov.b32 %r0, 1; bra L; trap; L: }
+        { bra L; trap; L: mov.b32 v.y, %r0; } st.v4.b32 [%p0], v;"""
     run(body, [x])
     assert x.tolist() == [8, 16, np.float32(-15).view(np.uint32), 65]
 
@@ -82,7 +84,8 @@ def test_scopes_numbers_and_vectors():
         (".loc 1 7 2\n", "/home/k.py:7 "),
         (".loc 1 7 2\n// begin inline asm\n.loc 1 8 2\n", "/home/k.py:7 "),
         (
-            ".loc 1 7 2\n.loc 2 90 1, function_name f, inlined_at 1 7 2\n.loc 2 50 1, function_name f, inlined_at 2 90 1\n",
+            ".loc 1 7 2\n.loc 2 90 1, function_name f, inlined_at 1 7 2\n"
+            ".loc 2 50 1, function_name f, inlined_at 2 90 1\n",
             "/home/k.py:7 ",
         ),
         (".loc 2 50 1 // standard.py:50:1 @[ standard.py:90:1 @[ k.py:7:2 ] ]\n", "/home/k.py:7 "),
@@ -144,7 +147,8 @@ def test_overlapping_arguments_race_with_each_other():
 @pytest.mark.parametrize("threads", [1, 3])
 def test_equal_stores_and_neighbouring_bytes_are_no_race(threads):
     same, bytes_ = np.zeros(1, np.int32), np.zeros(99, np.uint8)
-    body = "st.u32 [%p0], 7; ld.u32 %r0, [%p0]; cvt.u64.u32 %d0, %i; add.u64 %p1, %p1, %d0; add.u32 %r0, %r0, %i; st.u8 [%p1], %r0;"
+    body = """st.u32 [%p0], 7; ld.u32 %r0, [%p0]; mad.wide.u32 %p1, %i, 1, %p1;
+        add.u32 %r0, %r0, %i; st.u8 [%p1], %r0;"""
     run(body, [same, bytes_], grid=33, block=3, threads=threads)
     assert bytes_.tolist() == list(range(7, 106))
 
