@@ -137,6 +137,7 @@ add_library(lastbit STATIC
   ptx/scalar/move.cpp
   ptx/scalar/system_calls.cpp
   ptx/special.cpp
+  ptx/survey.cpp
   ptx/text/lexer.cpp
   ptx/text/operands.cpp
   ptx/text/parser.cpp

@@ -104,6 +104,7 @@ struct Module::Loaded {
   Variables variables;
   std::vector<Entry> entries;
   std::vector<Program> programs;
+  std::vector<Survey> surveys;
 };
 
 std::string_view to_string(Dependence::Cause cause) {
@@ -128,6 +129,7 @@ Module::Module(std::string_view text, std::string_view arch) {
   for (const auto& [name, function] : loaded->syntax.functions) {
     if (!function.is_entry || !function.is_defined) continue;
     loaded->programs.push_back(Linker(loaded->syntax, loaded->variables, gpu, budget).link(function));
+    loaded->surveys.push_back(survey_of(loaded->programs.back()));
     Entry& entry = loaded->entries.emplace_back(Entry{.name = name});
     for (const std::string& parameter : function.parameters) {
       const Variable& declared = function.scopes[0].variables.at(parameter);
@@ -159,16 +161,17 @@ const Entry& Module::entry(std::string_view name) const {
 Run Module::launch(std::string_view name, const std::vector<Argument>& arguments, const Launch& given) const {
   const Entry& chosen = entry(name);
   const Program& program = loaded_->programs[&chosen - entries().data()];
+  const Survey& survey = loaded_->surveys[&chosen - entries().data()];
   const Launch launch = checked(program, given);
   if (arguments.size() != chosen.parameters.size())
     fail("{} takes {}, not {}", printable(chosen.name),
          internal::counted(std::ssize(chosen.parameters), "argument"), arguments.size());
 
   std::vector<std::byte> parameters(program.parameter_bytes);
-  std::vector<Buffer> buffers;
-  const auto add_buffer = [&](Buffer buffer, std::string_view kind, std::size_t index) {
+  std::vector<Reachable> buffers;
+  const auto add_buffer = [&](Buffer buffer, std::string_view kind, std::size_t index, bool is_only_read) {
     buffer.name = buffer.name.empty() ? fmt::format("{} {}", kind, index) : printable(buffer.name);
-    buffers.push_back(std::move(buffer));
+    buffers.push_back({std::move(buffer), is_only_read});
   };
   for (std::size_t i = 0; i < arguments.size(); ++i) {
     const Argument& argument = arguments[i];
@@ -178,10 +181,10 @@ Run Module::launch(std::string_view name, const std::vector<Argument>& arguments
            argument.buffer ? "a pointer" : "a value", size, printable(chosen.parameters[i].name),
            chosen.parameters[i].type, chosen.parameters[i].size);
     }
-    if (argument.buffer) add_buffer(*argument.buffer, "argument", i);
+    if (argument.buffer) add_buffer(*argument.buffer, "argument", i, survey.is_only_read[i]);
   }
-  for (std::size_t i = 0; i < launch.buffers.size(); ++i) add_buffer(launch.buffers[i], "buffer", i);
-  buffers.insert(buffers.end(), loaded_->variables.buffers().begin(), loaded_->variables.buffers().end());
+  for (std::size_t i = 0; i < launch.buffers.size(); ++i) add_buffer(launch.buffers[i], "buffer", i, false);
+  for (const Buffer& variable : loaded_->variables.buffers()) buffers.push_back({variable, false});
 
   const std::int64_t clusters = launch.grid.count() / launch.cluster->count();
   const auto threads =
@@ -199,7 +202,7 @@ Run Module::launch(std::string_view name, const std::vector<Argument>& arguments
       std::ranges::copy(argument.bytes, to);
     }
   }
-  return Grid(program, launch, memory, threads).run();
+  return Grid(program, survey, launch, memory, threads).run();
 }
 
 }  // namespace lastbit::ptx

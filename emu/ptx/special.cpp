@@ -80,6 +80,11 @@ std::optional<Special> find_special(std::string_view name) {
   return Special{.index = static_cast<std::uint32_t>(index), .bits = row->bits};
 }
 
+bool varies_by_lane(std::uint32_t index) {
+  const std::string_view name = special_rows[index / special_axes].name;
+  return name == "%tid" || name.starts_with("%lane");
+}
+
 std::uint64_t special_value(std::uint32_t index, const Warp& warp, int lane) {
   return special_rows[index / special_axes].value({warp, lane, static_cast<int>(index % special_axes)});
 }

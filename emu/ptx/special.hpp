@@ -16,6 +16,7 @@ struct Special {
 
 /// Not for clocks, which change.
 [[nodiscard]] std::optional<Special> find_special(std::string_view name);
+[[nodiscard]] bool varies_by_lane(std::uint32_t index);
 [[nodiscard]] std::uint64_t special_value(std::uint32_t index, const Warp& warp, int lane);
 
 }  // namespace lastbit::ptx

@@ -123,7 +123,7 @@ inline Visit visit_of(const Warp& warp, const Access& access, bool writes, Epoch
   constexpr std::uint32_t pc_mask = (1U << 21) - 1;
   static_assert(limits::instructions <= pc_mask);
   return {.stamp = {.epoch = until.time != 0 ? until : warp.now(),
-                    .pc = warp.at & pc_mask,
+                    .pc = cluster.grid->survey().sites[warp.at] & pc_mask,
                     .lane = static_cast<std::uint32_t>(access.lane) & 31,
                     .lane_log2 = access.lane_log2 & 7,
                     .writes = writes,
@@ -229,7 +229,7 @@ Read read_global(Warp& warp, std::uint64_t address, std::size_t size, const Acce
   Cluster& cluster = *warp.cluster;
   Read read{.data = place.region->data + place.offset};
   cluster.global_reads += place.region->writable ? 1 : 0;
-  if (!place.region->shadow) return read;
+  if (!place.region->is_watched()) return read;
   const auto conflict =
       place.region->shadow->visit(shadow_offset(place), size, visit_of(warp, access, false, {}));
   if (!conflict) return read;
@@ -257,6 +257,7 @@ void write_global(Warp& warp, std::uint64_t address, const void* data, std::size
   std::byte* to = region.data + place.offset;
   bool changed = false;
   if (region.shadow) {
+    if (!region.is_watched()) *region.records_reads = true;
     Visit visit = visit_of(warp, access, true, {});
     visit.before = to;
     visit.after = static_cast<const std::byte*>(data);
@@ -336,7 +337,7 @@ void Ordering::touch(Located at) {
   Cluster& cluster = *warp_.cluster;
   cluster.global_polls += reads_ ? 1 : 0;
   const GlobalMemory::Place place = cluster.grid->memory().find(at.address);
-  if (!place.region->shadow) return;
+  if (!place.region->is_watched()) return;
   std::uint32_t& newest = place.region->shadow->ticket(shadow_offset(place));
   if (reads_) warp_.clock.horizon = std::max({warp_.clock.horizon, newest, 1U});
   if (!writes_ || (!releases_ && cluster.fenced.times.empty())) return;

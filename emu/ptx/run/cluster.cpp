@@ -25,6 +25,10 @@ void fill_preset(Warp& warp, const Preset& preset) {
     case Preset::Kind::dynamic_shared: value = in_block(cluster.dynamic_start, warp.block->rank); break;
 
     case Preset::Kind::special:
+      if (!varies_by_lane(static_cast<std::uint32_t>(value))) {
+        value = special_value(static_cast<std::uint32_t>(value), warp, 0);
+        break;
+      }
       for (int lane = 0; lane < warp_size; ++lane)
         warp.set(preset.reg, lane, special_value(static_cast<std::uint32_t>(value), warp, lane));
       return;
@@ -93,12 +97,38 @@ bool is_stuck(Cluster& cluster, bool stepped) {
   return digest == watchdog.digest && ++watchdog.repeats >= enough;
 }
 
+// A word is also unwritten if its writer is merely late, for want of a barrier. So the other warps go on for
+// a while without this one, and if they run into a race, that is the fault.
+void look_for_race(Cluster& cluster, const Warp& stopped) {
+  constexpr int most_rounds = 256;
+  std::vector<bool> has_failed(cluster.warps);
+  has_failed[stopped.agent] = true;
+  for (int round = 0; round < most_rounds; ++round) {
+    for (Block& block : cluster.blocks) {
+      for (Warp& warp : block.warps) {
+        try {
+          if (warp.live != 0 && !has_failed[warp.agent]) run_warp(warp);
+        } catch (const KernelError& error) {
+          if (error.kind() == Fault::race) throw;
+          has_failed[warp.agent] = true;
+        }
+      }
+    }
+    cluster.grid->poll(cluster.index);
+  }
+}
+
 // Returns whether a warp is left.
 bool run_round(Cluster& cluster) {
   bool any_live = false;
   for (Block& block : cluster.blocks) {
     for (Warp& warp : block.warps) {
-      if (warp.live != 0) run_warp(warp);
+      try {
+        if (warp.live != 0) run_warp(warp);
+      } catch (const KernelError& error) {
+        if (error.kind() == Fault::uninitialized) look_for_race(cluster, warp);
+        throw;
+      }
     }
     any_live |= block.live_warps > 0;
   }

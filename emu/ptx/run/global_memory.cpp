@@ -7,7 +7,7 @@
 
 namespace lastbit::ptx {
 
-GlobalMemory::GlobalMemory(std::vector<Buffer> buffers, std::span<std::byte> parameters, bool checks,
+GlobalMemory::GlobalMemory(std::vector<Reachable> buffers, std::span<std::byte> parameters, bool checks,
                            bool concurrent)
     : parameters_{.data = parameters.data(),
                   .size = parameters.size(),
@@ -18,7 +18,7 @@ GlobalMemory::GlobalMemory(std::vector<Buffer> buffers, std::span<std::byte> par
   if (buffers.size() > most_buffers) internal::fail("a launch has at most {} buffers", most_buffers);
   const auto start_of = [](const Buffer& buffer) { return reinterpret_cast<std::uintptr_t>(buffer.data); };
   std::ranges::stable_sort(buffers, {}, start_of);
-  for (Buffer& buffer : buffers) {
+  for (Reachable& buffer : buffers) {
     if (buffer.data == nullptr && buffer.size != 0) internal::fail("{} is null, and not empty", buffer.name);
     const std::uint64_t start = start_of(buffer);
     if (regions_.empty() ||
@@ -27,11 +27,13 @@ GlobalMemory::GlobalMemory(std::vector<Buffer> buffers, std::span<std::byte> par
       regions_.push_back(
           {.data = static_cast<std::byte*>(const_cast<void*>(buffer.data)),
            .address = first_address + (regions_.size() << spacing_log2) + half_spacing + start % 16,
-           .name = std::move(buffer.name)});
+           .name = std::move(buffer.name),
+           .records_reads = std::make_unique<std::atomic<bool>>()});
     }
     Region& region = regions_.back();
     region.size = std::max<std::uint64_t>(region.size, start - region.host_address() + buffer.size);
     region.writable |= buffer.writable;
+    if (!buffer.is_only_read) *region.records_reads = true;
     if (std::max<std::uint64_t>(region.size, buffer.size) >= half_spacing - 16)
       internal::fail("{} has {} GiB or more, which is too large", region.name, half_spacing >> 30);
   }

@@ -21,7 +21,15 @@ struct Region {
   std::string name{};
   std::unique_ptr<Shadow> shadow{};  ///< Null where there can be no race, or none is looked for.
 
+  /// Reads are recorded from the start if a write is expected, and otherwise from the first that comes.
+  std::unique_ptr<std::atomic<bool>> records_reads{};
+
+  [[nodiscard]] bool is_watched() const { return shadow && records_reads->load(std::memory_order_relaxed); }
   [[nodiscard]] std::uint64_t host_address() const { return reinterpret_cast<std::uintptr_t>(data); }
+};
+
+struct Reachable : Buffer {
+  bool is_only_read = false;  ///< As far as the code shows.
 };
 
 class GlobalMemory {
@@ -31,7 +39,7 @@ class GlobalMemory {
     std::uint64_t offset = 0;        ///< It may be outside the region, and wrap if before it.
   };
 
-  GlobalMemory(std::vector<Buffer> buffers, std::span<std::byte> parameters, bool checks, bool concurrent);
+  GlobalMemory(std::vector<Reachable> buffers, std::span<std::byte> parameters, bool checks, bool concurrent);
 
   /// The far address of the start of one of the buffers.
   [[nodiscard]] std::uint64_t address_of(const Buffer& buffer) const;

@@ -37,8 +37,10 @@ Coordinates block_id(const Launch& launch, std::int64_t cluster, std::uint32_t r
           static_cast<std::uint32_t>(outer[2] * size.z + inner[2])};
 }
 
-Grid::Grid(const Program& program, const Launch& launch, const GlobalMemory& memory, int threads)
+Grid::Grid(const Program& program, const Survey& survey, const Launch& launch, const GlobalMemory& memory,
+           int threads)
     : program_(program),
+      survey_(survey),
       launch_(launch),
       memory_(memory),
 

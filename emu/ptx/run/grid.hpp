@@ -13,6 +13,7 @@
 
 #include "ptx/run/global_memory.hpp"
 #include "ptx/run/machine.hpp"
+#include "ptx/survey.hpp"
 
 namespace lastbit::ptx {
 
@@ -24,11 +25,13 @@ using Coordinates = std::array<std::uint32_t, 3>;
 class Grid {
  public:
   /// The launch has been checked, and names its cluster.
-  Grid(const Program& program, const Launch& launch, const GlobalMemory& memory, int threads);
+  Grid(const Program& program, const Survey& survey, const Launch& launch, const GlobalMemory& memory,
+       int threads);
 
   [[nodiscard]] Run run();
 
   [[nodiscard]] const Program& program() const { return program_; }
+  [[nodiscard]] const Survey& survey() const { return survey_; }
   [[nodiscard]] const Launch& launch() const { return launch_; }
   [[nodiscard]] const GlobalMemory& memory() const { return memory_; }
 
@@ -56,6 +59,7 @@ class Grid {
   [[nodiscard]] Run result();
 
   const Program& program_;
+  const Survey& survey_;
   const Launch& launch_;
   const GlobalMemory& memory_;
 

@@ -1,57 +1,90 @@
 #include "ptx/run/shadow.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 #include <mutex>
 
 namespace lastbit::ptx {
-namespace {
+namespace shadow {
 
 constexpr std::uint64_t cell_bytes = 16;
 constexpr std::uint64_t page_bytes = 4096;
 constexpr std::uint64_t page_cells = page_bytes / cell_bytes;
-constexpr std::uint32_t cell_parts = 4;
+constexpr std::uint32_t one_lane = 7;
+
+// A bit for each of a cell's bytes.
+using Bytes = std::uint16_t;
+constexpr Bytes whole_cell = 0xffff;
+
+int first_of(Bytes bytes) { return std::countr_zero(bytes); }
+int last_of(Bytes bytes) { return 15 - std::countl_zero(bytes); }
+bool is_within(Bytes part, Bytes whole) { return (part & ~whole) == 0; }
 
 // Two readers are enough to see that a write lacks a barrier, since at most one of them is the writer. Strong
-// writes count among them, because any number of those may be unordered too.
-struct Cell {
-  Stamp write{};
-  std::array<Stamp, 2> others{};
-  std::uint32_t parts = 0;  // If it is split: 1 + the index of its four quarters.
+// writes count among them, because any number of those may be unordered too. A cell that needs more stamps
+// than it has is split in four, and so on down to single bytes.
+struct alignas(64) Cell {
+  static constexpr int write = 0;
+
+  std::array<Stamp, 3> stamps{};
+  std::array<Bytes, 3> bytes{};
+  std::unique_ptr<std::array<Cell, 4>> parts{};
 };
 
-// The lane that has the byte so far into what the stamp describes.
-Stamp moved_by(Stamp stamp, std::uint64_t bytes) {
-  if (stamp.lane_log2 < 7) stamp.lane = (stamp.lane + (bytes >> stamp.lane_log2)) % 32;
-  return stamp;
+std::uint32_t lane_at(const Stamp& stamp, int byte) { return (stamp.lane + (byte >> stamp.lane_log2)) % 32; }
+
+// Whether `stamp` names the lanes of these bytes as `other` does.
+bool has_lanes_of(const Stamp& stamp, const Stamp& other, Bytes bytes) {
+  const std::uint32_t lane = lane_at(other, first_of(bytes));
+  if (lane_at(stamp, first_of(bytes)) != lane) return false;
+  return stamp.lane_log2 == other.lane_log2 ||
+         (lane_at(other, last_of(bytes)) == lane && lane_at(stamp, last_of(bytes)) == lane);
+}
+
+// Makes one stamp of two from one site and moment, if a stride gives the lanes of both.
+bool merge(Stamp& kept, Bytes kept_bytes, const Stamp& added, Bytes added_bytes) {
+  if (kept.pc != added.pc || kept.warp != added.warp || kept.epoch.time != added.epoch.time ||
+      kept.epoch.agent != added.epoch.agent || kept.writes != added.writes || kept.agreed != 0) {
+    return false;
+  }
+  if (has_lanes_of(kept, added, added_bytes)) return true;
+  Stamp both = kept;
+  for (const std::uint32_t stride_log2 : {one_lane, 3U, 2U, 1U, 0U}) {
+    both.lane_log2 = stride_log2 & 7;
+    both.lane = (lane_at(kept, first_of(kept_bytes)) - (first_of(kept_bytes) >> stride_log2)) % 32;
+    if (!has_lanes_of(both, kept, kept_bytes) || !has_lanes_of(both, added, added_bytes)) continue;
+    kept = both;
+    return true;
+  }
+  return false;
 }
 
 class Visitor {
  public:
-  Visitor(const Visit& visit, std::uint64_t start, std::uint64_t end)
-      : visit_(visit), start_(start), end_(end) {}
+  Visitor(const Visit& visit, std::uint64_t start) : visit_(visit), start_(start), own_(visit.stamp) {}
 
   std::optional<Conflict> conflict{};
-  std::vector<std::array<Cell, cell_parts>>* quarters = nullptr;
-  std::vector<std::uint32_t>* unused = nullptr;
 
-  void enter(Cell& cell, std::uint64_t at, std::uint64_t size) {
-    if (cell.parts == 0 && at >= start_ && at + size <= end_) [[likely]] {
-      return whole(cell, at, size);
-    }
-    cell = enter_parts(cell, at, size);
+  [[gnu::always_inline]] void enter(Cell& cell, std::uint64_t at, std::uint64_t end) {
+    at_ = at;
+    if (own_.lane_log2 != one_lane)
+      own_.lane = (visit_.stamp.lane + (static_cast<std::int64_t>(at - start_) >> own_.lane_log2)) & 31;
+    const std::uint32_t from_start = at < start_ ? whole_cell << (start_ - at) : whole_cell;
+    const auto bytes =
+        static_cast<Bytes>(end - at < cell_bytes ? from_start & ((1U << (end - at)) - 1) : from_start);
+    if (cell.parts || !enter_leaf(cell, bytes)) enter_parts(cell, whole_cell, bytes);
   }
 
  private:
-  [[nodiscard]] bool is_plain_write() const { return visit_.stamp.writes != 0 && visit_.stamp.strong == 0; }
+  [[nodiscard]] bool is_plain_write() const { return own_.writes != 0 && own_.strong == 0; }
 
   [[nodiscard]] bool is_ordered(const Stamp& earlier) const {
-    if (earlier.epoch.time == 0) return true;
     if (earlier.warp - visit_.first_warp < visit_.warps) return visit_.clock->covers(earlier.epoch);
     return visit_.clock->horizon != 0 && was_released(earlier);
   }
 
-  [[nodiscard]] bool was_released(const Stamp& earlier) const {
+  [[gnu::noinline]] [[nodiscard]] bool was_released(const Stamp& earlier) const {
     // Whoever has looked at another cluster's atomics may have seen this one.
     if (earlier.strong != 0) return true;
     const auto log = visit_.releases->find(earlier.warp);
@@ -61,112 +94,109 @@ class Visitor {
     return first != log->second.end() && (*first)[1] <= visit_.clock->horizon;
   }
 
-  void report(const Stamp& earlier, std::uint64_t at, std::uint64_t into = 0) {
-    if (!conflict) conflict = {.earlier = moved_by(earlier, into), .offset = at + into};
+  [[gnu::noinline]] void report(Stamp earlier, Bytes bytes) {
+    earlier.lane = lane_at(earlier, first_of(bytes)) & 31;
+    if (!conflict) conflict = {.earlier = earlier, .offset = at_ + first_of(bytes)};
   }
 
-  // Of two unordered writes. Returns whether the cell can stay as it is.
-  bool meets_write(Cell& cell, std::uint64_t at, std::uint64_t size) {
-    std::uint64_t equal = 0;
-    if (visit_.before != nullptr) {
-      const std::byte* before = visit_.before + (at - start_);
-      equal = std::mismatch(before, before + size, visit_.after + (at - start_)).first - before;
+  // For a write that is not ordered before this access. Returns whether the cell can stay as it is.
+  [[gnu::noinline]] bool meet_write(Cell& cell, Bytes bytes) {
+    Stamp& write = cell.stamps[Cell::write];
+    Bytes clashing = bytes & cell.bytes[Cell::write];
+    for (int i = 0; own_.writes != 0 && visit_.before != nullptr && i < 16; ++i) {
+      const std::uint64_t into = at_ + i - start_;
+      if (((clashing >> i) & 1) != 0 && visit_.before[into] == visit_.after[into]) clashing &= ~(1U << i);
     }
-    if (equal < size) {
-      report(cell.write, at, equal);
-      return false;
-    }
-    if (visit_.stamp.epoch.agent >= visit_.warps || cell.write.epoch.agent >= visit_.warps) return false;
-    cell.write.agreed = 1;
+    if (clashing != 0 && (own_.writes != 0 || write.agreed == 0)) report(write, clashing);
+    const bool is_async = own_.epoch.agent >= visit_.warps || write.epoch.agent >= visit_.warps;
+    if (clashing != 0 || is_async || !is_within(bytes, cell.bytes[Cell::write])) return false;
+    write.agreed = 1;
     return true;
   }
 
-  void whole(Cell& cell, std::uint64_t at, std::uint64_t size) {
-    const Stamp& own = visit_.stamp;
-    if (!is_ordered(cell.write)) [[unlikely]] {
-      if (own.writes != 0) {
-        if (meets_write(cell, at, size)) return;
-      } else if (cell.write.agreed == 0) {
-        report(cell.write, at);
-      }
+  [[gnu::always_inline]] bool put(Cell& cell, int slot, Bytes bytes, bool may_lose) {
+    if (may_lose || is_within(cell.bytes[slot], bytes)) {
+      cell.stamps[slot] = own_;
+      cell.bytes[slot] = bytes;
+      return true;
     }
-    for (const Stamp& other : cell.others) {
-      if ((own.writes | other.writes) != 0 && (own.strong & other.strong) == 0 && !is_ordered(other))
-        report(other, at);
-    }
-    if (!visit_.leaves_stamp) return;
-    const Stamp stamp = moved_by(own, at - start_);
-    if (is_plain_write()) {
-      cell = {.write = stamp};
-      return;
-    }
-    const Stamp& first = cell.others[0];
-    const bool supersedes =
-        first.writes <= own.writes &&
-        ((first.warp == own.warp && first.epoch.agent == own.epoch.agent) || is_ordered(first));
-    Stamp& slot = cell.others[supersedes ? 0 : 1];
-    // A strong read races with less than anything else does.
-    if (own.strong == 0 || own.writes != 0 || slot.epoch.time == 0 || (slot.strong != 0 && slot.writes == 0))
-      slot = stamp;
+    if (!merge(cell.stamps[slot], cell.bytes[slot], own_, bytes)) return false;
+    cell.bytes[slot] |= bytes;
+    return true;
   }
 
-  std::uint32_t split(const Cell& cell, std::uint64_t part_bytes) {
-    if (unused->empty()) {
-      quarters->emplace_back();
-      unused->push_back(static_cast<std::uint32_t>(quarters->size()));
+  [[gnu::always_inline]] bool put_among_readers(Cell& cell, Bytes bytes) {
+    const Stamp& first = cell.stamps[1];
+    if (cell.bytes[1] == 0) return put(cell, 1, bytes, true);
+    const bool is_own = first.warp == own_.warp && first.epoch.agent == own_.epoch.agent;
+    // A strong read races with less than anything else does, so it displaces nothing else.
+    const auto outranks = [&](const Stamp& other) {
+      return own_.strong != 0 && own_.writes == 0 && (other.strong == 0 || other.writes != 0);
+    };
+    if (first.writes <= own_.writes && !outranks(first) && (is_own || is_ordered(first)) &&
+        put(cell, 1, bytes, !is_own || first.epoch.time != own_.epoch.time)) {
+      return true;
     }
-    const std::uint32_t parts = unused->back();
-    unused->pop_back();
-    for (std::uint32_t i = 0; i < cell_parts; ++i) {
-      const std::uint64_t bytes = i * part_bytes;
-      (*quarters)[parts - 1][i] = {
-          .write = moved_by(cell.write, bytes),
-          .others = {moved_by(cell.others[0], bytes), moved_by(cell.others[1], bytes)}};
-    }
-    return parts;
+    return (cell.bytes[2] != 0 && outranks(cell.stamps[2])) || put(cell, 2, bytes, false);
   }
 
-  // By value, since a split may move the quarters.
-  Cell enter_parts(Cell cell, std::uint64_t at, std::uint64_t size) {
-    const std::uint64_t part_bytes = size / cell_parts;
-    if (cell.parts == 0) cell.parts = split(cell, part_bytes);
-    bool joins = is_plain_write() && at >= start_ && at + size <= end_;
-    for (std::uint32_t i = 0; i < cell_parts; ++i) {
-      const std::uint64_t part_at = at + i * part_bytes;
-      if (part_at >= end_ || part_at + part_bytes <= start_) continue;
-      Cell* part = &(*quarters)[cell.parts - 1][i];
-      if (part->parts == 0 && part_at >= start_ && part_at + part_bytes <= end_) {
-        whole(*part, part_at, part_bytes);
-      } else {
-        const Cell entered = enter_parts(*part, part_at, part_bytes);
-        part = &(*quarters)[cell.parts - 1][i];
-        *part = entered;
-      }
-      joins = joins && part->parts == 0 && part->write.agreed == 0;
+  // Returns false if the cell has no room for the stamp.
+  [[gnu::always_inline]] bool enter_leaf(Cell& cell, Bytes bytes) {
+    if ((cell.bytes[Cell::write] & bytes) != 0 && !is_ordered(cell.stamps[Cell::write]) &&
+        meet_write(cell, bytes))
+      return true;
+    for (const int slot : {1, 2}) {
+      const Stamp& other = cell.stamps[slot];
+      if ((cell.bytes[slot] & bytes) != 0 && (own_.writes | other.writes) != 0 &&
+          (own_.strong & other.strong) == 0 && !is_ordered(other))
+        report(other, cell.bytes[slot] & bytes);
     }
-    if (!joins) return cell;
-    unused->push_back(cell.parts);
-    return {.write = moved_by(visit_.stamp, at - start_)};
+    if (!visit_.leaves_stamp) return true;
+    if (!is_plain_write()) return put_among_readers(cell, bytes);
+    cell.bytes[1] &= ~bytes;
+    cell.bytes[2] &= ~bytes;
+    return put(cell, Cell::write, bytes, false);
+  }
+
+  [[gnu::noinline]] void enter_parts(Cell& cell, Bytes span, Bytes bytes) {
+    const int part_size = span == whole_cell ? 4 : 1;
+    const auto span_of = [&](int part) {
+      return static_cast<Bytes>(((1U << part_size) - 1) << (first_of(span) + part * part_size));
+    };
+    if (!cell.parts) {
+      cell.parts = std::make_unique<std::array<Cell, 4>>();
+      for (int i = 0; i < 4; ++i) {
+        (*cell.parts)[i].stamps = cell.stamps;
+        for (int slot = 0; slot < 3; ++slot) (*cell.parts)[i].bytes[slot] = cell.bytes[slot] & span_of(i);
+      }
+    }
+    bool joins = is_plain_write() && bytes == span;
+    for (int i = 0; i < 4; ++i) {
+      Cell& part = (*cell.parts)[i];
+      const Bytes own = bytes & span_of(i);
+      if (own != 0 && (part.parts || !enter_leaf(part, own))) enter_parts(part, span_of(i), own);
+      joins = joins && !part.parts && part.stamps[Cell::write].agreed == 0;
+    }
+    if (joins) cell = {.stamps = {own_}, .bytes = {bytes}};
   }
 
   const Visit& visit_;
   std::uint64_t start_;
-  std::uint64_t end_;
+  std::uint64_t at_ = 0;  // The start of the cell.
+  Stamp own_;
 };
 
-}  // namespace
+}  // namespace shadow
 
 struct Shadow::Page {
+  std::array<shadow::Cell, shadow::page_cells> cells{};
   std::mutex lock;
-  bool is_stale = false;
-  std::array<Cell, page_cells> cells{};
-  std::vector<std::array<Cell, cell_parts>> quarters;
-  std::vector<std::uint32_t> unused;
+  std::uint64_t used = 0;  // The cells beyond so many are empty.
   std::vector<std::uint32_t> tickets;
 };
 
 Shadow::Shadow(std::uint64_t bytes, bool concurrent)
-    : pages_(bytes / page_bytes + 1), concurrent_(concurrent) {}
+    : pages_(bytes / shadow::page_bytes + 1), concurrent_(concurrent) {}
 
 Shadow::~Shadow() {
   for (const std::atomic<Page*>& page : pages_) delete page.load();
@@ -174,22 +204,20 @@ Shadow::~Shadow() {
 
 void Shadow::clear() {
   for (const std::atomic<Page*>& slot : pages_) {
-    if (Page* page = slot.load()) page->is_stale = true;
+    Page* page = slot.load();
+    for (; page != nullptr && page->used > 0; --page->used) {
+      page->cells[page->used - 1].bytes = {};
+      page->cells[page->used - 1].parts.reset();
+    }
   }
 }
 
-Shadow::Page& Shadow::page_at(std::uint64_t offset) {
-  std::atomic<Page*>& slot = pages_[offset / page_bytes];
+inline Shadow::Page& Shadow::page_at(std::uint64_t offset) {
+  std::atomic<Page*>& slot = pages_[offset / shadow::page_bytes];
   Page* page = slot.load(std::memory_order_acquire);
   if (page == nullptr) [[unlikely]] {
     auto made = std::make_unique<Page>();
     if (slot.compare_exchange_strong(page, made.get())) page = made.release();
-  }
-  if (page->is_stale) [[unlikely]] {
-    page->is_stale = false;
-    page->cells.fill({});
-    page->quarters.clear();
-    page->unused.clear();
   }
   return *page;
 }
@@ -197,18 +225,17 @@ Shadow::Page& Shadow::page_at(std::uint64_t offset) {
 template <typename Action>
 std::optional<Conflict> Shadow::visit_pages(std::uint64_t offset, std::uint64_t size, const Visit& visit,
                                             const Action& while_locked) {
+  using namespace shadow;
   const std::uint64_t end = offset + size;
-  Visitor visitor(visit, offset, end);
+  Visitor visitor(visit, offset);
   for (std::uint64_t at = offset / cell_bytes * cell_bytes; at < end;) {
     Page& page = page_at(at);
     std::unique_lock lock(page.lock, std::defer_lock);
     if (concurrent_) lock.lock();
-    visitor.quarters = &page.quarters;
-    visitor.unused = &page.unused;
-    const std::uint64_t stop = std::min(end, (at / page_bytes + 1) * page_bytes);
     const std::uint64_t start = std::max(at, offset);
-    for (; at < stop; at += cell_bytes)
-      visitor.enter(page.cells[at % page_bytes / cell_bytes], at, cell_bytes);
+    const std::uint64_t stop = std::min(end, (at / page_bytes + 1) * page_bytes);
+    page.used = std::max(page.used, (stop - 1) % page_bytes / cell_bytes + 1);
+    for (; at < stop; at += cell_bytes) visitor.enter(page.cells[at % page_bytes / cell_bytes], at, end);
     while_locked(start - offset, stop - start);
   }
   return visitor.conflict;
@@ -229,8 +256,8 @@ std::optional<Conflict> Shadow::store(std::uint64_t offset, std::uint64_t size, 
 
 std::uint32_t& Shadow::ticket(std::uint64_t offset) {
   Page& page = page_at(offset);
-  page.tickets.resize(page_cells);
-  return page.tickets[offset % page_bytes / cell_bytes];
+  page.tickets.resize(shadow::page_cells);
+  return page.tickets[offset % shadow::page_bytes / shadow::cell_bytes];
 }
 
 }  // namespace lastbit::ptx

@@ -174,15 +174,14 @@ bool decode_approximate(Decoder& d) {
   const Reg target = d.target(0, type);
   const Reg a = d.source(1, type);
   const Reg b = unit->operand_count() == 2 ? d.source(2, type) : Reg{};
-  const bool has_vectors = type.name == "f32" && unit->operand_count() == 1;
+  const bool has_vectors = type.name == "f32";
   const u64 used = extended(~u64{0}, type);
   d.emit([=](Warp& warp, Mask active) -> Mask {
     warp.depend(Dependence::Cause::approximation);
     if (has_vectors) {
-      std::array<float, warp_size> values{};
-      std::memcpy(values.data(), warp.row(a), sizeof values);
-      sfu::approx(unit->function, values, values, unit->ftz);
-      warp.write(target, active, values.data());
+      Row out;
+      sfu::elements(*unit, warp.row(a), warp.row(b), reinterpret_cast<std::byte*>(&out), warp_size);
+      warp.write(target, active, &out);
     } else {
       for (const int lane : Lanes{active})
         warp.set(target, lane, sfu::execute(*unit, warp.get(a, lane) & used, warp.get(b, lane)));

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "ptx/run/access.hpp"
+#include "ptx/run/grid.hpp"
 #include "ptx/scalar/families.hpp"
 #include "ptx/scalar/lanewise.hpp"
 #include "ptx/scalar/memory_form.hpp"
@@ -155,13 +156,40 @@ void order_lanes(const Transfer& transfer, const Staging& staging, Warp& warp, M
   ordering.finish();
 }
 
+template <std::size_t Size>
+void gather(Staging& staging, Mask active, const std::byte* data, u64 address) {
+  for (const int lane : Lanes{active})
+    std::memcpy(&staging.bytes[lane * Size], data + (staging.addresses[lane] - address), Size);
+}
+
+// The short way, for a plain load from one buffer that nothing writes. Returns false if it is anything else.
+bool gather_unwatched(const Transfer& load, Staging& staging, const Warp& warp, Mask active) {
+  const u64 first = staging.addresses[first_lane(active)];
+  const Located at = locate(load.address.space, first);
+  if (at.space != Space::global || load.form.strong || load.size > 16) return false;
+  const auto [region, offset] = warp.cluster->grid->memory().find(at.address);
+  if (region == nullptr || region->is_watched() || region->size < load.size) return false;
+  const u64 start = first - offset;
+  u64 farthest = 0;
+  u64 low_bits = 0;
+  for (const int lane : Lanes{active}) {
+    farthest = std::max(farthest, staging.addresses[lane] - start);
+    low_bits |= staging.addresses[lane];
+  }
+  if (farthest > region->size - load.size || (low_bits & (load.size - 1)) != 0) return false;
+  constexpr std::array by_size{gather<1>, gather<2>, gather<4>, gather<8>, gather<16>};
+  by_size[std::countr_zero(load.size)](staging, active, region->data, start);
+  warp.cluster->global_reads += region->writable ? 1 : 0;
+  return true;
+}
+
 void run_load(const Transfer& load, Warp& warp, Mask active) {
   Staging staging(warp, load.address);
   const u32 size = load.size;
   Mask suspects = 0;
   Read read;
   u64 last = 0;
-  for (Mask left = active; left != 0;) {
+  for (Mask left = gather_unwatched(load, staging, warp, active) ? 0 : active; left != 0;) {
     const int lane = first_lane(left);
     const Located at = locate(load.address.space, staging.addresses[lane]);
     const bool is_private = at.space == Space::local;

@@ -41,9 +41,8 @@ KERNEL(loads_a_crooked_vector) {
 
 KERNEL(lacks_a_barrier) {
   __shared__ int words[64];
-  words[threadIdx.x] = x[ID];               // lacks_a_barrier
-  const int far = words[63 - threadIdx.x];  // lacks_a_barrier other
-  if (threadIdx.x >= 32) y[ID] = far;
+  words[threadIdx.x] = x[ID];       // lacks_a_barrier
+  y[ID] = words[63 - threadIdx.x];  // lacks_a_barrier other
 }
 
 KERNEL(overwrites_too_soon) {

@@ -120,7 +120,7 @@ FAULTS = {
     "overruns_shared": ("out-of-bounds", "(60,0,0) of block (0,0,0) writes 4 bytes at byte 240 of shared"),
     "overruns_in_a_helper": ("out-of-bounds", "thread (0,0,0) of block (1,0,0)"),
     "loads_a_crooked_vector": ("misaligned", "thread (1,0,0) of block (0,0,0) reads 16 bytes at byte 4"),
-    "lacks_a_barrier": ("race", "byte 124 of shared memory, which thread (31,0,0) of block (0,0,0) wrote"),
+    "lacks_a_barrier": ("race", "byte 128 of shared memory, which thread (31,0,0) of block (0,0,0) read"),
     "overwrites_too_soon": ("race", "no barrier lies between"),
     "lanes_collide": ("race", "in the same instruction"),
     "blocks_collide": ("race", "no release and acquire order the two blocks"),

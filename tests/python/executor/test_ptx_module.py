@@ -153,6 +153,43 @@ def test_equal_stores_and_neighbouring_bytes_are_no_race(threads):
     assert bytes_.tolist() == list(range(7, 106))
 
 
+def scattered(seed):
+    """Each thread's accesses, of which there are few enough for the shadow to keep them all."""
+    rng = np.random.default_rng(seed)
+    sizes = rng.choice([1, 2, 4, 8], 4).tolist()
+    strides = [size * int(rng.choice([1, 2, 4])) for size in sizes]
+    starts = [int(rng.integers(0, 48 // size)) * size for size in sizes]
+    return list(zip(rng.choice(["st", "st", "ld"], 4), sizes, strides, starts, strict=True))
+
+
+def test_races_on_single_bytes_name_both_threads():
+    """Three lanes of block 0 make three accesses, and then one lane of block 1 makes one."""
+    outcomes = set()
+    for seed in range(600):
+        *earlier, later = scattered(seed)
+        body = "setp.eq.u32 %q0, %i, 3; setp.lt.u32 %q1, %i, 3;"
+        for i, (kind, size, stride, start) in enumerate([*earlier, later]):
+            operands = [
+                f"[%d0+{start}]",
+                f"{0x0101010101010101 * (i + 1) % 2 ** (8 * size)}" if kind == "st" else "%d1",
+            ]
+            body += f"\n mad.wide.u32 %d0, %t, {stride}, %p0; @%q{int(i < 3)} {kind}.b{8 * size} "
+            body += ", ".join(operands if kind == "st" else operands[::-1]) + ";"
+        rivals = {
+            f"thread ({lane},0,0) of block (0,0,0) {'wrote' if kind == 'st' else 'read'} at line {i + 3} "
+            for i, (kind, size, stride, start) in enumerate(earlier)
+            for lane in range(3)
+            if "st" in (kind, later[0]) and -size < start + lane * stride - later[3] < later[1]
+        }
+        try:
+            run(body, [np.zeros(256, np.uint8)], grid=2, block=3, threads=1)
+            assert not rivals, body
+        except ptx.KernelError as error:
+            assert any(rival in str(error) for rival in rivals), (body, error)
+        outcomes.add(bool(rivals))
+    assert outcomes == {False, True}
+
+
 ENDLESS = "L: add.u64 %d0, %d0, 1; bra L;"
 
 
