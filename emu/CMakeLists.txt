@@ -138,6 +138,23 @@ add_library(lastbit STATIC
   ptx/scalar/system_calls.cpp
   ptx/special.cpp
   ptx/survey.cpp
+  ptx/matrix/forms.cpp
+  ptx/matrix/fragment.cpp
+  ptx/matrix/mma.cpp
+  ptx/matrix/moves.cpp
+  ptx/matrix/packing.cpp
+  ptx/matrix/queue.cpp
+  ptx/matrix/shared_factor.cpp
+  ptx/matrix/tcgen05.cpp
+  ptx/matrix/tensor_memory.cpp
+  ptx/matrix/tensor_moves.cpp
+  ptx/matrix/tensor_product_form.cpp
+  ptx/matrix/wgmma.cpp
+  ptx/matrix/wmma.cpp
+  ptx/tma/bulk.cpp
+  ptx/tma/replace.cpp
+  ptx/tma/tensor_map.cpp
+  ptx/tma/transfer.cpp
   ptx/text/lexer.cpp
   ptx/text/operands.cpp
   ptx/text/parser.cpp

@@ -123,6 +123,12 @@ if(LASTBIT_BUILD_PYTHON)
     COMMAND ${CMAKE_COMMAND} -E env LASTBIT_SWEEP=1 LASTBIT_BUILD=${PROJECT_BINARY_DIR} $<TARGET_FILE:Python3::Interpreter> -B
       -m pytest -q ${CMAKE_CURRENT_SOURCE_DIR}/python/test_special_functions.py -k digests)
   add_dependencies(sweep_sfu lastbit_python)
+  # Each Triton kernel on five GPUs. It needs the Python that tools/test_torch.sh makes.
+  add_custom_target(study_triton USES_TERMINAL
+    COMMAND ${CMAKE_COMMAND} -E env LASTBIT_BUILD=${PROJECT_BINARY_DIR} LASTBIT_EVERY_GPU=1 LASTBIT_REQUIRE_TORCH=1
+      ${PROJECT_SOURCE_DIR}/build/torch/bin/python -B -m pytest -q
+      ${CMAKE_CURRENT_SOURCE_DIR}/python/with_torch/test_triton_kernels.py)
+  add_dependencies(study_triton lastbit_python)
   add_dependencies(study_field lastbit_python)
   add_dependencies(study_verdicts lastbit_python)
   add_dependencies(study_library_output lastbit_python)

@@ -8,28 +8,26 @@
 #include "support/integer.hpp"
 
 namespace lastbit::internal {
-namespace {
 
-// In bytes.
-struct TileDescriptor {
-  std::size_t start = 0;
-  std::size_t leading = 0;
-  std::size_t stride = 0;
-  std::size_t width = 0;
-};
-
-TileDescriptor decode_descriptor(std::uint64_t word) {
-  constexpr std::uint64_t base_offset = std::uint64_t{7} << 49;
-  constexpr std::uint64_t fields = 0xc000'3fff'3fff'3fff | base_offset;
-  if ((word & ~fields) != 0) {
-    fail("it sets the reserved bits {:#x}; store addresses and offsets as (bytes & 0x3ffff) >> 4",
-         word & ~fields);
-  }
-  if ((word & base_offset) != 0)
-    fail("a base offset is not modelled; align the tile to 8 rows of its swizzle");
+TileDescriptor decode_tile_descriptor(std::uint64_t word, std::size_t width) {
+  if ((word >> 49 & 7) != 0) fail("a base offset is not modelled; align the tile to 8 rows of its swizzle");
   const auto field = [&](int low) { return static_cast<std::size_t>((word >> low) & 0x3fff) << 4; };
+  return {.start = field(0), .leading = field(16), .stride = field(32), .width = width};
+}
+
+TileDescriptor decode_wgmma_descriptor(std::uint64_t word) {
   constexpr std::array<std::size_t, 4> widths{16, 128, 64, 32};
-  return {.start = field(0), .leading = field(16), .stride = field(32), .width = widths[word >> 62]};
+  return decode_tile_descriptor(word, widths[word >> 62]);
+}
+
+void require_row_within_swizzle(const TileDescriptor& tile, std::size_t row_bytes) {
+  const std::size_t offset = tile.start % tile.width;
+  if (tile.width != 16 && offset + row_bytes > tile.width) {
+    fail(
+        "{} bytes of k from offset {} leave a swizzled row of {}, which is not modelled; step to the next "
+        "tile",
+        row_bytes, offset, tile.width);
+  }
 }
 
 // Memory holds atoms of 8 lines, each `width` bytes long. The two offsets lead from atom to atom, as the
@@ -42,19 +40,15 @@ std::size_t tile_address(const TileDescriptor& tile, bool transposed, std::size_
   return swizzled(atom + line % 8 * tile.width + byte % tile.width, tile.width);
 }
 
-}  // namespace
-
 std::vector<std::uint64_t> read_shared_tile(std::span<const std::byte> shared, const SharedTile& tile) {
-  const TileDescriptor descriptor = decode_descriptor(tile.descriptor);
-  if (tile.transposed && tile.bits != 16) fail("only f16 and bf16 tiles can be transposed; store it K-major");
-  const std::size_t row_bytes = tile.k * tile.bits / 8;
-  const std::size_t offset = descriptor.start % descriptor.width;
-  if (!tile.transposed && descriptor.width != 16 && offset + row_bytes > descriptor.width) {
-    fail(
-        "{} bytes of k from offset {} leave a swizzled row of {}, which is not modelled; step to the next "
-        "tile",
-        row_bytes, offset, descriptor.width);
+  constexpr std::uint64_t fields = 0xc00e'3fff'3fff'3fff;
+  if ((tile.descriptor & ~fields) != 0) {
+    fail("it sets the reserved bits {:#x}; store addresses and offsets as (bytes & 0x3ffff) >> 4",
+         tile.descriptor & ~fields);
   }
+  const TileDescriptor descriptor = decode_wgmma_descriptor(tile.descriptor);
+  if (tile.transposed && tile.bits != 16) fail("only f16 and bf16 tiles can be transposed; store it K-major");
+  if (!tile.transposed) require_row_within_swizzle(descriptor, tile.k * tile.bits / 8);
   const auto bytes = static_cast<std::size_t>(ceil_div(tile.bits, 8));
   std::vector<std::uint64_t> codes;
   codes.reserve(static_cast<std::size_t>(tile.rows) * tile.k);

@@ -30,6 +30,7 @@ nanobind_add_module(lastbit_python NB_SUPPRESS_WARNINGS
   binding/ptx.cpp
   binding/reports.cpp
   binding/tensors.cpp
+  binding/triton.cpp
   binding/warp.cpp
 )
 target_compile_options(lastbit_python PRIVATE ${lastbit_options})

@@ -7,6 +7,7 @@
 #include "ptx.hpp"
 #include "quantize.hpp"
 #include "support/interrupt.hpp"
+#include "triton.hpp"
 
 namespace lastbit::python {
 namespace {
@@ -72,4 +73,5 @@ NB_MODULE(_core, module) {
   bind_peak(module);
   bind_warp(module);
   bind_ptx(module);
+  bind_triton(module);
 }

@@ -4,6 +4,9 @@ Functions take and return arrays of NumPy, ml_dtypes or PyTorch, and their keywo
 `lastbit` command. `lastbit.testing` has assertions, and `lastbit.strategies` inputs for Hypothesis.
 """
 
+import importlib
+from typing import TYPE_CHECKING
+
 from . import _core, ptx, testing, warp
 from ._attention import attention, check_attention
 from ._case import Case
@@ -43,6 +46,17 @@ from ._report import Cause, Report, compare, merge
 from ._scaled_mm import check_scaled_mm, scaled_mm
 
 __version__: str = _core.version
+
+if TYPE_CHECKING:
+    from . import triton as triton
+else:
+
+    def __getattr__(name):
+        # `python -m` runs these modules too, and warns of one that is already imported.
+        if name in ("triton",):
+            return importlib.import_module(f".{name}", __name__)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
 
 __all__ = [
     "Case",

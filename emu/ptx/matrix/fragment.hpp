@@ -1,0 +1,89 @@
+// A matrix in a warp's registers, and the results that the queue still owes to them.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ptx/decoder.hpp"
+#include "ptx/matrix/queue.hpp"
+#include "ptx/run/machine.hpp"
+
+namespace lastbit::ptx::matrix {
+
+/// Takes `.sync.aligned`, and says that the handler sees to taints.
+void decode_aligned(Decoder& decoder);
+/// Faults unless all 32 lanes are active.
+void require_whole_warp(const Warp& warp, Mask active);
+/// Faults unless all lanes have the same value there.
+std::uint64_t uniform_value(const Warp& warp, Reg reg, std::string_view what);
+/// Refuses an operand that has not `count` registers.
+std::vector<Reg> require_count(std::vector<Reg> registers, std::size_t count, std::string_view operand);
+
+/// A predicate, or an immediate that stands for one.
+Reg decode_condition(Decoder& decoder, std::size_t index);
+
+[[nodiscard]] std::string evidence_of(const UnitInfo& unit);
+
+/// The lines of a factor that hold values which must not be used. They spoil a row or a column of the result.
+struct SpoiltLines {
+  std::vector<bool> lines{};  ///< Empty if there is none.
+  std::uint32_t origin = 0;
+
+  [[nodiscard]] bool has(int line) const { return !lines.empty() && lines[line]; }
+  void add(int line, int of, std::uint32_t load) {
+    lines.resize(of);
+    lines[line] = true;
+    origin = load;
+  }
+};
+
+struct Fragment {
+  std::vector<Reg> registers{};
+  std::shared_ptr<const FactorForm> form{};
+
+  [[nodiscard]] const Packing& packing() const { return form->packing; }
+  [[nodiscard]] std::size_t register_bytes() const {
+    return Warp::row_bytes * (registers[0].is_wide() ? 2 : 1);
+  }
+
+  /// Replaces `bytes` with the registers, one after another, having computed any that was queued.
+  void read(Warp& warp, std::vector<std::byte>& bytes) const;
+  void write(const Warp& warp, const std::byte* bytes) const;
+
+  /// The load to blame, if that element is tainted.
+  [[nodiscard]] std::optional<std::uint32_t> taint_of(const Warp& warp, int line, int column) const;
+  [[nodiscard]] SpoiltLines spoilt_lines(const Warp& warp) const;
+  /// Replaces all taints. A lane's register gets one only if each of its elements has.
+  void set_taints(Warp& warp,
+                  const std::function<std::optional<std::uint32_t>(int line, int column)>& of) const;
+};
+
+/// What a cluster's matrix instructions share.
+struct ClusterQueue : Extension {
+  Queue queue;
+  std::vector<std::byte> a;  ///< Scratch for the two factors.
+  std::vector<std::byte> b;
+
+  void reset() override { queue = {}; }
+};
+
+/// D = A B + C, where C and D are in registers.
+struct RegisterProduct {
+  internal::Instruction instruction{};
+  Fragment c{};
+  Fragment d{};
+
+  struct Factors {
+    Factor a;
+    Factor b;
+    SpoiltLines rows{};
+    SpoiltLines columns{};
+  };
+
+  /// Queues it. Without `adds_c`, C is zero. A later use of D orders `completes` before the warp.
+  void issue(Warp& warp, const Factors& factors, bool adds_c = true, Epoch completes = {}) const;
+};
+
+}  // namespace lastbit::ptx::matrix

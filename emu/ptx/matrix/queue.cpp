@@ -1,0 +1,291 @@
+#include "ptx/matrix/queue.hpp"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <map>
+#include <tuple>
+
+#include "kernel/reducer.hpp"
+#include "kernel/tuned/kernels.hpp"
+#include "support/float_environment.hpp"
+#include "support/integer.hpp"
+#include "tensor/codes.hpp"
+
+namespace lastbit::ptx::matrix {
+
+using namespace internal;
+
+struct FactorStore {
+  struct Entry {
+    std::shared_ptr<const FactorForm> form;
+    std::vector<std::byte> bytes;
+  };
+  std::vector<Entry> entries;
+};
+
+struct QueuedChain {
+  internal::Instruction instruction{};
+  std::shared_ptr<const FactorStore> store{};
+  std::vector<std::uint32_t> a{};  // For each instruction, the number of its factor in the store.
+  std::vector<std::uint32_t> b{};
+  std::vector<std::uint64_t> start{};
+  std::vector<std::uint64_t> result{};  // Empty while the chain can grow.
+};
+
+namespace {
+
+// Longer chains are no faster, and these fit the second-level cache.
+constexpr std::size_t max_queued_bytes = std::size_t{1} << 20;
+
+using FactorList = std::vector<std::uint32_t>;
+
+std::uint64_t hash_of(std::span<const std::byte> bytes) {
+  constexpr std::uint64_t odd = 0x9e3779b97f4a7c15;
+  const auto mixed = [&](std::uint64_t state, std::uint64_t word) {
+    return std::rotl((state ^ word) * odd, 29);
+  };
+  // Four at a time, so that no multiplication waits for the last.
+  std::array<std::uint64_t, 4> states{1, 2, 3, 4};
+  const std::int64_t words = std::ssize(bytes) / 8;
+  std::int64_t i = 0;
+  for (; i + 4 <= words; i += 4) {
+    for (int j = 0; j < 4; ++j) states[j] = mixed(states[j], load_word<std::uint64_t>(bytes.data(), i + j));
+  }
+  for (; i < words; ++i) states[0] = mixed(states[0], load_word<std::uint64_t>(bytes.data(), i));
+  return mixed(mixed(mixed(mixed(0, states[0]), states[1]), states[2]), states[3]);
+}
+
+// One side of a tile: the factors of several chains, one below the other.
+class Side {
+ public:
+  // With `by_lines`, k counts fastest. The tuned units read their first operand so, and their second not.
+  Side(const FactorStore& store, const std::vector<const FactorList*>& lists,
+       const internal::Instruction& instruction, const Format& format, bool by_lines) {
+    const UnitInfo& unit = instruction.unit->info;
+    const std::int64_t lines = lines_of(store, lists);
+    const std::int64_t depth = std::ssize(*lists[0]) * instruction.k;
+    const int blocks = instruction.is_scaled() ? instruction.k / unit.scale_block : 0;
+    codes_.resize(lines * depth * format.bytes());
+    scale_codes_.resize(lines * lists[0]->size() * blocks);
+    codes = {codes_.data(), format, lines, depth, by_lines ? depth : 1, by_lines ? 1 : lines};
+    const std::int64_t all_blocks = std::ssize(*lists[0]) * blocks;
+    if (blocks != 0) scales = {scale_codes_.data(), unit.scale, lines, all_blocks, all_blocks, 1};
+    std::int64_t line = 0;
+    for (const FactorList* list : lists) {
+      for (std::int64_t step = 0; step < std::ssize(*list); ++step) {
+        const FactorStore::Entry& factor = store.entries[(*list)[step]];
+        place_codes(factor, codes.offset(line, step * instruction.k));
+        place_scales(factor, blocks, scales.offset(line, step * blocks));
+      }
+      line += height_of(store, *list);
+    }
+  }
+
+  static int height_of(const FactorStore& store, const FactorList& list) {
+    return store.entries[list[0]].form->packing.height();
+  }
+  static std::int64_t lines_of(const FactorStore& store, const std::vector<const FactorList*>& lists) {
+    std::int64_t lines = 0;
+    for (const FactorList* list : lists) lines += height_of(store, *list);
+    return lines;
+  }
+
+  Matrix codes;
+  Matrix scales;
+
+ private:
+  void place_codes(const FactorStore::Entry& factor, std::int64_t first) {
+    const Packing& packing = factor.form->packing;
+    const bool by_lines = codes.column_stride == 1;
+    const std::span<const int> outer = by_lines ? packing.lines : packing.columns;
+    const std::span<const int> inner = by_lines ? packing.columns : packing.lines;
+    const std::int64_t pitch = by_lines ? codes.row_stride : codes.column_stride;
+    const std::byte* from = factor.bytes.data();
+    with_word_type(codes.format.bytes(), [&]<typename Word>(Word) {
+      const auto sign = static_cast<Word>(std::uint64_t{factor.form->negated} << (codes.format.bits() - 1));
+      const bool whole = packing.bits == 8 * sizeof(Word);
+      for (int i = 0; i < std::ssize(outer); ++i) {
+        std::byte* to = codes_.data() + (first + i * pitch) * sizeof(Word);
+        const std::byte* line = from + outer[i] / 8;
+        if (whole) {
+          for (int j = 0; j < std::ssize(inner); ++j)
+            store_word(to, j, static_cast<Word>(load_word<Word>(line + (inner[j] >> 3), 0) ^ sign));
+          continue;
+        }
+        for (int j = 0; j < std::ssize(inner); ++j)
+          store_word(to, j, static_cast<Word>(packing.read(from, by_lines ? i : j, by_lines ? j : i) ^ sign));
+      }
+    });
+  }
+
+  void place_scales(const FactorStore::Entry& factor, int blocks, std::int64_t first) {
+    if (blocks == 0) return;
+    const int lines = factor.form->packing.height();
+    const std::byte* from = factor.bytes.data() + factor.bytes.size() - std::int64_t{lines} * blocks;
+    const auto mask = static_cast<std::byte>(detail::low_bits(scales.format.bits()));
+    for (int i = 0; i < lines; ++i) {
+      for (int j = 0; j < blocks; ++j) scale_codes_[first + scales.offset(i, j)] = *from++ & mask;
+    }
+  }
+
+  std::vector<std::byte> codes_;
+  std::vector<std::byte> scale_codes_;
+};
+
+// A reducer owns scratch memory, which is too dear to make for each block.
+const Reducer& reducer_for(const internal::Instruction& instruction) {
+  thread_local std::map<std::pair<const Unit*, int>, Reducer> reducers;
+  Reducer& reducer = reducers[{instruction.unit, instruction.k}];
+  if (!reducer) reducer = tuned_reducer(instruction);
+  return reducer;
+}
+
+// The chains of a row share A, and those of a column B.
+using ChainGrid = std::vector<std::vector<QueuedChain*>>;
+
+void run_tile(const ChainGrid& grid) {
+  const QueuedChain& first = *grid[0][0];
+  const FactorStore& store = *first.store;
+  const UnitInfo& unit = first.instruction.unit->info;
+  std::vector<const FactorList*> of_a;
+  std::vector<const FactorList*> of_b;
+  of_a.reserve(grid.size());
+  of_b.reserve(grid[0].size());
+  for (const auto& row : grid) of_a.push_back(&row[0]->a);
+  for (const QueuedChain* chain : grid[0]) of_b.push_back(&chain->b);
+  const std::int64_t m = Side::lines_of(store, of_a);
+  const std::int64_t n = Side::lines_of(store, of_b);
+  // Vectors run along the columns, and the transposed product may fill them better.
+  const bool turned =
+      unit.a == unit.b && round_up(m, tuned::max_width) * n < round_up(n, tuned::max_width) * m;
+  const Side a(store, of_a, first.instruction, unit.a, !turned);
+  const Side b(store, of_b, first.instruction, unit.b, turned);
+
+  std::vector<std::uint64_t> sums(m * n);
+  const auto for_each_sum = [&](const auto& visit) {
+    const std::int64_t row_pitch = turned ? 1 : n;
+    const std::int64_t column_pitch = turned ? m : 1;
+    std::int64_t top = 0;
+    for (const auto& row : grid) {
+      const int height = Side::height_of(store, row[0]->a);
+      std::int64_t left = 0;
+      for (QueuedChain* chain : row) {
+        const int width = Side::height_of(store, chain->b);
+        chain->result.resize(chain->start.size());
+        for (int i = 0; i < height; ++i) {
+          std::uint64_t* line = &sums[(top + i) * row_pitch + left * column_pitch];
+          for (int j = 0; j < width; ++j) visit(*chain, i * width + j, line[j * column_pitch]);
+        }
+        left += width;
+      }
+      top += height;
+    }
+  };
+  for_each_sum([](const QueuedChain& chain, int at, std::uint64_t& sum) { sum = chain.start[at]; });
+  const Side& upper = turned ? b : a;
+  const Side& lower = turned ? a : b;
+  reducer_for(first.instruction)(
+      {upper.codes, lower.codes.transposed(), upper.scales, lower.scales.transposed()}, sums);
+  for_each_sum([](QueuedChain& chain, int at, std::uint64_t sum) { chain.result[at] = sum; });
+}
+
+std::vector<ChainGrid> tiles_of(const std::vector<std::shared_ptr<QueuedChain>>& chains) {
+  std::map<std::tuple<const Unit*, int, const FactorList&>, std::vector<QueuedChain*>> rows;
+  for (const auto& chain : chains)
+    rows[{chain->instruction.unit, chain->instruction.k, chain->a}].push_back(chain.get());
+  std::map<std::tuple<const Unit*, int, const FactorList&>, int> columns;
+  std::map<std::vector<int>, ChainGrid> grids;
+  for (auto& [shared, row] : rows) {
+    std::vector<int> met;
+    met.reserve(row.size());
+    for (const QueuedChain* chain : row) {
+      const auto number = static_cast<int>(columns.size());
+      met.push_back(columns.try_emplace({chain->instruction.unit, chain->instruction.k, chain->b}, number)
+                        .first->second);
+    }
+    grids[met].push_back(std::move(row));
+  }
+  std::vector<ChainGrid> tiles;
+  tiles.reserve(grids.size());
+  for (auto& [met, grid] : grids) tiles.push_back(std::move(grid));
+  return tiles;
+}
+
+}  // namespace
+
+Sum Queue::given(std::vector<std::uint64_t> codes) {
+  return {.chain = std::make_shared<QueuedChain>(QueuedChain{.start = std::move(codes)})};
+}
+
+std::uint32_t Queue::keep(const Factor& factor) {
+  std::vector<FactorStore::Entry>& entries = store_->entries;
+  const auto next = static_cast<std::uint32_t>(entries.size());
+  const auto [found, is_new] = numbers_.try_emplace(hash_of(factor.bytes), next);
+  if (!is_new) {
+    const FactorStore::Entry& old = entries[found->second];
+    if (old.bytes.size() == factor.bytes.size() && (old.form == factor.form || *old.form == *factor.form) &&
+        std::memcmp(old.bytes.data(), factor.bytes.data(), old.bytes.size()) == 0) {
+      return found->second;
+    }
+    found->second = next;
+  }
+  entries.push_back({factor.form, {factor.bytes.begin(), factor.bytes.end()}});
+  held_bytes_ += factor.bytes.size();
+  return next;
+}
+
+Sum Queue::multiply(const internal::Instruction& instruction, const Factor& a, const Factor& b, Sum c) {
+  if (held_bytes_ > max_queued_bytes) run_all();
+  const QueuedChain& before = *c.chain;
+  const bool continues = c.length != 0 && c.length == before.a.size() && before.result.empty() &&
+                         before.instruction.unit == instruction.unit && before.instruction.k == instruction.k;
+  if (!continues) {
+    if (!before.a.empty()) {
+      const std::span<const std::uint64_t> codes = value(c);
+      c = given({codes.begin(), codes.end()});
+    }
+    if (!store_) store_ = std::make_shared<FactorStore>();
+    c.chain->instruction = instruction;
+    c.chain->store = store_;
+    open_.push_back(c.chain);
+    held_bytes_ += sizeof(QueuedChain);
+  }
+  c.chain->a.push_back(keep(a));
+  c.chain->b.push_back(keep(b));
+  held_bytes_ += 2 * sizeof(std::uint32_t);
+  ++c.length;
+  return c;
+}
+
+std::span<const std::uint64_t> Queue::value(Sum& sum) {
+  if (sum.length == 0) return sum.chain->start;
+  if (sum.length < sum.chain->a.size()) {
+    // The kernel has kept a sum that a later instruction went on from.
+    auto part = std::make_shared<QueuedChain>(*sum.chain);
+    part->a.resize(sum.length);
+    part->b.resize(sum.length);
+    const DefaultFloatEnvironment environment;
+    run_tile({{part.get()}});
+    sum.chain = std::move(part);
+  }
+  if (sum.chain->result.empty()) run_all();
+  return sum.chain->result;
+}
+
+void Queue::run_all() {
+  std::vector<std::shared_ptr<QueuedChain>> chains;
+  for (const std::weak_ptr<QueuedChain>& open : open_) {
+    if (auto chain = open.lock()) chains.push_back(std::move(chain));
+  }
+  for (const ChainGrid& grid : tiles_of(chains)) {
+    const DefaultFloatEnvironment environment;
+    run_tile(grid);
+  }
+  open_.clear();
+  numbers_.clear();
+  store_.reset();
+  held_bytes_ = 0;
+}
+
+}  // namespace lastbit::ptx::matrix

@@ -1,0 +1,63 @@
+// Matrix instructions wait here until something reads a result. Those that share an accumulator then form a
+// chain, and chains that share operands form a tile, which is what makes the tuned units fast.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <unordered_map>
+#include <vector>
+
+#include "ptx/matrix/packing.hpp"
+#include "unit/unit.hpp"
+
+namespace lastbit::ptx::matrix {
+
+/// How to read A or B of one instruction from its bytes. These end with its block scales, line by line.
+struct FactorForm {
+  Packing packing{};
+  bool negated = false;
+
+  friend bool operator==(const FactorForm&, const FactorForm&) = default;
+};
+
+struct Factor {
+  const std::shared_ptr<const FactorForm>& form;
+  std::span<const std::byte> bytes;  ///< A multiple of 8.
+};
+
+struct QueuedChain;
+struct FactorStore;
+
+/// The value that an accumulator has after some of a chain's instructions. It never changes.
+struct Sum {
+  std::shared_ptr<QueuedChain> chain{};
+  std::size_t length = 0;
+};
+
+/// For the instructions of one cluster.
+class Queue {
+ public:
+  /// The codes are row-major.
+  [[nodiscard]] static Sum given(std::vector<std::uint64_t> codes);
+
+  /// A times B, plus C. The factors are copied. The instruction is dense.
+  [[nodiscard]] Sum multiply(const internal::Instruction& instruction, const Factor& a, const Factor& b,
+                             Sum c);
+
+  /// Row-major codes, which last as long as `sum`.
+  [[nodiscard]] std::span<const std::uint64_t> value(Sum& sum);
+
+ private:
+  [[nodiscard]] std::uint32_t keep(const Factor& factor);
+  void run_all();
+
+  std::shared_ptr<FactorStore> store_;
+  /// Equal factors get one number, whichever warp brought them. The key is a hash.
+  std::unordered_map<std::uint64_t, std::uint32_t> numbers_;
+  std::vector<std::weak_ptr<QueuedChain>> open_;
+  std::size_t held_bytes_ = 0;
+};
+
+}  // namespace lastbit::ptx::matrix

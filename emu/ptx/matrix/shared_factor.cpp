@@ -1,0 +1,129 @@
+#include "ptx/matrix/shared_factor.hpp"
+
+#include <algorithm>
+#include <array>
+#include <map>
+
+#include "support/integer.hpp"
+#include "warp/shared_tile.hpp"
+
+namespace lastbit::ptx::matrix {
+namespace {
+
+constexpr int chunk_bytes = 16;
+
+// The chunks of one factor, line after line of memory.
+struct ChunkPlan {
+  std::shared_ptr<const FactorForm> form{};
+  std::vector<std::uint32_t> chunks{};
+  std::vector<std::array<std::uint32_t, 2>> spans{};  // The same bytes in few pieces: an offset and a size.
+};
+
+struct ChunkAddresses {
+  internal::TileDescriptor tile{};
+  bool transposed = false;
+  bool atoms_of_32 = false;  // tcgen05 has this swizzle for transposed tf32.
+
+  explicit ChunkAddresses(const SharedFactor& factor) : transposed(factor.transposed) {
+    if (!factor.of_tcgen05) {
+      tile = internal::decode_wgmma_descriptor(factor.descriptor);
+      return;
+    }
+    constexpr std::array<std::size_t, 8> widths{16, 128, 128, 0, 64, 0, 32, 0};
+    const std::uint64_t mode = factor.descriptor >> 61;
+    atoms_of_32 = mode == 1;
+    if (widths[mode] == 0 || (atoms_of_32 && !transposed))
+      fail("its swizzle mode {} is not valid here", mode);
+    if ((factor.descriptor >> 52 & 1) != 0) fail("an absolute leading address is not modelled");
+    tile = internal::decode_tile_descriptor(factor.descriptor, widths[mode]);
+  }
+
+  [[nodiscard]] std::size_t of(std::size_t line, std::size_t byte) const {
+    if (!atoms_of_32) return internal::tile_address(tile, transposed, line, byte);
+    const std::size_t plain =
+        tile.start + line / 4 * tile.stride + byte / 128 * tile.leading + line % 4 * 128 + byte % 128;
+    return plain ^ ((plain >> 7 & 3) << 5);
+  }
+};
+
+ChunkPlan plan_chunks(const SharedFactor& factor) {
+  const auto bit_at = [&](int i) {
+    return factor.padded ? i / 16 * 128 + i % 16 * factor.bits : i * factor.bits;
+  };
+  const int across = factor.transposed ? factor.depth : factor.lines;
+  const int along = factor.transposed ? factor.lines : factor.depth;
+  const auto line_bytes = static_cast<int>(internal::round_up(bit_at(along) / 8, chunk_bytes));
+  const ChunkAddresses addresses(factor);
+  if (!factor.transposed) internal::require_row_within_swizzle(addresses.tile, line_bytes);
+
+  Packing packing = Packing::strided(across, along, 8 * line_bytes, 0, factor.bits);
+  for (int i = 0; i < along; ++i) packing.columns[i] = bit_at(i);
+  if (factor.transposed) std::swap(packing.lines, packing.columns);
+  ChunkPlan plan{.form = std::make_shared<const FactorForm>(FactorForm{std::move(packing), factor.negated})};
+  const int first_line = factor.transposed ? 0 : factor.first_line;
+  const int first_byte = factor.transposed ? bit_at(factor.first_line) / 8 : 0;
+  for (int line = 0; line < across; ++line) {
+    for (int byte = 0; byte < line_bytes; byte += chunk_bytes)
+      plan.chunks.push_back(static_cast<std::uint32_t>(addresses.of(first_line + line, first_byte + byte)));
+  }
+  std::vector<std::uint32_t> sorted = plan.chunks;
+  std::ranges::sort(sorted);
+  for (const std::uint32_t chunk : sorted) {
+    if (plan.spans.empty() || chunk > plan.spans.back()[0] + plan.spans.back()[1])
+      plan.spans.push_back({chunk, 0});
+    plan.spans.back()[1] = chunk + chunk_bytes - plan.spans.back()[0];
+  }
+  return plan;
+}
+
+// A kernel has a few descriptors, which all its blocks use again and again.
+class ChunkPlans : public Extension {
+ public:
+  void reset() override {}
+
+  const ChunkPlan& of(const SharedFactor& factor) {
+    if (const auto found = plans_.find(factor); found != plans_.end()) return found->second;
+    if (plans_.size() == most_remembered) plans_.clear();
+    return plans_[factor] = internal::about(fmt::format("the descriptor {:#018x}", factor.descriptor),
+                                            [&] { return plan_chunks(factor); });
+  }
+
+ private:
+  static constexpr std::size_t most_remembered = 4096;
+  std::map<SharedFactor, ChunkPlan> plans_;
+};
+
+// As in registers, one good element clears a line.
+SpoiltLines spoilt_in_shared(const Warp& warp, const ChunkPlan& plan, std::uint32_t rank) {
+  const Packing& packing = plan.form->packing;
+  SpoiltLines spoilt;
+  for (int line = 0; line < packing.height(); ++line) {
+    std::optional<std::uint32_t> origin = 0;
+    for (int k = 0; origin && k < packing.width(); ++k) {
+      const int byte = (packing.lines[line] + packing.columns[k]) / 8;
+      origin = shared_taint(warp, in_block(plan.chunks[byte / chunk_bytes] + byte % chunk_bytes, rank), 1);
+    }
+    if (origin) spoilt.add(line, packing.height(), *origin);
+  }
+  return spoilt;
+}
+
+}  // namespace
+
+CopiedFactor copy_factor(Warp& warp, const SharedFactor& factor, std::uint32_t rank, const Access& access,
+                         std::vector<std::byte>& bytes) {
+  const ChunkPlan& plan = warp.cluster->extensions.get<ChunkPlans>().of(factor);
+  bool suspect = false;
+  for (const auto& [offset, size] : plan.spans)
+    suspect |= read_shared(warp, in_block(offset, rank), size, access).suspect;
+  bytes.resize(plan.chunks.size() * chunk_bytes);
+  const std::byte* shared = warp.cluster->blocks[rank].shared.data();
+  std::byte* to = bytes.data();
+  for (const std::uint32_t chunk : plan.chunks) {
+    std::memcpy(to, shared + chunk, chunk_bytes);
+    to += chunk_bytes;
+  }
+  return {.form = plan.form, .spoilt = suspect ? spoilt_in_shared(warp, plan, rank) : SpoiltLines{}};
+}
+
+}  // namespace lastbit::ptx::matrix
