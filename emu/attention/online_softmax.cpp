@@ -23,7 +23,7 @@ std::int64_t thread_of(std::int64_t column) { return column / 2 % 4; }
 
 // Triton's tutorial takes every block up to the diagonal of the last row of its tile.
 std::int64_t tile_start(const Problem& problem, const Order& order, const Query& query) {
-  return problem.diagonal(query) - query.row % order.block_m;
+  return problem.diagonal(query) / order.block_m * order.block_m;
 }
 
 }  // namespace
@@ -102,9 +102,9 @@ PerLane OnlineSoftmax::advance_flash(const Lanes& scores, Span block) {
   math_.apply(LaneStep::multiply, across(rescale), scale.data());
   math_.ex2(across(rescale), order_.has_fast_math());
 
-  math_.apply(LaneStep::multiply, across(shift), scale.data());
-  // With fp8, p is 256 times larger, so that less of it underflows.
-  if (problem_.format().bytes() == 1) math_.apply(LaneStep::add, across(shift), in_every_lane(8).data());
+  // With fp8, the exponent is 8 larger, so that less of p underflows.
+  const float offset = problem_.format().bytes() == 1 ? 8 : -0.0F;
+  math_.apply(LaneStep::fused, across(shift), scale.data(), in_every_lane(offset).data());
   if (order_.has_fast_math()) {
     math_.apply(LaneStep::fused, scores, scale.data(), shift.data());
   } else {

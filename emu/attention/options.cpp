@@ -50,7 +50,7 @@ Options options_of(AttentionOptions& options) {
              {.name = "block-n", .group = order, .help = "The keys in a block. Default: the kernel's own"}),
       option(options.block_m, {.name = "block-m",
                                .group = order,
-                               .help = "The queries in a block of causal triton. Default: 128"}),
+                               .help = "The queries in a block of causal triton. Default: --block-n"}),
       option(options.split_kv, {.name = "split-kv",
                                 .group = order,
                                 .help = "Split the keys N ways. Default: 1. A check tries all"}),

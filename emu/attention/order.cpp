@@ -55,7 +55,7 @@ Order own_order(const Problem& problem, Kernel kernel, std::int64_t splits) {
           .instruction = select_instruction(problem.gpu->name, instruction, problem.format(),
                                             problem.format(), formats::f32),
           .block_n = own_block_n(problem, kernel, splits > 1),
-          .block_m = kernel == Kernel::triton && problem.right == 0 ? 128 : 0,
+          .block_m = kernel == Kernel::triton && problem.right == 0 ? 64 : 0,
           .splits = splits};
 }
 
@@ -89,9 +89,10 @@ void add_orders_of(Kernel kernel, const Problem& problem, const AttentionOptions
                    std::vector<Order>& own, std::vector<Order>& others) {
   const auto offer = [&](Order order, std::int64_t block_n, bool is_own) {
     order.block_n = block_n;
-    const Shape heights = order.block_m == 0 ? Shape{0}
-                          : options.block_m  ? Shape{*options.block_m}
-                                             : Shape{128, 64};
+    Shape heights{order.block_m == 0 ? 0 : options.block_m.value_or(block_n)};
+    for (const std::int64_t height : {64, 128}) {
+      if (order.block_m > 0 && !options.block_m && height > block_n) heights.push_back(height);
+    }
     for (const std::int64_t height : heights) {
       order.block_m = height;
       (is_own ? own : others).push_back(order);
@@ -149,7 +150,7 @@ Order stated_order(const Problem& problem, const AttentionOptions& options) {
   if (splits > 1 && !order.is_flash())
     fail("the kernel {} does not split the keys; leave out --split-kv, or name flash2", order.name());
   order.block_n = options.block_n.value_or(order.block_n);
-  if (order.block_m > 0) order.block_m = options.block_m.value_or(order.block_m);
+  if (order.block_m > 0) order.block_m = options.block_m.value_or(order.block_n);
   return order;
 }
 

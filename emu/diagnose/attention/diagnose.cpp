@@ -14,9 +14,13 @@ struct Candidate {
 
 // Earlier faults are likelier or simpler, so a later one must fit clearly better.
 void keep_best(Trials& trials, const Faults& faults, std::optional<Candidate>& best) {
+  const bool only_zeros = std::ranges::all_of(
+      trials.anchors(24), [](const Witness* one) { return diagnose::rms_of(one->got) == 0; });
   for (const Fault& fault : faults) {
     const std::optional<Fit> fit = trials.fit(fault);
     if (!fit || fit->explained < 0.6) continue;
+    // Any fault that hides all of a row's keys fits a row of zeros, so it must fit the other rows too.
+    if (only_zeros && (fit->breaks_good || fit->explained < 0.9)) continue;
     if (!best || fit->cost < 0.85 * best->fit.cost - 0.01) best = {fault, *fit};
   }
 }
@@ -63,7 +67,8 @@ std::optional<Report::Cause> find_cause(Trials& trials, Report::Details& details
   std::optional<Candidate> best;
   // A fault may hold tensors, which the trials know by their addresses, so all are kept to the end.
   std::list<Faults> families;
-  for (const auto propose : {propose_masks, propose_softmaxes, propose_reads, propose_from_residual}) {
+  for (const auto propose :
+       {propose_masks, propose_softmaxes, propose_reads, propose_from_residual, propose_narrow_partials}) {
     if (trials.anchors(1).empty() || trials.problem().keys() == 0) break;
     propose(trials, families.emplace_back());
     keep_best(trials, families.back(), best);

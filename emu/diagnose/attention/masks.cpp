@@ -149,15 +149,13 @@ class MaskProposer {
   // Lengthens K and V to whole blocks, with the rows that follow each head in a contiguous tensor.
   static void read_on(Problem& problem, std::int64_t size) {
     const std::int64_t keys = round_up(problem.keys(), size);
-    if (keys > problem.keys() && std::max(problem.k.size(), problem.v.size()) > 1 << 20) return;
+    if (keys > problem.keys() && std::max(problem.k.size(), problem.v.size()) > 1 << 18) return;
     for (Tensor* operand : {&problem.k, &problem.v}) {
       Shape shape = operand->shape();
       if (keys == shape[2]) continue;
-      const Tensor own = operand->copy();
-      const Tensor longer(own.format(), {own.size() + keys * shape[3]});
-      std::memcpy(Tensor(longer).mutable_data(), own.data(), own.size() * own.format().bytes());
+      const Shape strides = row_major_strides(shape);
       shape[2] = keys;
-      *operand = restrided(longer, shape, own.strides());
+      *operand = overrun(*operand, shape, strides);
     }
     for (std::int64_t& length : problem.kv_lengths) length = round_up(length, size);
   }
@@ -222,6 +220,9 @@ class MaskProposer {
             [&problem = problem_, value, adds](Terms& terms) { replace_hidden(terms, problem, value, adds); };
       }
     }
+    add("wrong-mask",
+        "the scores are multiplied by the mask, so a hidden key scores 0, and so does the padding")
+        .on_scores = [](Terms& terms) { std::ranges::replace(terms.scores, hidden, 0.0); };
     add("wrong-mask", "the mask is applied after the softmax, so hidden keys count in each row's sum")
         .on_weights = [&problem = problem_](Terms& terms) {
       double sum = terms.sum;

@@ -3,6 +3,7 @@
 
 #include "diagnose/attention/trial.hpp"
 #include "diagnose/words.hpp"
+#include "exact/value.hpp"
 #include "kernel/setup.hpp"
 #include "support/integer.hpp"
 
@@ -33,12 +34,31 @@ class ReadProposer {
   void propose() {
     heads();
     strides();
+    pitches();
+    swizzles();
     stale_blocks();
     formats();
     for (std::int64_t kept = (problem_.depth() - 1) / 8 * 8, tried = 0; kept > 0 && tried < 32;
          kept -= 8, ++tried)
       depth(kept);
     depth(problem_.depth() - 1);
+    if (problem_.q.shape() == problem_.k.shape()) {
+      Problem& turned = add("transposed", "the scores are transposed: Q and K are exchanged").problem;
+      std::swap(turned.q, turned.k);
+    } else if (problem_.rows() == problem_.keys()) {
+      add("transposed", "the scores are transposed: Q and K are exchanged").on_scores =
+          [&problem = problem_](Terms& terms) {
+            const Matrix q = problem.queries_of(terms.query);
+            const Matrix k = problem.keys_of(terms.query);
+            for (std::int64_t key = terms.band.first; key < terms.band.end(); ++key) {
+              double product = 0;
+              for (std::int64_t d = 0; d < q.columns; ++d)
+                product += value_of(decode(q.at(key, d), q.format)) *
+                           value_of(decode(k.at(terms.query.row, d), k.format));
+              terms.scores[key] = product * terms.scale + terms.addends[key];
+            }
+          };
+    }
     if (problem_.depth() != problem_.columns()) return;
     Problem& swapped = add("permuted-operand", "K and V are exchanged").problem;
     std::swap(swapped.k, swapped.v);
@@ -108,6 +128,57 @@ class ReadProposer {
              [&](const Shape&, const Shape&) { return problem_.q.strides(); });
     restride("wrong-stride", "with the strides of K",
              [&](const Shape&, const Shape&) { return problem_.k.strides(); });
+  }
+
+  // A kernel that pads the head size may take the padded size for the distance between rows.
+  void pitches() {
+    if (std::max({problem_.q.size(), problem_.k.size(), problem_.v.size()}) > 1 << 19) return;
+    for (const std::int64_t multiple : {0, 16, 32, 64}) {
+      const auto padded = [multiple](std::int64_t size) {
+        return multiple == 0 ? static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(size)))
+                             : round_up(size, multiple);
+      };
+      for (const auto& [set, names] : operand_sets) {
+        Fault fault = trials_.fault("wrong-stride", "");
+        const std::array operands{&fault.problem.q, &fault.problem.k, &fault.problem.v};
+        for (std::size_t i = 0; i < operands.size(); ++i) {
+          const Shape shape = operands[i]->shape();
+          if ((set >> i & 1) == 0 || padded(shape[3]) == shape[3]) continue;
+          Shape strides = row_major_strides(shape);
+          strides[2] = padded(shape[3]);
+          *operands[i] = overrun(*operands[i], shape, strides);
+          fault.message = fmt::format("{} read with rows {} apart, the padded head size, in place of {}",
+                                      names, strides[2], shape[3]);
+        }
+        if (!fault.message.empty()) faults_.push_back(std::move(fault));
+      }
+    }
+  }
+
+  void swizzles() {
+    for (const bool of_values : {false, true}) {
+      const std::int64_t size = of_values ? problem_.columns() : problem_.depth();
+      const auto propose = [&](const std::string& words,
+                               const std::function<std::int64_t(std::int64_t, std::int64_t)>& other) {
+        Fault& fault = add("permuted-operand", fmt::format("element d of key j of {} is read from {}",
+                                                           of_values ? "V" : "K", words));
+        fault.moves_values = of_values;
+        fault.feature_of = [other, size](std::int64_t key, std::int64_t d) {
+          return other(key, d) < size ? other(key, d) : d;
+        };
+      };
+      for (const std::int64_t chunk : {8, 4, 16, 1}) {
+        for (const auto& [rows, period] :
+             {std::pair(1, 8), std::pair(2, 4), std::pair(4, 2), std::pair(1, 4), std::pair(1, 2)}) {
+          propose(fmt::format(
+                      "d XOR {} * (j / {} mod {}): a swizzle of shared memory is applied on one side only",
+                      chunk, rows, period),
+                  [=](std::int64_t key, std::int64_t d) { return d ^ (chunk * (key / rows % period)); });
+        }
+      }
+      for (std::int64_t bit = 1; bit < size && !of_values; bit *= 2)
+        propose(fmt::format("d XOR {}", bit), [bit](std::int64_t, std::int64_t d) { return d ^ bit; });
+    }
   }
 
   void move_keys(const std::string& id, const std::string& words,

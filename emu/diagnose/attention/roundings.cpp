@@ -8,8 +8,6 @@
 namespace lastbit::internal::sdpa {
 namespace {
 
-double through(double x, const Format& format) { return to_double(from_double(x, format).code, format); }
-
 // How much of the residual a fault foresees, from 0 to 1. Rounding p depends on the running maximum, so even
 // the right fault foresees only a part.
 double correlation(Trials& trials, const Fault& fault) {
@@ -46,7 +44,47 @@ Faults narrow_weights(Trials& trials) {
   return faults;
 }
 
+// Merges splits whose outputs, or whose LSE, have passed through a narrow format.
+void merge_narrowly(Terms& terms, std::span<const float> values, std::int64_t size, const Format& via,
+                    bool of_lse) {
+  const std::size_t columns = terms.output.size();
+  std::ranges::fill(terms.output, 0.0);
+  double total = 0;
+  for (std::size_t first = 0; first < terms.weights.size(); first += size) {
+    std::vector<double> part(columns);
+    double share = 0;
+    for (std::size_t key = first; key < std::min<std::size_t>(first + size, terms.weights.size()); ++key) {
+      share += terms.weights[key];
+      for (std::size_t d = 0; d < columns && terms.weights[key] > 0; ++d)
+        part[d] += terms.weights[key] * values[key * columns + d];
+    }
+    if (share == 0) continue;
+    const double lse = terms.maximum + std::log(share * terms.sum);
+    const double weight = of_lse ? share * std::exp(through(lse, via) - lse) : share;
+    for (std::size_t d = 0; d < columns; ++d)
+      terms.output[d] += weight * (of_lse ? part[d] / share : through(part[d] / share, via));
+    total += weight;
+  }
+  for (double& value : terms.output) value /= total > 0 ? total : 1;
+}
+
 }  // namespace
+
+void propose_narrow_partials(Trials& trials, Faults& faults) {
+  for (const std::int64_t size : split_sizes(trials.problem().keys())) {
+    for (const Format& via : {formats::bf16, formats::f16}) {
+      for (const bool of_lse : {false, true}) {
+        const std::string message =
+            fmt::format("the {} of each split of {} keys is rounded to {} before the merge",
+                        of_lse ? "LSE" : "output", size, via.name);
+        faults.emplace_back(trials.fault("narrow-partials", message)).on_output =
+            [=](Terms& terms, std::span<const float> values) {
+              merge_narrowly(terms, values, size, via, of_lse);
+            };
+      }
+    }
+  }
+}
 
 std::optional<Report::Cause> read_roundings(Trials& trials) {
   const std::vector<const Witness*> anchors = trials.anchors(24);
@@ -73,9 +111,11 @@ std::optional<Report::Cause> read_roundings(Trials& trials) {
   if (share > 0.15) return std::nullopt;
   Faults faults = narrow_weights(trials);
   propose_narrow_scores(trials, faults);
+  propose_narrow_partials(trials, faults);
   std::optional<Report::Cause> best;
   double strongest = 0.25;
   for (const Fault& fault : faults) {
+    if (!trials.budget().allows_more()) break;
     if (const double strength = correlation(trials, fault); strength > strongest) {
       strongest = strength;
       best = {fault.id, fault.message};

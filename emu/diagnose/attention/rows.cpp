@@ -26,7 +26,7 @@ class RowReader {
   std::optional<Cause> read() {
     for (const auto reading : {&RowReader::empty_rows, &RowReader::unwritten, &RowReader::other_heads,
                                &RowReader::moved_rows, &RowReader::moved_columns, &RowReader::some_columns,
-                               &RowReader::row_factors, &RowReader::block_weights}) {
+                               &RowReader::row_factors, &RowReader::block_weights, &RowReader::some_rows}) {
       if (anchors_.empty() || !trials_.budget().allows_more()) break;
       if (std::optional<Cause> cause = (this->*reading)()) return cause;
     }
@@ -60,10 +60,13 @@ class RowReader {
   }
 
   std::optional<Cause> unwritten() {
-    return mostly([](const Witness& one) -> std::optional<Cause> {
+    const bool spares_low_rows = std::ranges::any_of(trials_.witnesses(), [](const Witness& one) {
+      return !one.is_bad && one.right.sum > 0 && one.right.maximum < -20;
+    });
+    return mostly([&](const Witness& one) -> std::optional<Cause> {
       if (one.got.size() < 4 || std::ranges::min(one.got) != std::ranges::max(one.got)) return std::nullopt;
       const double reach = one.right.maximum;
-      if (one.got[0] == 0 && reach < -17) {
+      if (one.got[0] == 0 && reach < -17 && !spares_low_rows) {
         return Cause{"missing-maximum", fmt::format("row {}, whose largest score is {:.4g}, is zero: its "
                                                     "maximum is not subtracted, or starts from 0",
                                                     row_name(one.right.query), reach)};
@@ -190,6 +193,33 @@ class RowReader {
     });
   }
 
+  // The last resort: a few runs of rows have nothing to do with their true values.
+  std::optional<Cause> some_rows() {
+    const Symptoms& symptoms = trials_.symptoms();
+    const auto is_bad = [](double badness) { return badness > 10; };
+    if (2 * std::ranges::count_if(symptoms.badness, is_bad) > std::ssize(symptoms.badness))
+      return std::nullopt;
+    return mostly([&](const Witness& one) -> std::optional<Cause> {
+      const std::span<const double> right = trials_.shown(one.right.output);
+      const Query& query = one.right.query;
+      Shape rows;
+      for (std::size_t i = 0; i < symptoms.badness.size(); ++i) {
+        const Query& other = symptoms.observed.queries[i];
+        if (other.batch == query.batch && other.head == query.head && is_bad(symptoms.badness[i]))
+          rows.push_back(other.row);
+      }
+      const bool is_one_run = !rows.empty() && rows.back() - rows.front() < std::ssize(rows);
+      if (!is_one_run ||
+          dot(one.got, right) > 0.5 * rms_of(one.got) * rms_of(right) * static_cast<double>(right.size()))
+        return std::nullopt;
+      return Cause{
+          "bad-region",
+          fmt::format(
+              "in batch {} and head {}, rows {} hold unrelated numbers, as if they were never written",
+              query.batch, query.head, diagnose::runs_text(rows))};
+    });
+  }
+
   std::optional<Cause> row_factors() {
     std::vector<double> factors;
     const std::optional<Cause> found = mostly([&](const Witness& one) -> std::optional<Cause> {
@@ -213,11 +243,8 @@ class RowReader {
       return Cause{"narrow-accumulator", lead + ", as if it were kept in 16 bits"};
     if (least > 1)
       return Cause{"missing-terms", lead + ", as if the sum left out some keys or some threads' parts"};
-    const bool is_ragged =
-        std::ranges::any_of(problem_.kv_lengths, [](std::int64_t length) { return length % 256 != 0; });
-    return is_ragged && anchors_[0]->right.maximum < 20
-               ? Cause{"wrong-padding", lead + ", as if padding counted in the sum"}
-               : Cause{"missing-rescale", lead + ", as if a rescale were missing"};
+    return Cause{"missing-rescale",
+                 lead + ", as if the sum were not rescaled, or counted keys that the row does not see"};
   }
 
   // Regresses a row on its blocks' parts of it.

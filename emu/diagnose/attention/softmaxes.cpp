@@ -3,7 +3,6 @@
 
 #include <cmath>
 #include <numbers>
-#include <set>
 
 #include "diagnose/attention/trial.hpp"
 #include "support/integer.hpp"
@@ -106,6 +105,7 @@ struct Merging {
 constexpr std::array mergings{
     Merging{"are averaged without weights"},
     Merging{.words = "are added without weights", .divides = false},
+    Merging{"are weighted rightly, but the weights are not divided by their sum", 1, 1, false},
     Merging{"are weighted by exp2 of their LSE, which is in base e", ln2, ln2},
     Merging{"are weighted by exp of their LSE, which is in base 2", 1 / ln2, 1 / ln2},
     Merging{"are weighted by their maxima alone, without their sums", 1, 0},
@@ -115,14 +115,39 @@ constexpr std::array mergings{
 void merge_wrongly(Terms& terms, std::int64_t size, const Merging& form) {
   const std::vector<Piece> pieces = pieces_of(terms, size);
   double total = 0;
+  double largest = 0;
   for (const Piece& piece : pieces) {
     const double sum = own_sum(terms, piece);
     const double weight =
         std::exp(form.of_maximum * (piece.maximum - terms.maximum) + form.of_sum * std::log(sum));
     weigh_piece(terms, piece, weight / sum);
     total += weight;
+    largest = std::max(largest, weight);
   }
-  for (double& weight : terms.weights) weight /= form.divides ? total : 1;
+  for (double& weight : terms.weights) weight /= form.divides ? total : largest;
+}
+
+// With nothing subtracted, or too much, p underflows in f32 or in its cast.
+void propose_maxima(Trials& trials, Faults& faults) {
+  for (const Format& via : {trials.problem().format(), formats::f32}) {
+    for (const bool sums_cast : {false, true}) {
+      faults
+          .emplace_back(trials.fault("missing-maximum",
+                                     fmt::format("p underflows in {}: the row's maximum is not subtracted, "
+                                                 "or starts from 0 and not from minus infinity",
+                                                 via.name)))
+          .on_weights = [via, sums_cast](Terms& terms) {
+        if (terms.maximum > (via == formats::f16 ? -4 : -60)) return;
+        double sum = 0;
+        for (std::size_t key = 0; key < terms.weights.size(); ++key) {
+          const double p = through(std::exp(terms.scores[key]), formats::f32);
+          terms.weights[key] = through(p, via);
+          sum += sums_cast ? terms.weights[key] : p;
+        }
+        for (double& weight : terms.weights) weight /= sum > 0 ? sum : 1;
+      };
+    }
+  }
 }
 
 void propose_scales(Trials& trials, Faults& faults) {
@@ -162,9 +187,7 @@ void propose_narrow_scores(Trials& trials, Faults& faults) {
       const std::string message = fmt::format(
           "the scores are rounded to {} {}, as in unfused code; keep them in f32", via.name, places[place]);
       faults.emplace_back(trials.fault("narrow-scores", message)).on_scores = [via, place](Terms& terms) {
-        const auto rounded = [&](double x, bool does) {
-          return does ? to_double(from_double(x, via).code, via) : x;
-        };
+        const auto rounded = [&](double x, bool does) { return does ? through(x, via) : x; };
         const double base = place == 3 ? 1 / ln2 : 1;
         for (std::size_t key = 0; key < terms.scores.size(); ++key) {
           if (terms.addends[key] == hidden) continue;
@@ -180,14 +203,18 @@ void propose_narrow_scores(Trials& trials, Faults& faults) {
 void propose_softmaxes(Trials& trials, Faults& faults) {
   propose_scales(trials, faults);
   propose_narrow_scores(trials, faults);
-  faults.emplace_back(trials.fault("constant-factor", "the output is not divided by the row's sum"))
+  faults.emplace_back(trials.fault("missing-rescale", "the output is not divided by the row's sum"))
       .on_weights = [](Terms& terms) {
     for (double& weight : terms.weights) weight *= terms.sum;
   };
   const std::int64_t keys = trials.problem().keys();
-  std::set<std::int64_t> splits;
+  propose_maxima(trials, faults);
+  std::vector<Rescaling> forms(rescalings.begin(), rescalings.end());
+  for (const double power : {1.0, ln2})
+    forms.push_back({"the rescale factor lacks the softmax scale", power / trials.problem().scale,
+                     power / trials.problem().scale});
   for (const std::int64_t size : block_sizes) {
-    for (const Rescaling& form : rescalings) {
+    for (const Rescaling& form : forms) {
       for (const bool backward : {false, true}) {
         if (size >= keys) continue;
         const std::string message = fmt::format("in blocks of {} keys, taken {}, {}", size,
@@ -197,13 +224,9 @@ void propose_softmaxes(Trials& trials, Faults& faults) {
         };
       }
     }
-    splits.insert(size);
-    for (const std::int64_t count : {2, 3, 4, 5, 6, 7, 8, 16})
-      splits.insert({ceil_div(keys, count), ceil_div(ceil_div(keys, size), count) * size});
   }
   for (const Merging& form : mergings) {
-    for (const std::int64_t size : splits) {
-      if (size >= keys) break;
+    for (const std::int64_t size : split_sizes(keys)) {
       faults
           .emplace_back(
               trials.fault("wrong-merge", fmt::format("the splits, of {} keys each, {}", size, form.words)))

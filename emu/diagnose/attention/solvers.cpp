@@ -36,7 +36,8 @@ class ResidualSolver {
       factor(*anchor);
     }
     for (const Witness* anchor : anchors) {
-      for (const std::int64_t size : {1, 8, 16, 32, 64, 128, 256}) one_block(*anchor, size);
+      one_block(*anchor, 1);
+      for (const std::int64_t size : block_sizes) one_block(*anchor, size);
     }
     if (!anchors.empty()) scale(anchors);
   }
@@ -80,11 +81,17 @@ class ResidualSolver {
     const std::int64_t own = is_end ? anchor.right.band.end() : anchor.right.band.first;
     const std::int64_t found = best_edge(anchor, is_end);
     // A key with little weight hardly shows, so the true edge may lie a little to either side.
-    for (const std::int64_t place : {found, found - 1, found + 1, round_up(found - 8 + 16, 16) - 16}) {
+    for (const std::int64_t place : {found, found - 1, found + 1, (found + 8) / 16 * 16}) {
       if (place == own || place < 0 || place > problem_.keys()) continue;
       const std::int64_t more = is_end ? place - own : own - place;
       const std::string amount =
           fmt::format("{} too {}", counted(std::abs(more), "key"), more > 0 ? "many" : "few");
+      const auto lose_keys = [&] {
+        if (is_end) cut_end(place, place - problem_.kv_lengths[query.batch]);
+        if (!is_end && more < 0) drop({0, place});
+      };
+      // Where both fit, as with a single row, a mask is likelier to be off by a little, and a loop by a lot.
+      if (more < -2) lose_keys();
       if (is_end && problem_.right) {
         add("wrong-mask", fmt::format("each row sees {} at the {}", amount,
                                       problem_.right == 0 ? "diagonal" : "window's right edge"))
@@ -94,11 +101,7 @@ class ResidualSolver {
         fault.problem.left = problem_.diagonal(query) - place;
         if (fault.problem.left >= 0) fault.flags = fmt::format("--window-left {}", *fault.problem.left);
       }
-      if (is_end) {
-        cut_end(place, place - problem_.kv_lengths[query.batch]);
-      } else if (more < 0) {
-        drop(Span{0, place}, "");
-      }
+      if (more >= -2) lose_keys();
     }
   }
 
@@ -129,8 +132,8 @@ class ResidualSolver {
     cut(fmt::format("the keys from {} on are left out", place), [=](std::int64_t) { return place; });
   }
 
-  void drop(Span keys, std::string_view more) {
-    add("missing-terms", fmt::format("the sum leaves out {}{}", keys_text(keys), more)).on_scores =
+  void drop(Span keys) {
+    add("missing-terms", fmt::format("the sum leaves out {}", keys_text(keys))).on_scores =
         [keys](Terms& terms) { std::fill_n(terms.scores.begin() + keys.first, keys.count, hidden); };
   }
 
@@ -195,7 +198,7 @@ class ResidualSolver {
   }
 
   void propose_block(Span block, std::int64_t size) {
-    drop(block, "");
+    drop(block);
     add("extra-terms", fmt::format("the sum counts {} twice", keys_text(block))).on_scores =
         [block](Terms& terms) {
           for (std::int64_t key = block.first; key < block.end(); ++key) terms.scores[key] += std::log(2.0);

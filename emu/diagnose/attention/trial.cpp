@@ -2,8 +2,11 @@
 
 #include <cmath>
 #include <numeric>
+#include <set>
 
 #include "exact/value_reader.hpp"
+#include "kernel/setup.hpp"
+#include "support/integer.hpp"
 #include "support/text.hpp"
 
 namespace lastbit::internal::sdpa {
@@ -36,6 +39,25 @@ void take_softmax(Terms& terms) {
 }  // namespace
 
 std::string row_name(const Query& query) { return bracketed({query.batch, query.head, query.row}); }
+
+Shape split_sizes(std::int64_t keys) {
+  std::set<std::int64_t> sizes;
+  for (const std::int64_t block : block_sizes) {
+    sizes.insert(block);
+    for (const std::int64_t count : {2, 3, 4, 5, 6, 7, 8, 16})
+      sizes.insert({ceil_div(keys, count), ceil_div(ceil_div(keys, block), count) * block});
+  }
+  return {sizes.upper_bound(0), sizes.lower_bound(std::max<std::int64_t>(keys, 1))};
+}
+
+Tensor overrun(const Tensor& tensor, const Shape& shape, const Shape& strides) {
+  std::int64_t reach = 1;
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) reach += (shape[axis] - 1) * strides[axis];
+  const Tensor own = tensor.copy();
+  Tensor longer(own.format(), {std::max(reach, own.size())});
+  std::memcpy(longer.mutable_data(), own.data(), own.size() * own.format().bytes());
+  return restrided(longer, shape, strides);
+}
 
 Trials::Trials(const Symptoms& symptoms)
     : symptoms_(symptoms),
@@ -130,7 +152,7 @@ void Trials::find_products(const Fault& fault, Terms& terms) {
            is_same_matrix(problem().keys_of(query), keys);
   };
   if (const auto known = std::ranges::find_if(witnesses_, is_known);
-      known != witnesses_.end() && !fault.on_inputs) {
+      known != witnesses_.end() && !fault.on_inputs && (!fault.feature_of || fault.moves_values)) {
     terms.products = known->right.products;
     return;
   }
@@ -146,7 +168,11 @@ void Trials::find_products(const Fault& fault, Terms& terms) {
   terms.products.resize(keys.rows);
   for (std::int64_t key = 0; key < keys.rows; ++key) {
     read(1, keys, key, k);
-    terms.products[key] = diagnose::dot(q, k);
+    if (!fault.feature_of || fault.moves_values) {
+      terms.products[key] = diagnose::dot(q, k);
+      continue;
+    }
+    for (std::int64_t d = 0; d < keys.columns; ++d) terms.products[key] += q[d] * k[fault.feature_of(key, d)];
   }
   budget_.spend(static_cast<double>(keys.rows * keys.columns) * (fault.on_inputs ? 20 : 3));
 }
@@ -162,10 +188,13 @@ void Trials::sum_values(const Fault& fault, Terms& terms) {
     const float* row = &values[(fault.value_of ? fault.value_of(key) : key) * columns];
     if (fault.on_inputs) {
       for (std::int64_t d = 0; d < columns; ++d) output[d] += weight * fault.on_inputs(2, row[d]);
+    } else if (fault.moves_values) {
+      for (std::int64_t d = 0; d < columns; ++d) output[d] += weight * row[fault.feature_of(key, d)];
     } else {
       for (std::int64_t d = 0; d < columns; ++d) output[d] += weight * row[d];
     }
   }
+  if (fault.on_output) fault.on_output(terms, values);
   budget_.spend(static_cast<double>(terms.weights.size()) * static_cast<double>(columns + 60) / 2);
 }
 

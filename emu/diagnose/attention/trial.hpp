@@ -10,6 +10,7 @@
 #include "diagnose/attention/diagnose.hpp"
 #include "diagnose/budget.hpp"
 #include "diagnose/residual/linear.hpp"
+#include "lastbit/rounding.hpp"
 
 namespace lastbit::internal::sdpa {
 
@@ -39,12 +40,17 @@ struct Fault {
   std::function<double(int, double)> on_inputs{};
   std::function<void(Terms&)> on_scores{};
   std::function<void(Terms&)> on_weights{};
+  /// Takes V as [keys][columns].
+  std::function<void(Terms&, std::span<const float>)> on_output{};
+  /// The element of a row of K that is read in place of element d: `feature_of(key, d)`.
+  std::function<std::int64_t(std::int64_t, std::int64_t)> feature_of{};
+  bool moves_values = false;  ///< `feature_of` is for V instead.
   /// If they are set: the key whose K, or whose V, is read in place of a key's own.
   std::function<std::int64_t(std::int64_t)> key_of{};
   std::function<std::int64_t(std::int64_t)> value_of{};
 
   [[nodiscard]] bool is_another_problem() const {
-    return !on_inputs && !on_scores && !on_weights && !key_of && !value_of;
+    return !on_inputs && !on_scores && !on_weights && !on_output && !feature_of && !key_of && !value_of;
   }
 };
 
@@ -125,12 +131,25 @@ class Trials {
 /// `[0,3,17]`: batch, head and row.
 [[nodiscard]] std::string row_name(const Query& query);
 
-inline constexpr std::array<std::int64_t, 6> block_sizes{64, 128, 32, 16, 256, 512};
+/// The commonest first.
+inline constexpr std::array<std::int64_t, 15> block_sizes{64,  128, 32, 16,  256, 512, 8,  96,
+                                                          192, 48,  80, 112, 144, 160, 176};
+
+/// The lengths of splits that kernels cut this many keys into.
+[[nodiscard]] Shape split_sizes(std::int64_t keys);
+
+/// A contiguous copy of `tensor` with zeros after it, seen with a shape and strides that reach past its end.
+[[nodiscard]] Tensor overrun(const Tensor& tensor, const Shape& shape, const Shape& strides);
+
+[[nodiscard]] inline double through(double x, const Format& format) {
+  return to_double(from_double(x, format).code, format);
+}
 
 // Each proposes faults of one family, the likeliest first.
 void propose_masks(Trials& trials, Faults& faults);
 void propose_reads(Trials& trials, Faults& faults);
 void propose_softmaxes(Trials& trials, Faults& faults);
+void propose_narrow_partials(Trials& trials, Faults& faults);
 void propose_narrow_scores(Trials& trials, Faults& faults);
 /// These are solved for, from the residual of a few witnesses.
 void propose_from_residual(Trials& trials, Faults& faults);
