@@ -213,6 +213,7 @@ add_library(lastbit STATIC
   inputs/defined.cpp
   inputs/fill.cpp
   inputs/generate.cpp
+  inputs/generate_attention.cpp
   inputs/generate_factors.cpp
   inputs/patterns.cpp
 
@@ -366,6 +367,7 @@ add_library(lastbit STATIC
   report/chart_sketch.cpp
   report/element.cpp
   report/explain.cpp
+  report/explain_attention.cpp
   report/file_info.cpp
   report/html.cpp
   report/json.cpp
@@ -404,6 +406,7 @@ add_library(lastbit STATIC
   norms/symptoms.cpp
   norms/truth.cpp
 
+  hunt/attention.cpp
   hunt/elementwise.cpp
   hunt/follow_up.cpp
   hunt/norms.cpp

@@ -8,6 +8,7 @@
 
 #include "lastbit/check.hpp"
 #include "lastbit/gemm.hpp"
+#include "lastbit/hunt.hpp"
 
 namespace lastbit {
 
@@ -62,5 +63,29 @@ struct AttentionResult {
 [[nodiscard]] Report check_attention(const Tensor& q, const Tensor& k, const Tensor& v, const Tensor& got,
                                      const AttentionOptions& options, const CheckOptions& check = {},
                                      const std::optional<Tensor>& lse = {});
+
+struct AttentionInputs {
+  Tensor q{};
+  Tensor k{};
+  Tensor v{};
+  /// u8 [S,T], or [1,T] beyond 2^24 elements. Some rows see no key, and some none of a block.
+  Tensor mask{};
+};
+
+/// Seeded inputs with late maxima, large scores and the like. `shape` is {B, H, Hkv, S, T, D}.
+[[nodiscard]] AttentionInputs generate_attention(const Format& format, const Shape& shape,
+                                                 const GenerateOptions& options = {});
+
+/// A check costs far more than one of a product, so this hunt draws and shrinks less.
+[[nodiscard]] inline HuntOptions usual_attention_hunt() {
+  return {.trials = 66, .accept = Verdict::plausible, .shrink_calls = 600};
+}
+
+/// Holds `function({q, k, v})` against `check_attention`. If `masked`, it gets a drawn mask as well.
+/// Extents: {H / Hkv, Hkv, S, T, D}, up to {2, 2, 70, 300, 64}. D is always 64, unless `hunt` gives extents.
+[[nodiscard]] HuntResult hunt_attention(const TensorFunction& function, const Format& format,
+                                        const AttentionOptions& options,
+                                        const HuntOptions& hunt = usual_attention_hunt(),
+                                        bool masked = false);
 
 }  // namespace lastbit

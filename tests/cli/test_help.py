@@ -26,9 +26,11 @@ def test_each_help_starts_with_an_example_that_runs(lastbit, release_build):
     for name, shape in {"a": (8, 64), "b": (64, 8), "x": (1, 8, 5, 5), "w": (4, 8, 3, 3)}.items():
         np.save(name, random.integers(-99, 99, shape).astype("f4") / 16)
     write_norm_files()
+    for name in "qkv":
+        np.save(name, random.standard_normal((1, 2, 8, 16)).astype("f2"))
     (lastbit.folder / "recordings").mkdir()
     write_recording("recordings/one.lbrec")
-    for writer in ("gemm", "conv", "cast", "op", "quantize"):
+    for writer in ("gemm", "conv", "attention", "cast", "op", "quantize"):
         lastbit.run(examples.pop(writer))
     copy("d.npy", "golden.npy")
     lastbit.run("probe gemm -o answered --shape 4x4x8 --format f16")

@@ -2,6 +2,7 @@ find_package(benchmark REQUIRED)
 find_package(OpenBLAS REQUIRED CONFIG)
 
 add_executable(lastbit_bench
+  attention.cpp
   cast.cpp
   diagnosis.cpp
   gemm.cpp

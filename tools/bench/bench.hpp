@@ -14,6 +14,7 @@ using Setup = std::function<Work()>;
 /// `ratio` times the best time of the baseline.
 void add_ratio(const std::string& name, const Setup& subject, const Setup& baseline);
 
+void add_attention_benchmarks();
 void add_cast_benchmarks();
 void add_diagnosis_benchmarks();
 void add_gemm_benchmarks();

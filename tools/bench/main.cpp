@@ -55,6 +55,7 @@ int main(int argc, char** argv) {
   benchmark::AddCustomContext("Best vectors", hwy::TargetName(hwy::SupportedAndGeneratedTargets().front()));
   lastbit::bench::add_cast_benchmarks();
   lastbit::bench::add_gemm_benchmarks();
+  lastbit::bench::add_attention_benchmarks();
   lastbit::bench::add_diagnosis_benchmarks();
   lastbit::bench::add_search_benchmarks();
   lastbit::bench::add_lanes_benchmarks();

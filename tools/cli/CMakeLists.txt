@@ -1,6 +1,7 @@
 find_package(CLI11 2.1 REQUIRED)
 
 add_executable(lastbit_cli
+  attention.cpp
   cast.cpp
   check.cpp
   command.cpp

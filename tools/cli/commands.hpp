@@ -6,6 +6,7 @@ namespace lastbit::cli {
 
 void add_gemm(const Command& program);
 void add_conv(const Command& program);
+void add_attention(const Command& program);
 void add_kernels(const Command& program);
 void add_compare(const Command& program);
 void add_explain(const Command& program);
@@ -30,11 +31,14 @@ void add_demo(const Command& program);
 // The subcommands of `check`.
 void add_check_gemm(const Command& check);
 void add_check_conv(const Command& check);
+void add_check_attention(const Command& check);
 void add_check_cast(const Command& check);
 void add_check_op(const Command& check);
 void add_check_quantize(const Command& check);
 void add_check_norms(const Command& check);
 
 void add_explain_norms(const Command& explain);
+
+void add_explain_attention(const Command& explain);
 
 }  // namespace lastbit::cli

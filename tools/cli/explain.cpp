@@ -60,6 +60,7 @@ void add_explain(const Command& program) {
   add(explain.subcommand("gemm", "An element of A times B"), ProductKind::gemm);
   add(explain.subcommand("conv", "An element of a convolution"), ProductKind::conv);
   add_explain_norms(explain);
+  add_explain_attention(explain);
 }
 
 }  // namespace lastbit::cli

@@ -7,6 +7,7 @@
 #include "io/file_identity.hpp"
 #include "io/safetensors.hpp"
 #include "io/save.hpp"
+#include "lastbit/attention.hpp"
 #include "lastbit/io.hpp"
 #include "lastbit/norms.hpp"
 #include "support/fail.hpp"
@@ -26,6 +27,7 @@ struct GenerateArguments {
   Text b_format;
   Text b_output;
   bool gemm = false;
+  bool attention = false;
   bool softmax = false;
   bool norm = false;
   bool ragged = false;
@@ -53,6 +55,17 @@ Exit generate_product(const GenerateArguments& arguments, const Shape& shape,
   return Exit::success;
 }
 
+Exit generate_qkv(const GenerateArguments& arguments, const Shape& shape, const GenerateOptions& options) {
+  if (!arguments.output.ends_with(".safetensors"))
+    internal::fail("--attention makes four tensors; write them to one .safetensors file");
+  const AttentionInputs inputs = generate_attention(parse_format(arguments.format), shape, options);
+  internal::OutputFile file(arguments.output);
+  internal::write_safetensors(file,
+                              {{"q", inputs.q}, {"k", inputs.k}, {"v", inputs.v}, {"mask", inputs.mask}});
+  file.commit();
+  return Exit::success;
+}
+
 Exit run_generate(const GenerateArguments& arguments) {
   constexpr std::int64_t any = std::numeric_limits<std::int64_t>::max();
   const std::int64_t seed = parse_count(arguments.seed, "--seed", any);
@@ -63,12 +76,18 @@ Exit run_generate(const GenerateArguments& arguments) {
   for (const std::string& extent : internal::split(arguments.shape, 'x')) {
     shape.push_back(parse_count(extent, "--shape (written like 128x64)", any));
   }
-  if (arguments.ragged) shape = ragged_shape(shape, options.seed);
+  if (arguments.ragged && arguments.attention && shape.size() == 6) {
+    std::ranges::copy(ragged_shape({shape[3], shape[4]}, options.seed), shape.begin() + 3);
+  } else if (arguments.ragged) {
+    shape = ragged_shape(shape, options.seed);
+  }
   internal::require_savable(arguments.output);
-  if (int{arguments.gemm} + int{arguments.softmax} + int{arguments.norm} > 1)
-    internal::fail("choose one of --gemm, --softmax and --norm");
+  if (int{arguments.gemm} + int{arguments.attention} + int{arguments.softmax} + int{arguments.norm} > 1)
+    internal::fail("choose one of --gemm, --attention, --softmax and --norm");
   if (arguments.gemm) return generate_product(arguments, shape, options);
   if (arguments.b_format || arguments.b_output) internal::fail("--b-format and --b-output need --gemm");
+  if (arguments.attention) return generate_qkv(arguments, shape, options);
+  
   const auto make = arguments.softmax ? generate_softmax : arguments.norm ? generate_norm : generate;
   save(arguments.output, make(parse_format(arguments.format), shape, options));
   return Exit::success;
@@ -83,7 +102,7 @@ void add_generate(const Command& program) {
   const Command command = program.subcommand("generate", "Write seeded hard inputs");
   command.output(".npy, .safetensors or .bin", arguments->output);
   command.required("--format", "FORMAT", "Of the elements", arguments->format);
-  command.required("--shape", "RxC", "With --gemm, MxNxK", arguments->shape);
+  command.required("--shape", "RxC", "With --gemm, MxNxK; with --attention, BxHxHkvxSxTxD", arguments->shape);
   command.option("--pattern", "NAME", internal::join(patterns), arguments->pattern);
   command.option("--seed", "N", "One seed gives the same bits on every machine", arguments->seed);
   command.option("--target", "FORMAT", "The format that results will be rounded to", arguments->target);

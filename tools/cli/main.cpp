@@ -14,12 +14,14 @@ void add_commands(const Command& program) {
   const Command check = program.subcommand("check", "Judge a kernel's output: exact, plausible or wrong");
   add_check_gemm(check);
   add_check_conv(check);
+  add_check_attention(check);
   add_check_cast(check);
   add_check_op(check);
   add_check_quantize(check);
   add_check_norms(check);
   add_gemm(program);
   add_conv(program);
+  add_attention(program);
   add_compare(program);
   add_compare_archs(program);
   add_explain(program);

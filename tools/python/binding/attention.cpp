@@ -1,10 +1,10 @@
 // Attention and its check.
 #include "lastbit/attention.hpp"
 
-#include "attention.hpp"
 #include "attention/options.hpp"
 #include "binding.hpp"
 #include "keywords.hpp"
+#include "report/explain_attention.hpp"
 
 namespace lastbit::python {
 namespace {
@@ -46,9 +46,20 @@ Report judge_attention(nb::handle q, nb::handle k, nb::handle v, nb::handle got,
   return unlocked([&] { return check_attention(call.q, call.k, call.v, output, call.options, check, lse); });
 }
 
+nb::tuple explain_attention(nb::handle q, nb::handle k, nb::handle v, const nb::dict& given) {
+  Keywords keywords(given);
+  const std::optional<Shape> at = keywords.get<Shape>("at");
+  const AttentionCall call(q, k, v, keywords);
+  if (!at) throw nb::type_error("name the element, for example at=(0, 1, 5, 3)");
+  const auto [text, element, truth] =
+      unlocked([&] { return internal::sdpa::explain(call.q, call.k, call.v, call.options, *at); });
+  return nb::make_tuple(*at, element.format().name, element.bits(0), element.value(0), truth, text);
+}
+
 }  // namespace
 
 void bind_attention(nb::module_& module) {
+  module.def("explain_attention", &explain_attention);
   module.def("attention", &compute_attention);
   module.def("check_attention", &judge_attention);
 }

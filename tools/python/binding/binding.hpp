@@ -26,6 +26,7 @@ void bind_inspection(nb::module_& module);
 void bind_reports(nb::module_& module);
 void bind_elementwise(nb::module_& module);
 void bind_matrix(nb::module_& module);
+void bind_attention(nb::module_& module);
 void bind_generators(nb::module_& module);
 void bind_norms(nb::module_& module);
 void bind_peak(nb::module_& module);

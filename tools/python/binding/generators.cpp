@@ -1,5 +1,6 @@
 #include "binding.hpp"
 #include "keywords.hpp"
+#include "lastbit/attention.hpp"
 #include "lastbit/generate.hpp"
 #include "lastbit/norms.hpp"
 
@@ -44,6 +45,13 @@ void bind_generators(nb::module_& module) {
     const GemmInputs inputs = unlocked(
         [&] { return generate_gemm(call.format, of_b.value_or(call.format), call.shape, call.options); });
     return nb::make_tuple(inputs.a, inputs.b);
+  });
+  module.def("generate_attention", [](const nb::dict& given) {
+    Keywords keywords(given);
+    const GenerateCall call(keywords);
+    const AttentionInputs inputs =
+        unlocked([&] { return generate_attention(call.format, call.shape, call.options); });
+    return nb::make_tuple(inputs.q, inputs.k, inputs.v, inputs.mask);
   });
   module.def("patterns", [] {
     nb::list names;

@@ -1,6 +1,7 @@
 // Hunts, with a Python function as the kernel.
 #include "lastbit/hunt.hpp"
 
+#include "attention/options.hpp"
 #include "binding.hpp"
 #include "format/names.hpp"
 #include "norms/check.hpp"
@@ -123,6 +124,18 @@ HuntResult hunt_norm(const TensorFunction& function, norms::Kind kind, Keywords&
     return hunt_rms_norm([&](const Tensor& x, const Tensor& w) { return function({x, w}); }, format, *eps,
                          hunt);
   });
+}
+
+HuntResult hunt_qkv(const TensorFunction& function, Keywords& keywords) {
+  const HuntOptions hunt = read_hunt_options(keywords, usual_attention_hunt());
+  AttentionOptions options;
+  keywords.read(internal::sdpa::options_of(options));
+  const bool masked = keywords.get<bool>("masked").value_or(false);
+  const std::optional<Format> named = keywords.get<Format>("format");
+  keywords.finish();
+  if (options.arch.empty()) throw nb::type_error("name the GPU, for example arch=\"h100\"");
+  const Format format = required_format(named);
+  return unlocked([&] { return hunt_attention(function, format, options, hunt, masked); });
 }
 
 nb::tuple hunt_with(nb::handle kernel, std::string_view kind, const nb::dict& given) {

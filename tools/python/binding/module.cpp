@@ -1,6 +1,5 @@
 #include <chrono>
 
-#include "attention.hpp"
 #include "binding.hpp"
 #include "lastbit/error.hpp"
 #include "probe.hpp"

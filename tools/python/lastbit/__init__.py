@@ -8,7 +8,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 from . import _core, ptx, testing, warp
-from ._attention import attention, check_attention
+from ._attention import attention, check_attention, explain_attention, generate_attention
 from ._case import Case
 from ._elementwise import cast, check_cast, check_op, op
 from ._errors import InputError
@@ -91,8 +91,10 @@ __all__ = [
     "conv",
     "dequantize",
     "explain",
+    "explain_attention",
     "gemm",
     "generate",
+    "generate_attention",
     "generate_gemm",
     "generate_norm",
     "generate_softmax",

@@ -1,14 +1,25 @@
-"""Attention and its check."""
+"""Attention, its check, and hard inputs for it."""
 
 from collections.abc import Mapping
 from typing import Any, Literal, overload
 
+from numpy.typing import NDArray
 from typing_extensions import Unpack
 
 from . import _core
-from ._arrays import result_like
+from ._arrays import result_like, to_numpy
+from ._inspect import Explanation
 from ._report import Report
-from ._types import ArrayLike, ArrayT, AttentionOptions, CheckAttentionOptions, Numbers
+from ._types import (
+    ArrayLike,
+    ArrayT,
+    AttentionOptions,
+    CheckAttentionOptions,
+    ExplainAttentionOptions,
+    FormatLike,
+    GenerateRowsOptions,
+    Numbers,
+)
 
 
 def as_flags(options: Mapping[str, Any]) -> dict[str, Any]:
@@ -57,3 +68,19 @@ def check_attention(
 ) -> Report:
     """Judges `got` as the result of `attention(q, k, v, ...)`, and the keyword `lse` too if it is given."""
     return Report(_core.check_attention(q, k, v, got, as_flags(options)))
+
+
+def explain_attention(
+    q: ArrayLike, k: ArrayLike, v: ArrayLike, **options: Unpack[ExplainAttentionOptions]
+) -> Explanation:
+    """How the element `at` of `attention(q, k, v, ...)` is computed, block by block."""
+    at, format, bits, value, true_value, text = _core.explain_attention(q, k, v, as_flags(options))
+    return Explanation(tuple(at), format, bits, value, true_value, text.rstrip("\n"))
+
+
+def generate_attention(
+    format: FormatLike, shape: tuple[int, int, int, int, int, int], **options: Unpack[GenerateRowsOptions]
+) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any], NDArray[Any]]:
+    """Q, K, V and a mask, with late maxima, large scores and masked rows. `shape` is (B, H, Hkv, S, T, D)."""
+    q, k, v, mask = map(to_numpy, _core.generate_attention({"format": format, "shape": shape, **options}))
+    return q, k, v, mask.astype(bool)

@@ -7,6 +7,7 @@ from typing import Any, Literal, overload
 from typing_extensions import Unpack
 
 from . import _core
+from ._attention import as_flags
 from ._callee import Callee
 from ._probe import ProbeResult, probe_result
 from ._report import Report
@@ -72,10 +73,13 @@ def hunt(function: Callable[..., object], op: str = "gemm", **options: Any) -> H
     For "softmax", "rms-norm" and "layer-norm" the function takes x, then any weight and bias, and a
     plausible output is accepted by default.
     With `scale_block` and `scale_format`, a GEMM's function also takes the block scales of A and of B.
+    For "attention" it takes q, k and v, and with `masked=True` a mask of zeros and ones.
     It gets NumPy arrays, or PyTorch tensors if `device` is given or a format is a dtype of PyTorch.
     """
     if not callable(function):
         raise TypeError('the function comes first, as in hunt(my_add, "add", format="f16")')
+    if op == "attention":
+        options = as_flags(options)
     callee = Callee(function, op, options)
     trials, calls, text, found, probed, not_probed = _core.hunt(callee, op, options)
     counterexample = None

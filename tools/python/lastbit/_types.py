@@ -370,6 +370,10 @@ class HuntOptions(TypedDict, total=False):
     device: "str | torch.device | None"
 
 
+class HuntAttentionOptions(AttentionModel, HuntOptions, total=False):
+    masked: bool | None
+
+
 class HuntGemmOptions(GemmOptions, HuntOptions, total=False):
     probe: bool | None
 
