@@ -30,7 +30,7 @@ std::string obstacle(const Problem& problem, Kernel kernel) {
 
 std::int64_t own_block_n(const Problem& problem, Kernel kernel, bool is_split) {
   const std::int64_t size = std::max(problem.depth(), problem.columns());
-  const bool causal = problem.right == 0 && !problem.left;
+  const bool causal = problem.right == 0 && (!problem.left || kernel == Kernel::flash3);
   switch (kernel) {
     case Kernel::triton: return 64;
     case Kernel::torch_efficient: return size <= 64 ? 64 : 128;
@@ -47,6 +47,7 @@ std::int64_t own_block_n(const Problem& problem, Kernel kernel, bool is_split) {
   return size <= 64 ? 128 : size > 96 && size <= 128 && small_sm && !causal ? 32 : 64;
 }
 
+// Triton's tutorial takes no mask. Under one, its finite stand-in would let a row see the keys to its right.
 Order own_order(const Problem& problem, Kernel kernel, std::int64_t splits) {
   const std::string_view instruction = kernel == Kernel::triton   ? ""
                                        : kernel == Kernel::flash3 ? "wgmma"
@@ -55,7 +56,7 @@ Order own_order(const Problem& problem, Kernel kernel, std::int64_t splits) {
           .instruction = select_instruction(problem.gpu->name, instruction, problem.format(),
                                             problem.format(), formats::f32),
           .block_n = own_block_n(problem, kernel, splits > 1),
-          .block_m = kernel == Kernel::triton && problem.right == 0 ? 64 : 0,
+          .block_m = kernel == Kernel::triton && problem.right == 0 && !problem.mask ? 64 : 0,
           .splits = splits};
 }
 

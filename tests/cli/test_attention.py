@@ -13,7 +13,9 @@ def inputs(lastbit):
     return load_file("in.safetensors")
 
 
-@pytest.mark.parametrize("order", ["flash2 --split-kv 2", "torch-flash", "flash3", "torch-efficient", "triton"])
+@pytest.mark.parametrize(
+    "order", ["flash2 --split-kv 2", "torch-flash", "flash3", "torch-efficient", "triton"]
+)
 def test_each_order_is_near_float64_and_exact(lastbit, inputs, order):
     flags = f"{INPUTS} --causal --mask in.safetensors:mask --lse lse.npy --block-n 32"
     assert "evidence: assumed" in lastbit.run(f"attention {flags} -o o.npy --kernel {order}").stdout

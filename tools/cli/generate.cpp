@@ -87,7 +87,7 @@ Exit run_generate(const GenerateArguments& arguments) {
   if (arguments.gemm) return generate_product(arguments, shape, options);
   if (arguments.b_format || arguments.b_output) internal::fail("--b-format and --b-output need --gemm");
   if (arguments.attention) return generate_qkv(arguments, shape, options);
-  
+
   const auto make = arguments.softmax ? generate_softmax : arguments.norm ? generate_norm : generate;
   save(arguments.output, make(parse_format(arguments.format), shape, options));
   return Exit::success;
@@ -107,6 +107,8 @@ void add_generate(const Command& program) {
   command.option("--seed", "N", "One seed gives the same bits on every machine", arguments->seed);
   command.option("--target", "FORMAT", "The format that results will be rounded to", arguments->target);
   command.flag("--ragged", "Draw the shape from the seed, up to --shape", arguments->ragged);
+  command.flag("--attention", "Make q, k, v and a mask, with late maxima, large scores and masked rows",
+               arguments->attention);
   command.flag("--gemm", "Make A [M,K] and B [K,N] together, under the keys a and b", arguments->gemm);
   command.flag("--softmax", "Make rows of scores: masked, large, or with late maxima", arguments->softmax);
   command.flag("--norm", "Make rows for a norm: tiny, constant, or with large means", arguments->norm);

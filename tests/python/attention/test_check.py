@@ -47,7 +47,9 @@ def first_cause(report):
 )
 def test_the_search_finds_each_order(order):
     q, k, v = draw(s=300, t=300, heads=(1, 1))
-    got, lse = lastbit.attention(q, k, v, arch="h100", causal=True, out_format="f32", return_lse=True, **order)
+    got, lse = lastbit.attention(
+        q, k, v, arch="h100", causal=True, out_format="f32", return_lse=True, **order
+    )
     report = lastbit.check_attention(q, k, v, got, arch="h100", causal=True, lse=lse)
     assert report.verdict == "exact"
     for name, value in order.items():
@@ -57,7 +59,7 @@ def test_the_search_finds_each_order(order):
 
 def test_another_order_than_the_stated_one_is_plausible():
     q, k, v = draw()
-    got = lastbit.attention(q, k, v, arch="a100", kernel="triton")
+    got = lastbit.attention(q, k, v, arch="a100", kernel="triton", out_format="f32")
     report = lastbit.check_attention(q, k, v, got, arch="a100", kernel="flash2")
     assert (report.verdict, report.causes[0].id) == ("plausible", "other-schedule")
     assert "--kernel triton" in report.causes[0].flags
@@ -70,7 +72,10 @@ def test_an_output_is_judged_where_no_order_is_known(arch, dtype):
         lastbit.attention(q, k, v, arch=arch)
     report = lastbit.testing.assert_attention(q, k, v, plain(q, k, v), arch=arch, accept="plausible")
     assert "no kernel's order is known" in str(report)
-    assert first_cause(lastbit.check_attention(q, k, v, plain(q, k[:, :, :-1], v[:, :, :-1]), arch=arch)).id == "missing-terms"
+    assert (
+        first_cause(lastbit.check_attention(q, k, v, plain(q, k[:, :, :-1], v[:, :, :-1]), arch=arch)).id
+        == "missing-terms"
+    )
 
 
 def shared_error_cases():
@@ -78,16 +83,24 @@ def shared_error_cases():
     q, k, v = draw(s=40, t=1500, heads=(1, 1))
     tokens = np.random.default_rng(1).integers(0, 2, 1500)
     yield "two repeated tokens", q, k[:, :, tokens], v[:, :, tokens]
-    yield "opposite values", q, k[:, :, tokens], (v[:, :, :1].astype("f4") * (2 * tokens - 1)[:, None]).astype(BF16)
+    yield (
+        "opposite values",
+        q,
+        k[:, :, tokens],
+        (v[:, :, :1].astype("f4") * (2 * tokens - 1)[:, None]).astype(BF16),
+    )
     yield "tiny scores, and V is K", (q.astype("f4") / 2000).astype(BF16), k, k
     yield "equal rows and columns", q[:, :, [0] * 40], k, v[..., [0] * 64]
     yield "V is nearly constant", q, k, (1 + v.astype("f4") / 256).astype(BF16)
     sink = k.copy()
     sink[:, :, 0] = q[:, :, 0].astype("f4") * 2.5
-    yield "weights that underflow f16", *(x.astype("f2") for x in (q[:, :, [0] * 40], sink, abs(v) * (np.arange(1500) > 0)[:, None]))
+    yield (
+        "weights that underflow f16",
+        *(x.astype("f2") for x in (q[:, :, [0] * 40], sink, abs(v) * (np.arange(1500) > 0)[:, None])),
+    )
 
 
-@pytest.mark.parametrize("case", shared_error_cases(), ids=lambda case: case[0])
+@pytest.mark.parametrize("case", list(shared_error_cases()), ids=lambda case: case[0])
 @pytest.mark.parametrize("out", ["own", "f4"])
 def test_errors_that_keys_share_are_legal(case, out):
     _, q, k, v = case
@@ -109,7 +122,12 @@ def test_scaling_q_in_its_own_format_is_legal_with_a_warning():
     ("stated", "used", "cause", "flags"),
     [
         ({"causal": True}, {"causal": "top-left"}, "wrong-mask", "--align top-left"),
-        ({"causal": True, "window_left": 31}, {"causal": True, "window_left": 32}, "wrong-mask", "--window-left 32"),
+        (
+            {"causal": True, "window_left": 31},
+            {"causal": True, "window_left": 32},
+            "wrong-mask",
+            "--window-left 32",
+        ),
         ({"softmax_scale": 0.2}, {}, "wrong-scale", "--softmax-scale 0.125"),
         ({"kv_lengths": [200, 150]}, {}, "wrong-padding", ""),
     ],
@@ -126,7 +144,11 @@ def faulty_outputs():
     scores = scores_of(q, k)
     keys = np.arange(200)
     yield "wrong-head", "h mod 2", plain(q, np.tile(k, (1, 2, 1, 1)), np.tile(v, (1, 2, 1, 1)))
-    yield "wrong-padding", "scores 0", plain(q, *(np.pad(x, [(0, 0), (0, 0), (0, 56), (0, 0)]) for x in (k, v)))
+    yield (
+        "wrong-padding",
+        "scores 0",
+        plain(q, *(np.pad(x, [(0, 0), (0, 0), (0, 56), (0, 0)]) for x in (k, v))),
+    )
     yield "missing-terms", "keys 64 to 127", plain(q, k, v, keys // 64 != 1)
     yield "stale-terms", "keys 128 to 159", plain(q, k, v[:, :, np.where(keys // 32 == 4, keys - 32, keys)])
     yield "wrong-scale", "0.1375", from_scores(scores * 1.1, v)
@@ -140,7 +162,9 @@ def faulty_outputs():
     yield "bad-region", "never written", right * (np.arange(70) < 64)[:, None]
 
 
-@pytest.mark.parametrize(("cause", "words", "got"), faulty_outputs(), ids=lambda x: x if isinstance(x, str) else "")
+@pytest.mark.parametrize(
+    ("cause", "words", "got"), list(faulty_outputs()), ids=lambda x: x if isinstance(x, str) else ""
+)
 def test_a_fault_is_named(cause, words, got):
     found = first_cause(lastbit.check_attention(*draw(), got.astype(BF16), arch="h100"))
     assert (found.id, found.confirmed) == (cause, False)
@@ -167,7 +191,10 @@ def test_the_lse_is_judged_in_either_base():
     q, k, v = draw()
     got, lse = lastbit.attention(q, k, v, arch="a100", return_lse=True)
     assert lastbit.check_attention(q, k, v, got, arch="a100", lse=lse).verdict == "exact"
-    assert lastbit.check_attention(q, k, v, got, arch="a100", lse=lse / np.float32(np.log(2))).verdict == "plausible"
+    assert (
+        lastbit.check_attention(q, k, v, got, arch="a100", lse=lse / np.float32(np.log(2))).verdict
+        == "plausible"
+    )
     lse[1, 2, 3] += 0.1
     found = first_cause(lastbit.check_attention(q, k, v, got, arch="a100", lse=lse))
     assert found.id == "wrong-lse"
@@ -190,7 +217,10 @@ def test_a_window_has_the_bits_of_the_whole_in_either_layout():
     part = lastbit.attention(*turned, layout="bshd", window=window, threads=2, **options)
     lastbit.testing.assert_same_bits(part, whole[window])
     for got in part, whole:
-        assert lastbit.check_attention(*turned, got, layout="bshd", window=window, **options).elements == 17 * 2 * 32
+        assert (
+            lastbit.check_attention(*turned, got, layout="bshd", window=window, **options).elements
+            == 17 * 2 * 32
+        )
 
 
 def test_a_sample_misses_no_tile_of_rows():
@@ -209,7 +239,12 @@ def test_empty_sequences():
     assert (lse == np.inf).all()
     assert lastbit.check_attention(q, k[:, :, :0], v[:, :, :0], got, arch="a100").verdict == "exact"
     for spoiled in 1, np.nan:
-        assert first_cause(lastbit.check_attention(q, k[:, :, :0], v[:, :, :0], np.full_like(got, spoiled), arch="a100")).id == "masked-row"
+        assert (
+            first_cause(
+                lastbit.check_attention(q, k[:, :, :0], v[:, :, :0], np.full_like(got, spoiled), arch="a100")
+            ).id
+            == "masked-row"
+        )
     with pytest.raises(lastbit.InputError, match="nothing to judge"):
         lastbit.check_attention(q[:, :, :0], k, v, q[:, :, :0], arch="a100")
 
@@ -245,9 +280,14 @@ def test_bad_input_is_refused(change, options, words):
 def test_explain_ends_in_the_bits_of_the_output():
     q, k, v = draw()
     explanation = lastbit.explain_attention(q, k, v, arch="a100", causal=True, block_n=64, at=(1, 3, 5, 7))
-    assert explanation.bits == lastbit.attention(q, k, v, arch="a100", causal=True, block_n=64).view("u2")[1, 3, 5, 7]
+    assert (
+        explanation.bits
+        == lastbit.attention(q, k, v, arch="a100", causal=True, block_n=64).view("u2")[1, 3, 5, 7]
+    )
     keep = np.arange(200) <= np.arange(70)[:, None] + 130
-    assert explanation.true_value == pytest.approx(from_scores(scores_of(q, k, keep), v, casts_p=False)[1, 3, 5, 7], rel=1e-12)
+    assert explanation.true_value == pytest.approx(
+        from_scores(scores_of(q, k, keep), v, casts_p=False)[1, 3, 5, 7], rel=1e-12
+    )
     text = str(explanation)
     assert text.index("128 to 191") < text.index("64 to 127") < text.index("  0 to 63")
     assert "192 to" not in text
@@ -271,7 +311,9 @@ def test_a_hunt_passes_a_right_kernel_and_shrinks_a_missing_maximum():
     @np.errstate(all="ignore")
     def unshifted(q, k, v):
         p = np.exp(scores_of(q, k).astype("f4"))
-        return (p @ np.repeat(v, q.shape[1] // v.shape[1], axis=1).astype("f4") / p.sum(-1, keepdims=True)).astype(BF16)
+        return (
+            p @ np.repeat(v, q.shape[1] // v.shape[1], axis=1).astype("f4") / p.sum(-1, keepdims=True)
+        ).astype(BF16)
 
     found = lastbit.hunt(unshifted, "attention", shrink_calls=200, **options).counterexample
     assert found.inputs[1].shape == (1, 1, 1, 64)
@@ -280,5 +322,20 @@ def test_a_hunt_passes_a_right_kernel_and_shrinks_a_missing_maximum():
 
 def test_a_hunt_draws_masked_rows():
     with np.errstate(invalid="ignore"):
-        result = lastbit.hunt(lambda q, k, v, mask: plain(q, k, v, mask == 1), "attention", arch="a100", format="f16", masked=True, shrink_calls=100)
+        result = lastbit.hunt(
+            lambda q, k, v, mask: plain(q, k, v, mask == 1),
+            "attention",
+            arch="a100",
+            format="f16",
+            masked=True,
+            shrink_calls=100,
+        )
     assert result.counterexample.report.causes[0].id == "masked-row"
+
+
+@pytest.mark.parametrize("kernel", ["flash2", "torch-flash", "flash3", "torch-efficient", "triton"])
+def test_a_row_whose_past_is_masked_does_not_see_its_future(kernel):
+    q, k, v = draw(s=4, t=4)
+    got = lastbit.attention(q, k, v, arch="h100", kernel=kernel, causal=True, mask=np.arange(4) >= 2)
+    assert not got[:, :, :2].astype("f4").any()
+    assert got[:, :, 2:].astype("f4").all()

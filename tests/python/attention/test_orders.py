@@ -105,8 +105,6 @@ def draw_case(seed, kernel, formats=("f16", "bf16"), data=FINITE_DATA, masked=Tr
     }
     if masked:
         options |= draw_masks(rng, kernel, format, (*shapes[0][:3], t))
-    if kernel == "flash3" and options.get("window_left") is not None:
-        options["block_n"] = options["block_n"] or 128  # The default has a test of its own.
     return draw_values(rng, pick(*data), format, shapes), options, pick("bhsd", "bhsd", "bshd")
 
 
@@ -185,7 +183,6 @@ def test_default_blocks_are_those_of_the_tables(sfu, d):
         assert_transcribed(sfu, operands, {"arch": arch, "kernel": kernel, "out_format": "f32", **options})
 
 
-@pytest.mark.xfail(strict=True, reason="the model takes the block of an unmasked call, 176 keys, for 128")
 def test_flash3_keeps_its_causal_block_in_a_window(sfu):
     operands = draw_values(np.random.default_rng(0), "normal", "f16", [(1, 1, n, 128) for n in (2, 300, 300)])
     options = {"arch": "h100", "kernel": "flash3", "out_format": "f32", "causal": True, "window_left": 200}

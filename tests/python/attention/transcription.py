@@ -7,8 +7,8 @@ The descriptions are silent on these points. Here the file follows the model, an
 - A row visits only the blocks that meet its window, and a right window of 0 is causal.
 - FlashAttention-2 chooses its block for a left window as if it were not causal.
 - Splits cut the padded length of a ragged batch, and their merge takes a NaN sum for zero.
-- fp8's factor of 256 enters the exponent by a separate subtraction.
-- Triton's diagonal is that of a tile of 128 rows, and a row whose window has no key is zero.
+- fp8's factor of 256 enters the exponent in a multiply-add with the maximum.
+- Triton's tile is square, a row whose window has no key is zero, and under a mask all hidden keys are -inf.
 """
 
 import csv
@@ -19,7 +19,6 @@ import numpy as np
 
 f32, f64 = np.float32, np.float64
 INF = f32(np.inf)
-TRITON_ROWS = 128
 
 
 def word(bits):
@@ -199,7 +198,7 @@ def flash_split(head, kernel, blocks):
         new = np.fmax(m, row_maximum(s))
         z = or_zero(new)
         r = ex2(ftz(m - z) * c)
-        p = ex2(s * c - z * c if is_torch else fma(s, c, -(ftz(z * c) - np.log2(gain))))
+        p = ex2(s * c - z * c if is_torch else fma(s, c, ftz(fma(-z, c, np.log2(gain)))))
         m = new
         leading, *others = by_lane(p)
         lanes = ftz(fma(lanes, r, leading))
@@ -266,8 +265,8 @@ def efficient(head):
 
 def triton(head):
     c = head.scale * f32(1.44269504)
-    first_diagonal = head.high - np.arange(len(head.q))[:, None] % TRITON_ROWS
-    last_diagonal = first_diagonal + TRITON_ROWS - 1
+    first_diagonal = head.high // head.n * head.n
+    last_diagonal = first_diagonal + head.n - 1
     m, total, o = head.start()
     for first in head.blocks():
         s = head.scores(first, above=not head.causal)
@@ -319,6 +318,7 @@ def attention(
     n = block_n or usual_block(
         kernel, arch, d, causal and (window_left is None or kernel == "flash3"), split_kv
     )
+    is_masked = mask is not None
     mask = np.broadcast_to(True if mask is None else mask, (batch, heads, rows, keys))
     out, lse = np.zeros((batch, heads, rows, dv), f32), np.zeros((batch, heads, rows, 1), f32)
     for b, h in np.ndindex(batch, heads):
@@ -333,7 +333,7 @@ def attention(
         high = diagonal + (0 if causal else s + t if window_right is None else window_right)
         g = h // (heads // kv_heads)
         operands = q[b, h, :s], k[b, g, :t], v[b, g, :t]
-        head = Head(sfu, arch, *operands, scale, causal, low, high, keep, bias, n, keys)
+        head = Head(sfu, arch, *operands, scale, causal and not is_masked, low, high, keep, bias, n, keys)
         order = {"torch-efficient": efficient, "triton": triton}.get(kernel)
         out[b, h, :s], lse[b, h, :s] = order(head) if order else flash(head, kernel, split_kv)
     return gpu_nans(lastbit.cast(out, out_format)), gpu_nans(lse[..., 0])

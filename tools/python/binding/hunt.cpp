@@ -144,7 +144,9 @@ nb::tuple hunt_with(nb::handle kernel, std::string_view kind, const nb::dict& gi
   const TensorFunction function = hunted_function(kernel);
   HuntResult result;
   try {
-    if (kind == "gemm" || kind == "conv") {
+    if (kind == "attention") {
+      result = hunt_qkv(function, keywords);
+    } else if (kind == "gemm" || kind == "conv") {
       result = hunt_product(function, kind == "conv", keywords);
     } else if (const std::optional<norms::Kind> norm = norms::find_kind(kind)) {
       result = hunt_norm(function, *norm, keywords);

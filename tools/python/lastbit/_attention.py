@@ -17,7 +17,7 @@ from ._types import (
     CheckAttentionOptions,
     ExplainAttentionOptions,
     FormatLike,
-    GenerateRowsOptions,
+    GenerateOptions,
     Numbers,
 )
 
@@ -79,7 +79,7 @@ def explain_attention(
 
 
 def generate_attention(
-    format: FormatLike, shape: tuple[int, int, int, int, int, int], **options: Unpack[GenerateRowsOptions]
+    format: FormatLike, shape: tuple[int, int, int, int, int, int], **options: Unpack[GenerateOptions]
 ) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any], NDArray[Any]]:
     """Q, K, V and a mask, with late maxima, large scores and masked rows. `shape` is (B, H, Hkv, S, T, D)."""
     q, k, v, mask = map(to_numpy, _core.generate_attention({"format": format, "shape": shape, **options}))

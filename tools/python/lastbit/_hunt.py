@@ -11,7 +11,15 @@ from ._attention import as_flags
 from ._callee import Callee
 from ._probe import ProbeResult, probe_result
 from ._report import Report
-from ._types import HuntCastOptions, HuntConvOptions, HuntGemmOptions, HuntNormOptions, HuntOpOptions, Norm
+from ._types import (
+    HuntAttentionOptions,
+    HuntCastOptions,
+    HuntConvOptions,
+    HuntGemmOptions,
+    HuntNormOptions,
+    HuntOpOptions,
+    Norm,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +61,10 @@ class HuntResult:
 @overload
 def hunt(
     function: Callable[..., object], op: Literal["gemm"] = "gemm", **options: Unpack[HuntGemmOptions]
+) -> HuntResult: ...
+@overload
+def hunt(
+    function: Callable[..., object], op: Literal["attention"], **options: Unpack[HuntAttentionOptions]
 ) -> HuntResult: ...
 @overload
 def hunt(
