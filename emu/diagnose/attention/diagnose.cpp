@@ -65,13 +65,12 @@ std::optional<Report::Cause> find_cause(Trials& trials, Report::Details& details
   std::optional<Report::Cause> special = read_nonfinite(trials);
   if (special && special->id != "bad-region") return special;
   std::optional<Candidate> best;
-  // A fault may hold tensors, which the trials know by their addresses, so all are kept to the end.
-  std::list<Faults> families;
   for (const auto propose :
        {propose_masks, propose_softmaxes, propose_reads, propose_from_residual, propose_narrow_partials}) {
     if (trials.anchors(1).empty() || trials.problem().keys() == 0) break;
-    propose(trials, families.emplace_back());
-    keep_best(trials, families.back(), best);
+    Faults faults;
+    propose(trials, faults);
+    keep_best(trials, faults, best);
   }
   if (best) return cause_of(trials, *best, details);
   if (special) return special;

@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include <cmath>
+#include <numeric>
 
 #include "diagnose/attention/trial.hpp"
 
@@ -45,19 +46,15 @@ Faults narrow_weights(Trials& trials) {
 }
 
 // Merges splits whose outputs, or whose LSE, have passed through a narrow format.
-void merge_narrowly(Terms& terms, std::span<const float> values, std::int64_t size, const Format& via,
-                    bool of_lse) {
+void merge_narrowly(Terms& terms, RowValues& values, std::int64_t size, const Format& via, bool of_lse) {
   const std::size_t columns = terms.output.size();
   std::ranges::fill(terms.output, 0.0);
   double total = 0;
-  for (std::size_t first = 0; first < terms.weights.size(); first += size) {
-    std::vector<double> part(columns);
-    double share = 0;
-    for (std::size_t key = first; key < std::min<std::size_t>(first + size, terms.weights.size()); ++key) {
-      share += terms.weights[key];
-      for (std::size_t d = 0; d < columns && terms.weights[key] > 0; ++d)
-        part[d] += terms.weights[key] * values[key * columns + d];
-    }
+  for (std::int64_t first = 0; first < std::ssize(terms.weights); first += size) {
+    const std::vector<double> part = part_of_row(terms, values, {first, size});
+    const auto weights =
+        std::span(terms.weights).subspan(first, std::min(size, std::ssize(terms.weights) - first));
+    const double share = std::reduce(weights.begin(), weights.end());
     if (share == 0) continue;
     const double lse = terms.maximum + std::log(share * terms.sum);
     const double weight = of_lse ? share * std::exp(through(lse, via) - lse) : share;
@@ -78,9 +75,7 @@ void propose_narrow_partials(Trials& trials, Faults& faults) {
             fmt::format("the {} of each split of {} keys is rounded to {} before the merge",
                         of_lse ? "LSE" : "output", size, via.name);
         faults.emplace_back(trials.fault("narrow-partials", message)).on_output =
-            [=](Terms& terms, std::span<const float> values) {
-              merge_narrowly(terms, values, size, via, of_lse);
-            };
+            [=](Terms& terms, RowValues& values) { merge_narrowly(terms, values, size, via, of_lse); };
       }
     }
   }

@@ -250,11 +250,11 @@ class RowReader {
   // Regresses a row on its blocks' parts of it.
   [[nodiscard]] std::optional<std::vector<double>> weights_of_blocks(const Witness& one, std::int64_t size) {
     const std::int64_t columns = problem_.columns();
-    const std::span<const float> values = trials_.values_of(one.right.query);
+    RowValues values(problem_.values_of(one.right.query));
     diagnose::Doubles parts(ceil_div(problem_.keys(), size), std::ssize(one.got));
-    for (std::int64_t key = 0; key < problem_.keys(); ++key) {
-      for (std::int64_t d = 0; d < parts.columns && one.right.weights[key] > 0; ++d)
-        parts[key / size][d] += one.right.weights[key] * values[key * columns + problem_.window[3].first + d];
+    for (std::int64_t block = 0; block < parts.rows; ++block) {
+      const std::vector<double> part = part_of_row(one.right, values, {block * size, size});
+      std::ranges::copy(trials_.shown(part), parts[block].begin());
     }
     trials_.budget().spend(static_cast<double>(problem_.keys() * columns));
     const diagnose::NormalEquations::Solution solution = diagnose::NormalEquations(parts).solve(one.got);

@@ -53,7 +53,7 @@ class ResidualSolver {
     const std::int64_t keys = problem_.keys();
     std::vector<double> addends(keys);
     problem_.read_mask(terms.query, 0, addends);
-    const std::span<const float> values = trials_.values_of(terms.query);
+    RowValues values(problem_.values_of(terms.query));
     std::vector<double> row(problem_.columns());
     std::int64_t best = is_end ? terms.band.first : terms.band.end();
     double least = squared_distance(anchor.got, trials_.shown(row));
@@ -65,8 +65,8 @@ class ResidualSolver {
       const double weight = std::exp(std::min(score - maximum, 0.0));
       sum = sum * std::exp(std::min(maximum - score, 0.0)) + weight;
       maximum = std::max(maximum, score);
-      for (std::size_t d = 0; d < row.size(); ++d)
-        row[d] += (values[key * row.size() + d] - row[d]) * weight / sum;
+      const std::span<const double> value = values[key];
+      for (std::size_t d = 0; d < row.size(); ++d) row[d] += (value[d] - row[d]) * (weight / sum);
       if (const double distance = squared_distance(anchor.got, trials_.shown(row)); distance < least) {
         least = distance;
         best = is_end ? key + 1 : key;
@@ -172,7 +172,7 @@ class ResidualSolver {
   // A block's weight moves the row along the block's own part of it, with or without the row's sum.
   void one_block(const Witness& anchor, std::int64_t size) {
     const Terms& terms = anchor.right;
-    const std::span<const float> values = trials_.values_of(terms.query);
+    RowValues values(problem_.values_of(terms.query));
     const std::span<const double> right = trials_.shown(terms.output);
     const std::int64_t columns = problem_.columns();
     std::vector<double> residual(anchor.got);
@@ -181,11 +181,7 @@ class ResidualSolver {
     double nearest = 0;
     for (std::int64_t first = 0; first < problem_.keys() && size < problem_.keys(); first += size) {
       const Span block{first, std::min(size, problem_.keys() - first)};
-      std::vector<double> part(columns);
-      for (std::int64_t key = first; key < block.end(); ++key) {
-        for (std::int64_t d = 0; d < columns && terms.weights[key] > 0; ++d)
-          part[d] += terms.weights[key] * values[key * columns + d];
-      }
+      std::vector<double> part = part_of_row(terms, values, block);
       // Less what lies along the row itself, which a change of the sum adds.
       const double along = dot(trials_.shown(part), right) / dot(right, right);
       for (std::int64_t d = 0; d < columns; ++d) part[d] -= along * terms.output[d];

@@ -28,11 +28,11 @@ struct Suspicion {
 
 bool has_nonfinite_padding(Trials& trials, const Witness& witness) {
   const std::int64_t length = trials.problem().kv_lengths[witness.right.query.batch];
-  const auto is_special = [](double x) { return !std::isfinite(x); };
-  return std::ranges::any_of(
-             trials.values_of(witness.right.query).subspan(length * trials.problem().columns()),
-             is_special) ||
-         std::ranges::any_of(std::span(witness.right.products).subspan(length), is_special);
+  RowValues values(trials.problem().values_of(witness.right.query));
+  for (std::int64_t key = length; key < trials.problem().keys(); ++key) {
+    if (!std::isfinite(witness.right.products[key] + diagnose::rms_of(values[key]))) return true;
+  }
+  return false;
 }
 
 }  // namespace

@@ -38,6 +38,24 @@ void take_softmax(Terms& terms) {
 
 }  // namespace
 
+RowValues::RowValues(const Matrix& matrix)
+    : matrix_(as_words(matrix)), reader_(matrix_.format), row_(matrix.columns) {}
+
+std::span<double> RowValues::operator[](std::int64_t row) {
+  reader_.read(matrix_, row, row_);
+  return row_;
+}
+
+std::vector<double> part_of_row(const Terms& terms, RowValues& values, Span keys) {
+  std::vector<double> part(terms.output.size());
+  for (std::int64_t key = keys.first; key < std::min(keys.end(), std::ssize(terms.weights)); ++key) {
+    if (terms.weights[key] == 0) continue;
+    const std::span<const double> value = values[key];
+    for (std::size_t d = 0; d < part.size(); ++d) part[d] += terms.weights[key] * value[d];
+  }
+  return part;
+}
+
 std::string row_name(const Query& query) { return bracketed({query.batch, query.head, query.row}); }
 
 Shape split_sizes(std::int64_t keys) {
@@ -79,7 +97,7 @@ void Trials::choose_witnesses() {
   for (const bool is_bad : {true, false}) {
     const Shape& rows = kinds[is_bad ? 0 : 1];
     const std::int64_t count =
-        std::min<std::int64_t>(std::ssize(rows), (is_bad ? 24 : 12) / (is_long ? 4 : 1));
+        std::min<std::int64_t>(std::ssize(rows), (is_bad ? 24 : 12) / (is_long ? 6 : 1));
     // An irrational step keeps the witnesses from all falling on one place in their heads.
     for (std::int64_t i = 0; i < count; ++i) {
       const std::int64_t first = i * std::ssize(rows) / count;
@@ -102,6 +120,7 @@ void Trials::choose_witnesses() {
   for (std::size_t i = 0; i < queries.size(); ++i) {
     Terms right = run(fault("", ""), queries[i]);
     witnesses_[i].misfit = misfit(witnesses_[i], right);
+    right.addends = std::vector<double>();
     witnesses_[i].right = std::move(right);
   }
 }
@@ -115,31 +134,6 @@ std::vector<const Witness*> Trials::anchors(std::size_t count) const {
   std::vector<const Witness*> some(count);
   for (std::size_t i = 0; i < count; ++i) some[i] = all[(2 * i + 1) * all.size() / (2 * count)];
   return some;
-}
-
-std::span<const float> Trials::decoded(const Matrix& matrix) {
-  const auto known =
-      std::ranges::find_if(decoded_, [&](const Decoded& one) { return is_same_matrix(one.matrix, matrix); });
-  if (known != decoded_.end()) {
-    decoded_.splice(decoded_.begin(), decoded_, known);
-    return known->values;
-  }
-  // No more than 8 MiB is kept beside the matrix in use.
-  std::int64_t held = matrix.rows * matrix.columns;
-  decoded_.erase(
-      std::ranges::find_if(decoded_,
-                           [&](const Decoded& one) { return (held += std::ssize(one.values)) > 1 << 21; }),
-      decoded_.end());
-  std::vector<float>& values =
-      decoded_.emplace_front(Decoded{matrix, std::vector<float>(matrix.rows * matrix.columns)}).values;
-  const ValueReader reader(as_words(matrix).format);
-  std::vector<double> row(matrix.columns);
-  for (std::int64_t key = 0; key < matrix.rows; ++key) {
-    reader.read(as_words(matrix), key, row);
-    std::ranges::copy(row, &values[key * matrix.columns]);
-  }
-  budget_.spend(4 * static_cast<double>(values.size()));
-  return values;
 }
 
 void Trials::find_products(const Fault& fault, Terms& terms) {
@@ -156,18 +150,17 @@ void Trials::find_products(const Fault& fault, Terms& terms) {
     terms.products = known->right.products;
     return;
   }
-  const ValueReader reader(as_words(keys).format);
-  const auto read = [&](int operand, const Matrix& matrix, std::int64_t row, std::vector<double>& values) {
-    reader.read(as_words(matrix), row, values);
+  const auto read = [&](int operand, std::span<double> values) {
     for (std::size_t d = 0; fault.on_inputs && d < values.size(); ++d)
       values[d] = fault.on_inputs(operand, values[d]);
+    return values;
   };
-  std::vector<double> q(keys.columns);
-  std::vector<double> k(keys.columns);
-  read(0, queries, terms.query.row, q);
+  RowValues of_q(queries);
+  RowValues of_k(keys);
+  const std::span<const double> q = read(0, of_q[terms.query.row]);
   terms.products.resize(keys.rows);
   for (std::int64_t key = 0; key < keys.rows; ++key) {
-    read(1, keys, key, k);
+    const std::span<const double> k = read(1, of_k[key]);
     if (!fault.feature_of || fault.moves_values) {
       terms.products[key] = diagnose::dot(q, k);
       continue;
@@ -179,13 +172,13 @@ void Trials::find_products(const Fault& fault, Terms& terms) {
 
 void Trials::sum_values(const Fault& fault, Terms& terms) {
   const std::int64_t columns = fault.problem.columns();
-  const std::span<const float> values = decoded(fault.problem.values_of(terms.query));
+  RowValues values(fault.problem.values_of(terms.query));
   terms.output.assign(columns, 0);
   double* output = terms.output.data();
   for (std::int64_t key = 0; key < std::ssize(terms.weights); ++key) {
     const double weight = terms.weights[key];
     if (weight == 0) continue;
-    const float* row = &values[(fault.value_of ? fault.value_of(key) : key) * columns];
+    const double* row = values[fault.value_of ? fault.value_of(key) : key].data();
     if (fault.on_inputs) {
       for (std::int64_t d = 0; d < columns; ++d) output[d] += weight * fault.on_inputs(2, row[d]);
     } else if (fault.moves_values) {

@@ -3,13 +3,14 @@
 
 #include <functional>
 #include <limits>
-#include <list>
+
 #include <string>
 
 #include "attention/truth.hpp"
 #include "diagnose/attention/diagnose.hpp"
 #include "diagnose/budget.hpp"
 #include "diagnose/residual/linear.hpp"
+#include "exact/value_reader.hpp"
 #include "lastbit/rounding.hpp"
 
 namespace lastbit::internal::sdpa {
@@ -30,6 +31,19 @@ struct Terms {
   std::vector<double> output{};  ///< For every column.
 };
 
+/// The rows of one head of Q, K or V, decoded one at a time, since a long head would take much memory.
+class RowValues {
+ public:
+  explicit RowValues(const Matrix& matrix);
+  /// It lasts until the next call.
+  [[nodiscard]] std::span<double> operator[](std::int64_t row);
+
+ private:
+  Matrix matrix_;
+  ValueReader reader_;
+  std::vector<double> row_;
+};
+
 /// A faulty kernel: one that solves another problem, or that changes the terms on their way.
 struct Fault {
   std::string id{};
@@ -40,8 +54,7 @@ struct Fault {
   std::function<double(int, double)> on_inputs{};
   std::function<void(Terms&)> on_scores{};
   std::function<void(Terms&)> on_weights{};
-  /// Takes V as [keys][columns].
-  std::function<void(Terms&, std::span<const float>)> on_output{};
+  std::function<void(Terms&, RowValues&)> on_output{};
   /// The element of a row of K that is read in place of element d: `feature_of(key, d)`.
   std::function<std::int64_t(std::int64_t, std::int64_t)> feature_of{};
   bool moves_values = false;  ///< `feature_of` is for V instead.
@@ -96,22 +109,12 @@ class Trials {
   /// Nothing if a first look shows that the fault explains nothing.
   [[nodiscard]] std::optional<Fit> fit(const Fault& fault);
 
-  /// A row's V, as [keys][columns].
-  [[nodiscard]] std::span<const float> values_of(const Query& query) {
-    return decoded(problem().values_of(query));
-  }
   /// The window's columns of a row.
   [[nodiscard]] std::span<const double> shown(std::span<const double> output) const {
     return output.subspan(problem().window[3].first, problem().window[3].count);
   }
 
  private:
-  struct Decoded {
-    Matrix matrix;
-    std::vector<float> values;
-  };
-
-  std::span<const float> decoded(const Matrix& matrix);
   void find_products(const Fault& fault, Terms& terms);
   void sum_values(const Fault& fault, Terms& terms);
   void choose_witnesses();
@@ -120,13 +123,15 @@ class Trials {
   Precision precision_;
   diagnose::Budget budget_;
   std::vector<Witness> witnesses_;
-  std::list<Decoded> decoded_;  // The latest first.
 };
 
 /// Whether a misfit is that of rounding alone, and much better than the witness's own.
 [[nodiscard]] inline bool explains(double misfit, const Witness& witness) {
   return misfit < 1.5 && misfit < 0.75 * witness.misfit;
 }
+
+/// What some keys add to a row.
+[[nodiscard]] std::vector<double> part_of_row(const Terms& terms, RowValues& values, Span keys);
 
 /// `[0,3,17]`: batch, head and row.
 [[nodiscard]] std::string row_name(const Query& query);
