@@ -20,6 +20,7 @@ add_executable(lastbit_tests
   unit/select_test.cpp
   warp/warp_test.cpp
   simt/thread_block_test.cpp
+  ptx/module_test.cpp
   kernel/conv_test.cpp
   kernel/gemm_test.cpp
   kernel/presets_test.cpp

@@ -21,6 +21,7 @@
 #include "lastbit/peak.hpp"
 #include "lastbit/probe.hpp"
 #include "lastbit/profile.hpp"
+#include "lastbit/ptx.hpp"
 #include "lastbit/quantize.hpp"
 #include "lastbit/quantized_io.hpp"
 #include "lastbit/replay.hpp"

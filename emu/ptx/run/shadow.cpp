@@ -17,10 +17,6 @@ constexpr std::uint32_t one_lane = 7;
 using Bytes = std::uint16_t;
 constexpr Bytes whole_cell = 0xffff;
 
-int first_of(Bytes bytes) { return std::countr_zero(bytes); }
-int last_of(Bytes bytes) { return 15 - std::countl_zero(bytes); }
-bool is_within(Bytes part, Bytes whole) { return (part & ~whole) == 0; }
-
 // Two readers are enough to see that a write lacks a barrier, since at most one of them is the writer. Strong
 // writes count among them, because any number of those may be unordered too. A cell that needs more stamps
 // than it has is split in four, and so on down to single bytes.
@@ -31,6 +27,12 @@ struct alignas(64) Cell {
   std::array<Bytes, 3> bytes{};
   std::unique_ptr<std::array<Cell, 4>> parts{};
 };
+
+namespace {
+
+int first_of(Bytes bytes) { return std::countr_zero(bytes); }
+int last_of(Bytes bytes) { return 15 - std::countl_zero(bytes); }
+bool is_within(Bytes part, Bytes whole) { return (part & ~whole) == 0; }
 
 std::uint32_t lane_at(const Stamp& stamp, int byte) { return (stamp.lane + (byte >> stamp.lane_log2)) % 32; }
 
@@ -186,6 +188,7 @@ class Visitor {
   Stamp own_;
 };
 
+}  // namespace
 }  // namespace shadow
 
 struct Shadow::Page {

@@ -8,6 +8,7 @@
 
 namespace lastbit::ptx {
 namespace arithmetic {
+namespace {
 
 using internal::ElementRule;
 using internal::Opcode;
@@ -124,6 +125,7 @@ u64 element_at(const void* row, int index, int bytes) {
   return code;
 }
 
+}  // namespace
 }  // namespace arithmetic
 
 internal::ElementRule gpu_rule(std::string_view operation, const Format& format) {

@@ -10,6 +10,7 @@
 
 namespace lastbit::ptx {
 namespace async {
+namespace {
 
 // PTX gives each thread its own groups. One list for the warp can only complete a copy sooner.
 struct CopyGroups : Extension {
@@ -206,6 +207,7 @@ void decode_mbarrier(Decoder& d) {
   });
 }
 
+}  // namespace
 }  // namespace async
 
 bool decode_async(Decoder& d) {

@@ -6,6 +6,7 @@
 
 namespace lastbit::ptx {
 namespace barrier {
+namespace {
 
 constexpr u32 barriers = 16;
 constexpr std::size_t most_warps = 32;
@@ -204,6 +205,7 @@ void decode_fence(Decoder& d) {
   });
 }
 
+}  // namespace
 }  // namespace barrier
 
 bool decode_barrier(Decoder& d) {

@@ -8,6 +8,7 @@
 
 namespace lastbit::ptx {
 namespace bitwise {
+namespace {
 
 using internal::is_listed;
 
@@ -218,6 +219,7 @@ bool decode_field(Decoder& d) {
   return true;
 }
 
+}  // namespace
 }  // namespace bitwise
 
 bool decode_bits(Decoder& d) {

@@ -7,6 +7,7 @@
 
 namespace lastbit::ptx {
 namespace collective {
+namespace {
 
 using Words = std::array<u32, warp_size>;
 
@@ -212,6 +213,7 @@ void decode_election(Decoder& d, Site& site) {
   };
 }
 
+}  // namespace
 }  // namespace collective
 
 bool decode_collective(Decoder& d) {

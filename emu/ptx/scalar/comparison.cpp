@@ -7,6 +7,7 @@
 
 namespace lastbit::ptx {
 namespace comparison {
+namespace {
 
 using internal::is_listed;
 
@@ -214,6 +215,7 @@ void decode_testp(Decoder& d) {
   });
 }
 
+}  // namespace
 }  // namespace comparison
 
 bool decode_comparison(Decoder& d) {

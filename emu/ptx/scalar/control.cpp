@@ -9,6 +9,7 @@
 
 namespace lastbit::ptx {
 namespace control {
+namespace {
 
 using Control = Instruction::Control;
 using internal::is_listed;
@@ -205,6 +206,7 @@ bool decode_hint(Decoder& d) {
   return true;
 }
 
+}  // namespace
 }  // namespace control
 
 bool decode_control(Decoder& d) {

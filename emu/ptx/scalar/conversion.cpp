@@ -10,6 +10,7 @@
 
 namespace lastbit::ptx {
 namespace conversion {
+namespace {
 
 constexpr std::string_view types =
     "u8 u16 u32 u64 s8 s16 s32 s64 f16 bf16 f32 tf32 f64 f16x2 bf16x2 e4m3x2 e5m2x2 e2m3x2 e3m2x2 e2m1x2 "
@@ -197,6 +198,7 @@ void decode_with_floats(Decoder& d, const Type& to, const Type& from) {
   d.emit(casting(cast, to, from, target, a, has_two ? d.source(2, from) : a));
 }
 
+}  // namespace
 }  // namespace conversion
 
 bool decode_conversion(Decoder& d) {

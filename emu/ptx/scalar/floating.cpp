@@ -10,6 +10,7 @@
 
 namespace lastbit::ptx {
 namespace floating {
+namespace {
 
 using internal::ElementRule;
 using internal::is_listed;
@@ -136,6 +137,7 @@ T copy_sign(T sign, T magnitude) {
   return (sign & bit) | (magnitude & ~bit);
 }
 
+}  // namespace
 }  // namespace floating
 
 bool decode_float(Decoder& d) {

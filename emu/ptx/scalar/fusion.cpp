@@ -8,6 +8,7 @@
 
 namespace lastbit::ptx {
 namespace fusion {
+namespace {
 
 using Kind = FloatStep::Kind;
 
@@ -178,6 +179,7 @@ std::array<Reg, 2> keep_factors(Linker& linker, Instruction& instruction, const 
   return copies;
 }
 
+}  // namespace
 }  // namespace fusion
 
 void fuse_products(Linker& linker, std::vector<Instruction>& code, const std::vector<bool>& starts_run) {

@@ -10,6 +10,7 @@
 
 namespace lastbit::ptx {
 namespace integer {
+namespace {
 
 using internal::is_listed;
 
@@ -221,6 +222,7 @@ void decode_sum(Decoder& d) {
   emit_lanewise(d, compute, type, {type, type});
 }
 
+}  // namespace
 }  // namespace integer
 
 bool decode_integer(Decoder& d) {

@@ -10,6 +10,7 @@
 
 namespace lastbit::ptx {
 namespace load_store {
+namespace {
 
 constexpr std::size_t widest = 32;
 
@@ -253,6 +254,7 @@ void run_store(const Transfer& store, Warp& warp, Mask active) {
   if (store.form.strong) order_lanes(store, staging, warp, active, true);
 }
 
+}  // namespace
 }  // namespace load_store
 
 MemoryForm take_memory_form(Decoder& d) {

@@ -7,6 +7,7 @@
 
 namespace lastbit::ptx {
 namespace moving {
+namespace {
 
 using internal::is_listed;
 
@@ -172,6 +173,7 @@ void decode_rank(Decoder& d) {
   });
 }
 
+}  // namespace
 }  // namespace moving
 
 bool decode_move(Decoder& d) {
