@@ -165,7 +165,7 @@ void gather(Staging& staging, Mask active, const std::byte* data, u64 address) {
 
 // The short way, for a plain load from one buffer that nothing writes. Returns false if it is anything else.
 bool gather_unwatched(const Transfer& load, Staging& staging, const Warp& warp, Mask active) {
-  const u64 first = staging.addresses[first_lane(active)];
+  const u64 first = warp.address(load.address, first_lane(active));
   const Located at = locate(load.address.space, first);
   if (at.space != Space::global || load.form.strong || load.size > 16) return false;
   const auto [region, offset] = warp.cluster->grid->memory().find(at.address);
