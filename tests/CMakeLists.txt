@@ -130,6 +130,10 @@ if(LASTBIT_BUILD_PYTHON)
       ${PROJECT_SOURCE_DIR}/build/torch/bin/python -B -m pytest -q
       ${CMAKE_CURRENT_SOURCE_DIR}/python/with_torch/test_triton_kernels.py)
   add_dependencies(study_triton lastbit_python)
+  add_custom_target(study_attention USES_TERMINAL
+    COMMAND ${CMAKE_COMMAND} -E env PYTHONPATH=${PROJECT_BINARY_DIR}/python $<TARGET_FILE:Python3::Interpreter> -B
+      ${CMAKE_CURRENT_SOURCE_DIR}/study/attention/run.py)
+  add_dependencies(study_attention lastbit_python)
   add_dependencies(study_field lastbit_python)
   add_dependencies(study_verdicts lastbit_python)
   add_dependencies(study_library_output lastbit_python)

@@ -64,9 +64,10 @@ std::optional<Report::Cause> find_cause(Trials& trials, Report::Details& details
   }
   std::optional<Report::Cause> special = read_nonfinite(trials);
   if (special && special->id != "bad-region") return special;
+  if (std::optional<Report::Cause> narrow = read_output_format(trials)) return narrow;
   std::optional<Candidate> best;
-  for (const auto propose :
-       {propose_masks, propose_softmaxes, propose_reads, propose_from_residual, propose_narrow_partials}) {
+  for (const auto propose : {propose_maxima, propose_masks, propose_softmaxes, propose_reads,
+                             propose_from_residual, propose_narrow_partials}) {
     if (trials.anchors(1).empty() || trials.problem().keys() == 0) break;
     Faults faults;
     propose(trials, faults);

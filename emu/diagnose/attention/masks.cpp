@@ -37,6 +37,7 @@ class MaskProposer {
 
   void propose() {
     diagonals();
+    lengths_in_blocks();
     if (problem_.left || problem_.right) edges_of_blocks();
     padding();
     if (problem_.mask) given_mask();
@@ -93,6 +94,23 @@ class MaskProposer {
                              top_left ? "--causal --align top-left" : "--causal");
       causal.right = 0;
       causal.top_left = top_left;
+    }
+  }
+
+  void lengths_in_blocks() {
+    for (const std::int64_t size : block_sizes) {
+      add("missing-terms",
+          fmt::format("the last block of {} keys is left out, because it is not whole", size))
+          .on_scores = [&problem = problem_, size](Terms& terms) {
+        std::fill(terms.scores.begin() + problem.kv_lengths[terms.query.batch] / size * size,
+                  terms.scores.end(), hidden);
+      };
+      if (std::ranges::min(problem_.kv_lengths) == problem_.keys()) continue;
+      for (std::int64_t& length :
+           add("wrong-padding",
+               fmt::format("each batch's length is rounded up to whole blocks of {} keys", size))
+               .problem.kv_lengths)
+        length = std::min(round_up(length, size), problem_.keys());
     }
   }
 

@@ -28,6 +28,19 @@ double correlation(Trials& trials, const Fault& fault) {
   return sum / static_cast<double>(anchors.size());
 }
 
+// The median, as a share of the row. It is 1 where no row can be measured.
+double usual_error(const Trials& trials) {
+  std::vector<double> shares;
+  for (const Witness* anchor : trials.anchors(24)) {
+    std::vector<double> residual = anchor->got;
+    for (std::size_t d = 0; d < residual.size(); ++d) residual[d] -= trials.shown(anchor->right.output)[d];
+    const double size = diagnose::rms_of(trials.shown(anchor->right.output));
+    shares.push_back(size > 0 ? diagnose::rms_of(residual) / size : 1);
+  }
+  std::ranges::sort(shares);
+  return shares.empty() ? 1 : shares[shares.size() / 2];
+}
+
 Faults narrow_weights(Trials& trials) {
   Faults faults;
   for (const Format& via : {formats::bf16, formats::f16, formats::e4m3, formats::e5m2}) {
@@ -81,28 +94,23 @@ void propose_narrow_partials(Trials& trials, Faults& faults) {
   }
 }
 
-std::optional<Report::Cause> read_roundings(Trials& trials) {
-  const std::vector<const Witness*> anchors = trials.anchors(24);
-  if (anchors.empty()) return std::nullopt;
-  const Problem& problem = trials.problem();
-  std::vector<double> shares;
-  for (const Witness* anchor : anchors) {
-    std::vector<double> residual = anchor->got;
-    for (std::size_t d = 0; d < residual.size(); ++d) residual[d] -= trials.shown(anchor->right.output)[d];
-    const double size = diagnose::rms_of(trials.shown(anchor->right.output));
-    shares.push_back(size > 0 ? diagnose::rms_of(residual) / size : 1);
-  }
-  std::ranges::sort(shares);
-  const double share = shares[shares.size() / 2];
+std::optional<Report::Cause> read_output_format(const Trials& trials) {
+  const Format& format = trials.problem().out_format;
   for (const Format& via : {formats::e5m2, formats::e4m3, formats::bf16, formats::f16}) {
     const auto is_held = [&](const Witness* one) {
       return std::ranges::all_of(one->got, [&](double x) { return through(x, via) == x; });
     };
-    if (!holds(via, problem.out_format) && share < std::ldexp(0.6, -via.fraction_bits) &&
-        std::ranges::all_of(anchors, is_held))
+    if (!holds(via, format) && usual_error(trials) < std::ldexp(0.45, -via.fraction_bits) &&
+        std::ranges::all_of(trials.anchors(24), is_held))
       return Report::Cause{"output-rounding", fmt::format("the output passes through {} on its way to {}",
-                                                          via.name, problem.out_format.name)};
+                                                          via.name, format.name)};
   }
+  return std::nullopt;
+}
+
+std::optional<Report::Cause> read_roundings(Trials& trials) {
+  const Problem& problem = trials.problem();
+  const double share = usual_error(trials);
   if (share > 0.15) return std::nullopt;
   Faults faults = narrow_weights(trials);
   propose_narrow_scores(trials, faults);

@@ -127,29 +127,6 @@ void merge_wrongly(Terms& terms, std::int64_t size, const Merging& form) {
   for (double& weight : terms.weights) weight /= form.divides ? total : largest;
 }
 
-// With nothing subtracted, or too much, p underflows in f32 or in its cast.
-void propose_maxima(Trials& trials, Faults& faults) {
-  for (const Format& via : {trials.problem().format(), formats::f32}) {
-    for (const bool sums_cast : {false, true}) {
-      faults
-          .emplace_back(trials.fault("missing-maximum",
-                                     fmt::format("p underflows in {}: the row's maximum is not subtracted, "
-                                                 "or starts from 0 and not from minus infinity",
-                                                 via.name)))
-          .on_weights = [via, sums_cast](Terms& terms) {
-        if (terms.maximum > (via == formats::f16 ? -4 : -60)) return;
-        double sum = 0;
-        for (std::size_t key = 0; key < terms.weights.size(); ++key) {
-          const double p = through(std::exp(terms.scores[key]), formats::f32);
-          terms.weights[key] = through(p, via);
-          sum += sums_cast ? terms.weights[key] : p;
-        }
-        for (double& weight : terms.weights) weight /= sum > 0 ? sum : 1;
-      };
-    }
-  }
-}
-
 void propose_scales(Trials& trials, Faults& faults) {
   const Problem& problem = trials.problem();
   const double scale = problem.scale;
@@ -178,6 +155,29 @@ void propose_scales(Trials& trials, Faults& faults) {
 }
 
 }  // namespace
+
+// With nothing subtracted, or too much, p underflows in f32 or in its cast.
+void propose_maxima(Trials& trials, Faults& faults) {
+  for (const Format& via : {trials.problem().format(), formats::f32}) {
+    for (const bool sums_cast : {false, true}) {
+      faults
+          .emplace_back(trials.fault("missing-maximum",
+                                     fmt::format("p underflows in {}: the row's maximum is not subtracted, "
+                                                 "or starts from 0 and not from minus infinity",
+                                                 via.name)))
+          .on_weights = [via, sums_cast](Terms& terms) {
+        if (terms.maximum > (via == formats::f16 ? -4 : -60)) return;
+        double sum = 0;
+        for (std::size_t key = 0; key < terms.weights.size(); ++key) {
+          const double p = through(std::exp(terms.scores[key]), formats::f32);
+          terms.weights[key] = through(p, via);
+          sum += sums_cast ? terms.weights[key] : p;
+        }
+        for (double& weight : terms.weights) weight /= sum > 0 ? sum : 1;
+      };
+    }
+  }
+}
 
 void propose_narrow_scores(Trials& trials, Faults& faults) {
   constexpr std::array<std::string_view, 4> places{
@@ -208,7 +208,7 @@ void propose_softmaxes(Trials& trials, Faults& faults) {
     for (double& weight : terms.weights) weight *= terms.sum;
   };
   const std::int64_t keys = trials.problem().keys();
-  propose_maxima(trials, faults);
+
   std::vector<Rescaling> forms(rescalings.begin(), rescalings.end());
   for (const double power : {1.0, ln2})
     forms.push_back({"the rescale factor lacks the softmax scale", power / trials.problem().scale,

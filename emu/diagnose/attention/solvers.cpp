@@ -123,9 +123,8 @@ class ResidualSolver {
     };
     for (const std::int64_t size : block_sizes) {
       if (place % size == 0 && -more <= size)
-        cut(fmt::format("the last block of {} keys, which is {}, is left out", size,
-                        -more < size ? "partial" : "whole"),
-            [=](std::int64_t length) { return (length - (-more < size ? 0 : 1)) / size * size; });
+        cut(fmt::format("the last block of {} keys is left out", size),
+            [=](std::int64_t length) { return (length - 1) / size * size; });
     }
     cut(fmt::format("the last {} left out", more == -1 ? "key is" : fmt::format("{} keys are", -more)),
         [=](std::int64_t length) { return length + more; });

@@ -151,6 +151,7 @@ inline constexpr std::array<std::int64_t, 15> block_sizes{64,  128, 32, 16,  256
 }
 
 // Each proposes faults of one family, the likeliest first.
+void propose_maxima(Trials& trials, Faults& faults);
 void propose_masks(Trials& trials, Faults& faults);
 void propose_reads(Trials& trials, Faults& faults);
 void propose_softmaxes(Trials& trials, Faults& faults);
@@ -163,6 +164,8 @@ void propose_from_residual(Trials& trials, Faults& faults);
 [[nodiscard]] std::optional<Report::Cause> read_nonfinite(Trials& trials);
 /// What can be said row by row where no fault fits them all.
 [[nodiscard]] std::optional<Report::Cause> read_rows(Trials& trials, Report::Details& details);
+/// Whether the output is right but for a narrower format that it has passed through.
+[[nodiscard]] std::optional<Report::Cause> read_output_format(const Trials& trials);
 /// The same for an error that is only a few times that of rounding.
 [[nodiscard]] std::optional<Report::Cause> read_roundings(Trials& trials);
 

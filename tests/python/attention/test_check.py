@@ -339,3 +339,14 @@ def test_a_row_whose_past_is_masked_does_not_see_its_future(kernel):
     got = lastbit.attention(q, k, v, arch="h100", kernel=kernel, causal=True, mask=np.arange(4) >= 2)
     assert not got[:, :, :2].astype("f4").any()
     assert got[:, :, 2:].astype("f4").all()
+
+
+@pytest.mark.parametrize("format", ["f16", "bf16", "e4m3"])
+@pytest.mark.parametrize("pattern", lastbit.patterns())
+def test_a_known_kernel_with_unusual_blocks_is_never_wrong(format, pattern):
+    q, k, v, mask = lastbit.generate_attention(format, (1, 4, 2, 40, 500, 64), pattern=pattern)
+    for options in {"causal": True}, {"mask": mask, "out_format": "f32"}:
+        got, lse = lastbit.attention(q, k, v, arch="h100", block_n=288, return_lse=True, **options)
+        lastbit.testing.assert_attention(
+            q, k, v, got, arch="h100", lse=lse, search=False, accept="plausible", **options
+        )
