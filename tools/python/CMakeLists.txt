@@ -2,7 +2,7 @@
 if(Python3_EXECUTABLE AND NOT Python_EXECUTABLE)
   set(Python_EXECUTABLE ${Python3_EXECUTABLE})
 endif()
-find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
 find_package(nanobind CONFIG)
@@ -13,7 +13,7 @@ endif()
 # Our warnings are for our own sources, and nanobind compiles its run-time library in this folder.
 get_directory_property(lastbit_options COMPILE_OPTIONS)
 set_directory_properties(PROPERTIES COMPILE_OPTIONS "")
-nanobind_add_module(lastbit_python NB_SUPPRESS_WARNINGS
+nanobind_add_module(lastbit_python STABLE_ABI NB_SUPPRESS_WARNINGS
   binding/attention.cpp
   binding/dlpack.cpp
   binding/elementwise.cpp
