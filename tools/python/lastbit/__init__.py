@@ -48,12 +48,13 @@ from ._scaled_mm import check_scaled_mm, scaled_mm
 __version__: str = _core.version
 
 if TYPE_CHECKING:
+    from . import torch as torch
     from . import triton as triton
 else:
 
     def __getattr__(name):
         # `python -m` runs these modules too, and warns of one that is already imported.
-        if name in ("triton",):
+        if name in ("torch", "triton"):
             return importlib.import_module(f".{name}", __name__)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 

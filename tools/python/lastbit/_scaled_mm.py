@@ -41,7 +41,7 @@ def _out_scale(scale_result: "ArrayLike | None", out_format: _core.Format) -> fl
     )  # cuBLASLt scales only fp8.
 
 
-def _as_gemm(
+def as_gemm(
     input: ArrayLike,
     mat2: ArrayLike,
     scale_a: ArrayLike,
@@ -84,7 +84,7 @@ def scaled_mm(
     releases take the other order, and on Hopper with cuBLAS 12.9 or later it is unknown: see `scale_order`.
     """
     out_format = out_dtype or dtype_of(input if out is None else out)
-    a, b, keywords = _as_gemm(input, mat2, scale_a, scale_b, bias, scale_result, out_format, use_fast_accum)
+    a, b, keywords = as_gemm(input, mat2, scale_a, scale_b, bias, scale_result, out_format, use_fast_accum)
     result: Any = result_like(input, mat2, out)(_core.gemm(a, b, {**keywords, **options}))
     if out is not None:
         if is_torch(out) != is_torch(result) or (out.shape, out.dtype) != (result.shape, result.dtype):
@@ -108,5 +108,5 @@ def check_scaled_mm(
 ) -> Report:
     """Judges `got` as the result of `torch._scaled_mm` on the others. `out_dtype` defaults to its own."""
     out_format = out_dtype or words_and_format(got, "got")[1]
-    a, b, keywords = _as_gemm(input, mat2, scale_a, scale_b, bias, scale_result, out_format, use_fast_accum)
+    a, b, keywords = as_gemm(input, mat2, scale_a, scale_b, bias, scale_result, out_format, use_fast_accum)
     return Report(_core.check_gemm(a, b, got, {**keywords, **options}))

@@ -224,6 +224,10 @@ class CheckOptions(TypedDict, total=False):
     effort: int | None
 
 
+class CheckTraceOptions(RunOptions, CheckOptions):
+    pass
+
+
 class CheckGemmOptions(GemmOptions, CheckOptions):
     pass
 
