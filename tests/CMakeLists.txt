@@ -31,6 +31,7 @@ add_executable(lastbit_tests
   recording/options_test.cpp
   check/compare_test.cpp
   check/decide_test.cpp
+  check/norms_test.cpp
   check/verdict_test.cpp
   diagnose/diagnosis_test.cpp
   hunt/hunt_test.cpp

@@ -25,6 +25,7 @@ struct Match {
     sharp,    // Some legal casts give every element.
     loose,    // Every element is within the allowed error.
     partial,  // That holds for the bad rows, but the others do not have the fault.
+    vague,    // Under the fault, underflow leaves any output possible.
   };
 
   Fault fault;
@@ -78,7 +79,7 @@ std::optional<Match> try_fault(const Scene& scene, Fault fault, std::vector<Cast
     return std::nullopt;
   using enum Match::Quality;
   // Such a fault must not outrank one that truly gives the output.
-  if (is_vague && !is_partial) return Match{std::move(fault), loose, {}, 1};
+  if (is_vague && !is_partial) return Match{std::move(fault), vague};
   return Match{std::move(fault),
                is_partial      ? partial
                : casts.empty() ? loose
@@ -173,7 +174,7 @@ Diagnosis diagnose(const Scene& scene, bool is_wrong, int threads) {
   keep_best(scene, matches);
   const bool is_sharp = !matches.empty() && matches.front().quality == Match::Quality::sharp;
   if (!is_wrong && !is_sharp) return {};
-  const bool is_whole = !matches.empty() && matches.front().quality != Match::Quality::partial;
+  const bool is_whole = !matches.empty() && matches.front().quality <= Match::Quality::loose;
   Causes causes = is_whole ? Causes() : plain_symptoms(scene);
   if (causes.empty()) causes = causes_of(scene, std::move(matches), threads);
   if (causes.empty()) causes = fitted_symptoms(scene);

@@ -58,8 +58,16 @@ Causes row_symptom(const Scene& scene) {
     seen += fmt::format(", and a shift of up to {:.3g} deviations", std::abs(shifted->fit.shift));
   seen += ", in " + rows_text(problem, failing_rows(scene));
   Causes causes;
-  const Format format = problem.casts.empty() ? formats::bf16 : problem.casts.back();
-  if (2 * std::ssize(rows) > std::ssize(scene.sample.rows) && is_like_narrow_sum(scene, format))
+  const auto is_erased = [](const SampledRow& row) {
+    return std::abs(row.fit.gain) < 4 * row.fit.gain_error && row.fit.gain_error < 0.01;
+  };
+  if (!problem.is_softmax() && std::ranges::all_of(rows, is_erased)) {
+    return {cause_of("narrow-accumulator",
+                     fmt::format("only the bias is left in {}, as when the sum of squares overflows",
+                                 rows_text(problem, failing_rows(scene))))};
+  }
+  if (2 * std::ssize(rows) > std::ssize(scene.sample.rows) &&
+      (is_like_narrow_sum(scene, formats::bf16) || is_like_narrow_sum(scene, formats::f16)))
     causes.push_back(
         cause_of("narrow-accumulator", seen + "; statistics that are kept in 16 bits are off by as much"));
   if (problem.is_softmax() && most->fit.gain < 1 && least->fit.gain * static_cast<double>(problem.n) > 1)

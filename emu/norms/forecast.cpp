@@ -11,10 +11,10 @@ const Fault& no_fault() {
   return none;
 }
 
-Forecast::Forecast(const Problem& problem, const Fault& fault, const Slack& slack)
+Forecast::Forecast(const Problem& problem, const Fault& fault, Slack slack)
     : problem_(problem),
       fault_(fault),
-      slack_(slack),
+      slack_(std::move(slack)),
       roundoff_(std::max(unit_roundoff(problem.work), 0x1p-52)),
       cast_limit_(largest_finite(problem.work)) {
   for (const Format& format : problem.casts) {

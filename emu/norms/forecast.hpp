@@ -38,7 +38,7 @@ class Forecast {
   void sum_cast_terms();
 
  private:
-  Forecast(const Problem& problem, const Fault& fault, const Slack& slack);
+  Forecast(const Problem& problem, const Fault& fault, Slack slack);
 
   [[nodiscard]] double w(std::int64_t j) const;
   [[nodiscard]] double b(std::int64_t j) const;

@@ -8,11 +8,11 @@
 namespace lastbit::norms {
 namespace {
 
-// A kernel of 16-bit tensors narrows to their format; any other may narrow to either.
+// That of the tensors is the likelier.
 std::vector<Format> narrow_formats(const Problem& problem) {
   if (problem.work == formats::f64) return {formats::f32};
-  if (problem.x.format().bytes() == 2) return {problem.x.format()};
-  return problem.casts.empty() ? std::vector{formats::bf16, formats::f16} : problem.casts;
+  if (!problem.casts.empty() && problem.casts.back() == formats::f16) return {formats::f16, formats::bf16};
+  return {formats::bf16, formats::f16};
 }
 
 Fault::Edit rounded_to(const Format& format) {

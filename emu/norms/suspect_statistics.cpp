@@ -221,6 +221,9 @@ void add_formula_faults(const Scene& scene, Faults& faults) {
       "wrong-statistic", fmt::format("the root is left out: the row is divided by {} + eps", spread),
       [=](double v) { return v + eps; }));
   faults.push_back(denominator_fault(
+      "wrong-statistic", fmt::format("the {} is squared under the root, as if it were a deviation", spread),
+      [=](double v) { return std::sqrt(v * v + eps); }));
+  faults.push_back(denominator_fault(
       "wrong-statistic", fmt::format("the row is multiplied by sqrt({} + eps), not divided", spread),
       [=](double v) { return 1 / std::sqrt(v + eps); }));
   faults.push_back(denominator_fault("wrong-statistic",
@@ -243,10 +246,11 @@ void add_factor_faults(const Scene& scene, Faults& faults) {
       for (double& value : values) value *= factor;
     };
   };
+  const LineFit::Line gain = gains.line_with_slope(0);
   // A factor near 1 is read best as its distance from 1.
-  for (const auto& [excess, freedom] : round_numbers_near(gains.line_with_slope(0).offset - 1)) {
+  for (const auto& [excess, freedom] : round_numbers_near(gain.offset - 1)) {
     const double factor = 1 + excess;
-    if (factor == 0 || !scene.has_linear_rows()) continue;
+    if (std::abs(factor) < 8 * gain.offset_error || !scene.has_linear_rows()) continue;
     Fault fault{.id = "constant-factor",
                 .message = fmt::format("every result is multiplied by {:.9g}{}", factor,
                                        problem.has_bias ? " before the bias" : "")};

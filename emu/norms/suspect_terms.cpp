@@ -66,7 +66,7 @@ std::string statistics_name(const Problem& problem, Scope scope) {
 }
 
 std::string place_of(const Problem& problem, const TermChange& change) {
-  const std::string columns = columns_text(change.first, change.end - 1);
+  std::string columns = columns_text(change.first, change.end - 1);
   if (change.period > 0) return fmt::format("{} of every {}", columns, change.period);
   if (change.end < problem.n || change.first == 0) return columns;
   const std::int64_t tile = change.first & -change.first;
@@ -101,19 +101,26 @@ std::string change_message(const Problem& problem, const TermChange& change, std
                      problem.n + change.end, what, divided);
 }
 
+Values changed_terms(const Problem& problem, const TermChange& change, std::int64_t row, const Values& x) {
+  using enum TermChange::Type;
+  if (change.type == next_row) return read_values(problem.x, row * problem.n, problem.n + change.end);
+  Values terms = change.type <= kept_alone ? Values() : x;
+  if (change.type > doubled) {
+    terms.resize(problem.n + change.end, change.type == zeros ? 0 : x.back());
+    return terms;
+  }
+  for (std::int64_t j = 0; j < problem.n; ++j) {
+    if (change.covers(j) != (change.type == dropped)) terms.push_back(x[j]);
+  }
+  return terms;
+}
+
 Fault fault_of(const Problem& problem, const TermChange& change) {
   using enum TermChange::Type;
   Fault fault{.scope = change.scope};
   if (change.type != divisor) {
     fault.terms = [&problem, change](std::int64_t row, Values& terms) {
-      const Values x = terms;
-      if (change.type <= kept_alone) terms.clear();
-      for (std::int64_t j = 0; change.type <= doubled && j < problem.n; ++j) {
-        if (change.covers(j) != (change.type == dropped)) terms.push_back(x[j]);
-      }
-      if (change.type == next_row) terms = read_values(problem.x, row * problem.n, problem.n + change.end);
-      if (change.type == zeros || change.type == last_again)
-        terms.resize(problem.n + change.end, change.type == zeros ? 0 : x.back());
+      terms = changed_terms(problem, change, row, terms);
     };
   }
   Values terms(problem.n + (fault.terms ? 0 : change.end));

@@ -37,7 +37,7 @@ Causes softmax_nan_symptom(const Scene& scene) {
     is_large = is_large && std::abs(maximum) > limit &&
                (has_special || maximum < 0 || std::ranges::max(row.got) == 0);
     is_wide = is_wide && has_special && !is_nan &&
-              count(row.truth.x, [&](double x) { return x < maximum - limit; }) > 0;
+              count(row.truth.x, [&](double x) { return std::isfinite(x) && x < maximum - limit; }) > 0;
   }
   const std::string rows = rows_text(scene.problem, failing_rows(scene));
   const auto is_lost = [&](const SampledRow& row) {
@@ -84,6 +84,20 @@ Causes unwritten_symptom(const Scene& scene) {
                                               : fmt::format("{:.9g}", fill);
   return {cause_of("bad-region", fmt::format("every wrong element holds {}, as if it was never written: {}",
                                              held, wrong_region(scene)))};
+}
+
+// Overflow follows the data, so it seldom spoils just a block of rows or of columns.
+Causes unwritten_block_symptom(const Scene& scene) {
+  const std::vector<std::int64_t> rows = failing_rows(scene);
+  const RowSummary& first = scene.survey.rows[rows.front()];
+  const bool has_same_columns = std::ranges::all_of(rows, [&](std::int64_t row) {
+    return scene.survey.rows[row].first_wrong == first.first_wrong &&
+           scene.survey.rows[row].last_wrong == first.last_wrong;
+  });
+  const bool is_part_of_rows = has_same_columns && first.wrong < scene.problem.n;
+  const bool is_run_of_rows =
+      rows.back() - rows.front() + 1 == std::ssize(rows) && 2 * std::ssize(rows) <= scene.problem.rows;
+  return rows.size() > 1 && (is_part_of_rows || is_run_of_rows) ? unwritten_symptom(scene) : Causes();
 }
 
 // A loop that stops early neither sums nor writes the columns that remain.
@@ -263,7 +277,8 @@ Causes first_symptom(const Scene& scene, std::initializer_list<Causes (*)(const 
 
 Causes plain_symptoms(const Scene& scene) {
   if (Causes causes = masked_row_symptom(scene); !causes.empty() || scene.sample.rows.empty()) return causes;
-  return first_symptom(scene, {softmax_nan_symptom, unwritten_symptom, cut_row_symptom, moved_symptom});
+  return first_symptom(scene, {unwritten_block_symptom, softmax_nan_symptom, unwritten_symptom,
+                               cut_row_symptom, moved_symptom});
 }
 
 }  // namespace lastbit::norms

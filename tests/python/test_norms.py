@@ -161,6 +161,22 @@ def test_a_masked_row_may_be_nan_or_zero_but_not_uniform():
     assert (report.verdict, report.causes[0].id) == ("wrong", "masked-row")
 
 
+@pytest.mark.parametrize("fill", [0, np.nan])
+def test_unwritten_rows_of_large_scores_are_not_taken_for_an_overflow(fill):
+    kernel = Kernel.on("softmax", "normal", "f32", (16, 64))
+    kernel = replace(kernel, x=kernel.x - 200)
+    got = kernel.run()
+    assert kernel.check(lastbit, kernel.run(subtract=False)).causes[0].id == "missing-maximum"
+    got[12:] = fill
+    assert kernel.check(lastbit, got).causes[0].id == "bad-region"
+
+
+def test_squares_that_overflow_are_not_taken_for_a_factor():
+    kernel = Kernel.on("layer-norm", "huge", "f16", (8, 100))
+    got = kernel.run(add=lambda terms: terms.astype("f2").astype(F32).sum(-1, keepdims=True))
+    assert kernel.check(lastbit, got).causes[0].id == "narrow-accumulator"
+
+
 def test_warnings_say_what_could_not_show():
     def warnings(data):
         kernel = Kernel.on("rms-norm", data, "bf16", (4, 64))
