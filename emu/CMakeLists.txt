@@ -39,6 +39,7 @@ add_library(lastbit STATIC
 
   exact/activation.cpp
   exact/dot.cpp
+  exact/estimate.cpp
   exact/function.cpp
   exact/reference.cpp
   exact/value_reader.cpp
@@ -67,6 +68,7 @@ add_library(lastbit STATIC
   ops/cast_rule.cpp
   ops/checkpoint_layer.cpp
   ops/dequantize.cpp
+  ops/estimated_function.cpp
   ops/float_element.cpp
   ops/floor_division.cpp
   ops/integer_element.cpp

@@ -49,6 +49,7 @@ add_executable(lastbit_op_tests
   support/op_judge.cpp
   ops/op_judged_test.cpp
   ops/op_test.cpp
+  exact/estimate_test.cpp
   sfu/sfu_test.cpp
   check/check_op_test.cpp
   check/check_quantize_test.cpp
@@ -72,6 +73,10 @@ endforeach()
 # Every pair of operands of 8 bits or fewer, where the tests take a sample. Too slow for CI.
 add_custom_target(sweep_ops USES_TERMINAL
   COMMAND ${CMAKE_COMMAND} -E env LASTBIT_SWEEP=1 $<TARGET_FILE:lastbit_op_tests> --gtest_filter=OpJudged.*)
+
+# Every 16-bit and f32 operand of the functions that have an estimate, for some minutes.
+add_custom_target(sweep_functions USES_TERMINAL
+  COMMAND ${CMAKE_COMMAND} -E env LASTBIT_SWEEP=1 $<TARGET_FILE:lastbit_op_tests> --gtest_filter=*Estimated*)
 
 # The judges of conversions. Where the CUDA toolkit is installed, the host code of its headers is one of them.
 add_library(lastbit_cast_judges STATIC support/cast_judge.cpp support/cuda_casts.cpp)

@@ -53,6 +53,9 @@ using ElementCodes = std::array<std::uint64_t, 3>;
 [[nodiscard]] std::uint64_t float_element(const ElementRule& rule, const ElementCodes& codes);
 [[nodiscard]] std::uint64_t integer_element(const ElementRule& rule, const ElementCodes& codes);
 
+/// The last step of a float operation, from its true value or one that rounds as it does.
+[[nodiscard]] std::uint64_t rounded_result(const ElementRule& rule, const ElementCodes& codes, Number value);
+
 /// The value of a float operand, flushed if the rule says so.
 [[nodiscard]] Number operand_value(const ElementRule& rule, std::uint64_t code);
 

@@ -52,17 +52,7 @@ std::uint64_t nan_result(const ElementRule& rule, const ElementCodes& codes) {
 }
 
 std::uint64_t rounded_once(const ElementRule& rule, const ElementCodes& codes) {
-  namespace math = detail::arithmetic;
-  // Rounding is monotonic and keeps 0 and 1, so clamping may come first.
-  Number value = true_value(rule, codes);
-  if (value.is_nan() && !rule.sat) return nan_result(rule, codes);
-  if ((rule.sat || rule.relu) && (value.negative || value.is_nan())) value = {};
-  if (rule.sat) value = math::extreme(value, math::one, false);
-  const std::uint64_t code = encode(value, rule.format, rule.round, rule.overflow).code;
-  if (rule.ftz && is_subnormal(code, rule.format)) {
-    return encode({.negative = value.negative}, rule.format).code;
-  }
-  return code;
+  return rounded_result(rule, codes, true_value(rule, codes));
 }
 
 // A step of an operation that takes two instructions. Only the last one has the clamps.
@@ -74,6 +64,19 @@ ElementRule step_of(ElementRule rule, Opcode code, int arity, bool last) {
 }
 
 }  // namespace
+
+std::uint64_t rounded_result(const ElementRule& rule, const ElementCodes& codes, Number value) {
+  namespace math = detail::arithmetic;
+  // Rounding is monotonic and keeps 0 and 1, so clamping may come first.
+  if (value.is_nan() && !rule.sat) return nan_result(rule, codes);
+  if ((rule.sat || rule.relu) && (value.negative || value.is_nan())) value = {};
+  if (rule.sat) value = math::extreme(value, math::one, false);
+  const std::uint64_t code = encode(value, rule.format, rule.round, rule.overflow).code;
+  if (rule.ftz && is_subnormal(code, rule.format)) {
+    return encode({.negative = value.negative}, rule.format).code;
+  }
+  return code;
+}
 
 Number operand_value(const ElementRule& rule, std::uint64_t code) {
   const Number value = decode(code, rule.format);

@@ -5,6 +5,7 @@
 #include <array>
 #include <memory>
 
+#include "ops/estimated_function.hpp"
 #include "ops/op_kernels.hpp"
 #include "ops/op_plan.hpp"
 #include "sfu/instruction.hpp"
@@ -24,7 +25,8 @@ constexpr std::int64_t op_task_size = 64 * chunk_size;
 class OpWorker {
  public:
   OpWorker(const OpPlan& plan, Tensor& d, Path path)
-      : plan_(plan), d_(d), kernel_(path == Path::tuned ? find_op_kernel(plan.rule) : nullptr) {
+      : plan_(plan), d_(d), kernel_(path == Path::tuned ? find_op_kernel(plan.rule) : nullptr),
+ estimator_(path == Path::tuned ? estimator_for(plan.rule) : nullptr) {
     // Where the operands have few codes, each combination is worked out once.
     const int key_bits = plan.rule.format.bits() * plan.rule.operation.arity;
     if (path == Path::tuned && kernel_ == nullptr && plan.rule.format.is_float() && key_bits <= 18 &&
@@ -90,21 +92,26 @@ class OpWorker {
     }
   }
 
+  [[nodiscard]] std::uint64_t computed(const ElementCodes& codes) const {
+    return estimator_ != nullptr ? estimated_element(estimator_, plan_.rule, codes) : float_element(plan_.rule, codes);
+  }
+
   std::uint64_t element(const ElementCodes& codes) {
     const ElementRule& rule = plan_.rule;
     if (!rule.format.is_float()) return integer_element(rule, codes);
-    if (known_.empty()) return float_element(rule, codes);
+    if (known_.empty()) return computed(codes);
     const int width = rule.format.bits();
     // The mask keeps stray high bits in a caller's own memory from leading outside the table.
     std::uint32_t& result =
         known_[(codes[0] | codes[1] << width | codes[2] << 2 * width) & (known_.size() - 1)];
-    if (result == unknown) result = static_cast<std::uint32_t>(float_element(rule, codes));
+    if (result == unknown) result = static_cast<std::uint32_t>(computed(codes));
     return result;
   }
 
   const OpPlan& plan_;
   Tensor& d_;
   OpKernel kernel_;
+  Estimator estimator_;
   std::vector<std::uint32_t> known_;
   std::array<std::array<std::uint64_t, chunk_size>, 3> codes_{};
 };

@@ -1,9 +1,10 @@
-// f16 and bf16 go through f32. Its 24 bits are at least twice theirs and two more, so for these four
-// operations rounding twice equals rounding once.
+// f16 and bf16 go through f32. Its 24 bits are at least twice theirs and two more, so for the four basic
+// operations and the root, rounding twice equals rounding once.
 #include "ops/op_kernels.hpp"
 
 #include <cstring>
 
+#include "ops/estimated_function.hpp"
 #include "sfu/instruction.hpp"
 
 // clang-format off
@@ -49,14 +50,15 @@ HWY_INLINE void store(Vector vector, std::byte* to) {
   std::memcpy(to, &vector.raw, sizeof vector.raw);
 }
 
-// The NaN that it leaves narrows to nan_code() in each format.
+// This NaN narrows to nan_code() in each format.
+HWY_INLINE Floats with_one_nan(Floats x) { return hn::IfThenElse(hn::IsNaN(x), floats_of(splat(0x7fffffff)), x); }
+
 template <Opcode Code>
 HWY_INLINE Floats compute(Floats a, Floats b) {
-  const Floats result = Code == Opcode::add   ? hn::Add(a, b)
+  return with_one_nan(Code == Opcode::sqrt ? hn::Sqrt(a) : Code == Opcode::rcp ? hn::Div(hn::Set(floats, 1), a) : Code == Opcode::add ? hn::Add(a, b)
                         : Code == Opcode::sub ? hn::Sub(a, b)
                         : Code == Opcode::mul ? hn::Mul(a, b)
-                                              : hn::Div(a, b);
-  return hn::IfThenElse(hn::IsNaN(result), floats_of(splat(0x7fffffff)), result);
+                                              : hn::Div(a, b));
 }
 
 struct F32 {
@@ -159,11 +161,23 @@ Loop loop_for(Opcode code) {
     case Opcode::sub: return loop<Lanes, Opcode::sub>;
     case Opcode::mul: return loop<Lanes, Opcode::mul>;
     case Opcode::div: return loop<Lanes, Opcode::div>;
+    case Opcode::sqrt: return loop<Lanes, Opcode::sqrt>;
+    case Opcode::rcp: return loop<Lanes, Opcode::rcp>;
     default: return nullptr;
   }
 }
 
+void fma_loop(const OperandBytes& operands, std::byte* d, std::int64_t count) {
+  const std::byte* a = operands[0];
+  const std::byte* b = operands[1];
+  const std::byte* c = operands[2];
+  for (std::int64_t at = 0; at < count * F32::element_bytes; at += vector_bytes) {
+    store(with_one_nan(hn::MulAdd(load<Floats>(a + at), load<Floats>(b + at), load<Floats>(c + at))), d + at);
+  }
+}
+
 Loop target_kernel(const ElementRule& rule) {
+  if (HWY_NATIVE_FMA && rule.format == formats::f32 && rule.operation.code == Opcode::fma) return fma_loop;
   if (rule.format == formats::f16) return loop_for<F16>(rule.operation.code);
   if (rule.format == formats::bf16) return loop_for<Paired<Bf16Half> >(rule.operation.code);
   return rule.format == formats::f32 ? loop_for<F32>(rule.operation.code) : nullptr;
@@ -190,6 +204,7 @@ OpKernel find_op_kernel(const ElementRule& rule) {
       sfu::elements(*instruction, operands[0], operands[1], d, count);
     };
   }
+  if (rule.operation.code == Opcode::function) return estimating_kernel(rule);
   const bool ordinary = rule.round == Rounding::nearest_even && rule.overflow == Overflow::nonfinite &&
                         !rule.ftz && !rule.sat && !rule.relu && !rule.divide_by_reciprocal &&
                         rule.nans != NanResult::x86;
