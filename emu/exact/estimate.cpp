@@ -20,24 +20,34 @@ constexpr Estimate exactly(double value) { return {.value = value, .exact = true
 
 double from_mpfr(std::string_view function, double x) {
   const Number operand = decode(std::bit_cast<std::uint64_t>(x), formats::f64);
-  return std::bit_cast<double>(encode(detail::arithmetic::real_function(function, operand, {}), formats::f64).code);
+  return std::bit_cast<double>(
+      encode(detail::arithmetic::real_function(function, operand, {}), formats::f64).code);
 }
 
 // For |x| below 2^31: the sum's last place is 1.
-int nearest_integer(double x) { return static_cast<std::int32_t>(std::bit_cast<std::uint64_t>(x + 0x1.8p52)); }
-
-double power_of_two(int exponent) { return std::bit_cast<double>(static_cast<std::uint64_t>(1023 + exponent) << 52); }
-
-template <std::size_t Count>
-double polynomial(double x, const std::array<double, Count>& coefficients) {
-  double sum = coefficients[Count - 1];
-#pragma GCC unroll 8
-  for (std::size_t i = Count - 1; i > 0; --i) sum = sum * x + coefficients[i - 1];
-  return sum;
+int nearest_integer(double x) {
+  return static_cast<std::int32_t>(std::bit_cast<std::uint64_t>(x + 0x1.8p52));
 }
 
-// e^t = 2^(n/64) e^r, with |r| < 0.0055. The rounding of n ln2/64 moves r by at most 2u(|t| + 0.006), the series
-// leaves out less than u, and the other steps lose less than 4u. So the error is under (2|t| + 6)u.
+double power_of_two(int exponent) {
+  return std::bit_cast<double>(static_cast<std::uint64_t>(1023 + exponent) << 52);
+}
+
+// The terms after the first go in pairs, since a chain of one product for each would leave the processor
+// idle.
+template <std::size_t Count>
+double polynomial(double x, const std::array<double, Count>& coefficients) {
+  const double square = x * x;
+  double sum =
+      Count % 2 == 0 ? coefficients[Count - 1] : coefficients[Count - 2] + coefficients[Count - 1] * x;
+#pragma GCC unroll 4
+  for (std::size_t i = (Count - 2) / 2; i > 0; --i)
+    sum = sum * square + (coefficients[2 * i - 1] + coefficients[2 * i] * x);
+  return coefficients[0] + x * sum;
+}
+
+// e^t = 2^(n/64) e^r, with |r| < 0.0055. The rounding of n ln2/64 moves r by at most 2u(|t| + 0.006), the
+// series leaves out less than u, and the other steps lose less than 4u. So the error is under (2|t| + 6)u.
 double exponential(double t) {
   static const auto powers = [] {
     std::array<double, 64> table{};
@@ -46,7 +56,8 @@ double exponential(double t) {
   }();
   const int n = nearest_integer(t * (64 * std::numbers::log2e));
   const double r = t - n * (std::numbers::ln2 / 64);
-  return powers[n & 63] * power_of_two(n >> 6) * polynomial<6>(r, {1, 1, 1.0 / 2, 1.0 / 6, 1.0 / 24, 1.0 / 120});
+  return powers[n & 63] * power_of_two(n >> 6) *
+         polynomial<6>(r, {1, 1, 1.0 / 2, 1.0 / 6, 1.0 / 24, 1.0 / 120});
 }
 
 // For t other than 0. Beyond each clamp every result rounds alike, and within them the error is under 2^-45.
@@ -55,8 +66,8 @@ double clamped_exponential(double t) {
 }
 
 // For a positive finite x = 2^e m, with m from 0.75 to 1.5: ln x = e ln2 + ln c + ln(1 + v), where c is the
-// multiple of 1/64 that is nearest m and |v| <= 1/96. The last term is within 5u and the others within 2u, and
-// their magnitudes add up to at most 4 times the result's. With the two sums, the error is under 16u.
+// multiple of 1/64 that is nearest m and |v| <= 1/96. The last term is within 5u and the others within 2u,
+// and their magnitudes add up to at most 4 times the result's. With the two sums, the error is under 16u.
 double logarithm(double x) {
   struct Node {
     double reciprocal;
@@ -94,7 +105,9 @@ Estimate log(double x, double /*y*/) {
 }
 
 // From the leading bit to the last one that is set.
-int significant_bits(double x) { return 53 - std::countr_zero(std::bit_cast<std::uint64_t>(x) | std::uint64_t{1} << 52); }
+int significant_bits(double x) {
+  return 53 - std::countr_zero(std::bit_cast<std::uint64_t>(x) | std::uint64_t{1} << 52);
+}
 
 int exponent_of(double x) { return static_cast<int>(std::bit_cast<std::uint64_t>(x) >> 52) - 1023; }
 
@@ -104,17 +117,19 @@ Estimate log2(double x, double y) {
   return {natural.value * std::numbers::log2e, natural.exact};
 }
 
-// Below 2^-6 the series leaves out less than u; its clamp keeps the result off the operand, which is a boundary.
-// From there the subtraction magnifies the exponential's error to under 2^-45.
+// Below 2^-6 the series leaves out less than u; its clamp keeps the result off the operand, which is a
+// boundary. From there the subtraction magnifies the exponential's error to under 2^-45.
 Estimate tanh(double x, double /*y*/) {
   if (x == 0 || !std::isfinite(x)) return exactly(std::isinf(x) ? std::copysign(1, x) : x);
-  if (std::abs(x) < 0x1p-6) return {x * polynomial<4>(std::max(x * x, 0x1p-30), {1, -1.0 / 3, 2.0 / 15, -17.0 / 315})};
+  if (std::abs(x) < 0x1p-6)
+    return {x * polynomial<4>(std::max(x * x, 0x1p-30), {1, -1.0 / 3, 2.0 / 15, -17.0 / 315})};
   const double grown = exponential(2 * std::min(std::abs(x), 11.0));
   return {std::copysign((grown - 1) / (grown + 1), x)};
 }
 
 // Taylor's series of degree 8 about the nearest multiple of 1/16, at a distance h. By Cramér's bound on the
-// Hermite functions it leaves out less than 0.011 |h|^9, which is under 2^-46 of the result. Rounding adds less.
+// Hermite functions it leaves out less than 0.011 |h|^9, which is under 2^-46 of the result. Rounding adds
+// less.
 Estimate erf(double x, double /*y*/) {
   constexpr int last_node = 68;
   static const auto series = [] {
@@ -125,7 +140,8 @@ Estimate erf(double x, double /*y*/) {
       terms[0] = from_mpfr("erf", z);
       terms[1] = 2 * std::numbers::inv_sqrtpi * from_mpfr("exp", -z * z);
       // From erf'' = -2z erf'.
-      for (int k = 2; k < 9; ++k) terms[k] = -2 * (z * (k - 1) * terms[k - 1] + (k - 2) * terms[k - 2]) / (k * (k - 1));
+      for (int k = 2; k < 9; ++k)
+        terms[k] = -2 * (z * (k - 1) * terms[k - 1] + (k - 2) * terms[k - 2]) / (k * (k - 1));
     }
     return table;
   }();
@@ -171,8 +187,13 @@ Estimate pow(double x, double y) {
 }  // namespace estimates
 
 Estimator find_estimator(std::string_view name) {
-  constexpr std::array<std::pair<std::string_view, Estimator>, 7> estimators{{{"exp", estimates::exp}, {"exp2", estimates::exp2},
-      {"log", estimates::log}, {"log2", estimates::log2}, {"tanh", estimates::tanh}, {"erf", estimates::erf}, {"pow", estimates::pow}}};
+  constexpr std::array<std::pair<std::string_view, Estimator>, 7> estimators{{{"exp", estimates::exp},
+                                                                              {"exp2", estimates::exp2},
+                                                                              {"log", estimates::log},
+                                                                              {"log2", estimates::log2},
+                                                                              {"tanh", estimates::tanh},
+                                                                              {"erf", estimates::erf},
+                                                                              {"pow", estimates::pow}}};
   for (const auto& [function, estimator] : estimators) {
     if (function == name) return estimator;
   }

@@ -22,7 +22,9 @@ namespace hn = hwy::HWY_NAMESPACE;
 constexpr hn::ScalableTag<std::uint32_t> words;
 constexpr hn::ScalableTag<std::int32_t> ints;
 constexpr hn::ScalableTag<float> floats;
+constexpr hn::ScalableTag<std::int16_t> shorts;
 using Words = hn::Vec<decltype(words)>;
+using Shorts = hn::Vec<decltype(shorts)>;
 
 constexpr std::uint32_t f32_magnitude = 0x7fffffff;
 
@@ -121,37 +123,67 @@ class ToNearestByte {
     const Format& to = cast.to;
     const Number largest = decode(detail::max_finite_magnitude(to), to);
     const std::uint64_t steps_beyond = cast.positive_overflow - detail::max_finite_magnitude(to);
-    const std::uint32_t lowest_signed = to.has_negative_zero() ? 0 : 1;
+
     const bool overflow_is_signed = cast.negative_overflow != cast.positive_overflow;
     limit_ = splat(encode({.exponent = largest.exponent, .significand = largest.significand + steps_beyond},
                           formats::f32)
                        .code);
-    lowest_binade_ = splat((to.min_exponent() + 127) << 23);
-    drop_ = splat(23 - to.fraction_bits);
-    sign_ = splat(1 << (to.bits() - 1));
-    lowest_signed_ = splat(lowest_signed);
-    first_unsigned_ = splat(cast.positive_overflow + (overflow_is_signed ? 1 : 0));
+    const std::uint32_t lowest_binade = (to.min_exponent() + 127) << 23;
+    const std::uint32_t drop = 23 - to.fraction_bits;
+    lowest_binade_ = splat(lowest_binade);
+    drop_ = splat(drop);
+    to_power_ = splat((drop << 23) - (lowest_binade >> drop));
+    sign_ = hn::Set(shorts, static_cast<std::int16_t>(1 << (to.bits() - 1)));
+    last_unsigned_ = hn::Set(shorts, to.has_negative_zero() ? -1 : 0);
+    first_unsigned_ =
+        hn::Set(shorts, static_cast<std::int16_t>(cast.positive_overflow + (overflow_is_signed ? 1 : 0)));
   }
 
-  HWY_INLINE Words operator()(Words bits) const {
+  /// The power's last bits hold the code's exponent field, so the sum's low half is the code without its
+  /// sign.
+  [[nodiscard]] HWY_INLINE Shorts sum_of(Words bits) const {
     const Words magnitude = hn::Min(hn::And(bits, splat(f32_magnitude)), limit_);
     const Words binade = hn::Max(hn::And(magnitude, splat(0x7f800000)), lowest_binade_);
-    const Words power = hn::Add(binade, hn::ShiftLeft<23>(drop_));
-    const Words sum = hn::BitCast(words, hn::Add(hn::BitCast(floats, magnitude), hn::BitCast(floats, power)));
-    const Words rounded = hn::Add(hn::Sub(sum, power), hn::Shr(hn::Sub(binade, lowest_binade_), drop_));
-    const Words negative = hn::BitCast(words, hn::BroadcastSignBit(hn::BitCast(ints, bits)));
-    const auto is_signed = hn::Lt(hn::Sub(rounded, lowest_signed_), hn::Sub(first_unsigned_, lowest_signed_));
-    return hn::IfThenElse(is_signed, hn::OrAnd(rounded, negative, sign_), rounded);
+    const Words power = hn::Add(hn::Add(binade, to_power_), hn::Shr(binade, drop_));
+    return hn::BitCast(shorts, hn::Add(hn::BitCast(floats, magnitude), hn::BitCast(floats, power)));
+  }
+
+  /// `tops` are the upper halves of the operands.
+  template <bool AllSigned>
+  [[nodiscard]] HWY_INLINE Shorts with_signs(Shorts codes, Shorts tops) const {
+    if constexpr (AllSigned) return hn::OrAnd(codes, hn::BroadcastSignBit(tops), sign_);
+    const auto is_signed = hn::And(hn::Gt(codes, last_unsigned_), hn::Lt(codes, first_unsigned_));
+    return hn::OrAnd(codes, hn::IfThenElseZero(is_signed, hn::BroadcastSignBit(tops)), sign_);
   }
 
  private:
   Words limit_;
   Words lowest_binade_;
   Words drop_;
-  Words sign_;
-  Words lowest_signed_;
-  Words first_unsigned_;
+  Words to_power_;
+  Shorts sign_;
+  Shorts last_unsigned_;
+  Shorts first_unsigned_;
 };
+
+// Two vectors share all the work that fits 16-bit lanes.
+template <typename Source, bool AllSigned>
+bool convert_to_nearest_bytes(const VectorCast& cast, const std::byte* input, std::byte* output,
+                              std::int64_t count) {
+  constexpr hn::Rebind<std::uint8_t, decltype(shorts)> bytes;
+  const ToNearestByte target(cast);
+  Shorts largest = hn::Zero(shorts);
+  for (std::int64_t i = 0; i < count; i += hn::MaxLanes(shorts)) {
+    const Words first = Source::read(input + i * Source::bytes);
+    const Words second = Source::read(input + (i + hn::MaxLanes(words)) * Source::bytes);
+    const Shorts tops = hn::ConcatOdd(shorts, hn::BitCast(shorts, second), hn::BitCast(shorts, first));
+    const Shorts codes = hn::ConcatEven(shorts, target.sum_of(second), target.sum_of(first));
+    largest = hn::Max(largest, hn::And(tops, hn::Set(shorts, 0x7fff)));
+    hn::StoreU(hn::DemoteTo(bytes, target.with_signs<AllSigned>(codes, tops)), bytes,
+               reinterpret_cast<std::uint8_t*>(output + i));
+  }
+  return !hn::AllFalse(shorts, hn::Gt(largest, hn::Set(shorts, Source::largest >> 16)));
+}
 
 // Adds what the mode tolerates, and shifts the dropped bits out. Nearest even has a shorter path of its own.
 template <bool nearest_even>
@@ -238,7 +270,10 @@ CastKernel cast_kernel_from(const VectorCast& cast) {
     return convert<Source, ToNearestBf16, std::uint16_t>;
   if (cast.to == formats::f16 && usual && ToNearestF16::in_hardware)
     return convert<Source, ToNearestF16, std::uint16_t>;
-  if (ToNearestByte::suits(cast)) return convert<Source, ToNearestByte, std::uint8_t>;
+  if (ToNearestByte::suits(cast)) {
+    const bool all_signed = cast.to.has_negative_zero() && cast.negative_overflow != cast.positive_overflow;
+    return all_signed ? convert_to_nearest_bytes<Source, true> : convert_to_nearest_bytes<Source, false>;
+  }
   if (cast.to.bytes() == 1) {
     return even ? convert<Source, ToNarrower<true>, std::uint8_t>
                 : convert<Source, ToNarrower<false>, std::uint8_t>;

@@ -7,13 +7,16 @@
 namespace lastbit::internal {
 namespace {
 
-Number number_of(const Estimate& estimate) { return decode(std::bit_cast<std::uint64_t>(estimate.value), formats::f64); }
+Number number_of(const Estimate& estimate) {
+  return decode(std::bit_cast<std::uint64_t>(estimate.value), formats::f64);
+}
 
 std::uint32_t estimated_f32(Estimator estimator, const ElementRule& rule, std::uint32_t x, std::uint32_t y) {
   const Estimate estimate = estimator(std::bit_cast<float>(x), std::bit_cast<float>(y));
   if (!estimate.settles()) return float_element(rule, {x, y});
   if (std::isnan(estimate.value)) {
-    return rule.nans == NanResult::x86 ? rounded_result(rule, {x, y}, number_of(estimate)) : nan_code(formats::f32);
+    return rule.nans == NanResult::x86 ? rounded_result(rule, {x, y}, number_of(estimate))
+                                       : nan_code(formats::f32);
   }
   if (rule.round == Rounding::nearest_even && rule.overflow == Overflow::nonfinite)
     return std::bit_cast<std::uint32_t>(static_cast<float>(estimate.value));
@@ -23,22 +26,28 @@ std::uint32_t estimated_f32(Estimator estimator, const ElementRule& rule, std::u
 }  // namespace
 
 Estimator estimator_for(const ElementRule& rule) {
-  const bool applies = rule.operation.code == Opcode::function && rule.format.is_float() && holds(formats::f32, rule.format);
+  const bool applies =
+      rule.operation.code == Opcode::function && rule.format.is_float() && holds(formats::f32, rule.format);
   return applies ? find_estimator(rule.operation.function->name) : nullptr;
 }
 
 std::uint64_t estimated_element(Estimator estimator, const ElementRule& rule, const ElementCodes& codes) {
-  const auto operand = [&](int i) { return std::bit_cast<double>(encode(operand_value(rule, codes[i]), formats::f64).code); };
+  const auto operand = [&](int i) {
+    return std::bit_cast<double>(encode(operand_value(rule, codes[i]), formats::f64).code);
+  };
   const Estimate estimate = estimator(operand(0), operand(1));
   return estimate.settles() ? rounded_result(rule, codes, number_of(estimate)) : float_element(rule, codes);
 }
 
 OpKernel estimating_kernel(const ElementRule& rule) {
   const Estimator estimator = estimator_for(rule);
-  if (estimator == nullptr || rule.format != formats::f32 || rule.ftz || rule.sat || rule.relu) return nullptr;
+  if (estimator == nullptr || rule.format != formats::f32 || rule.ftz || rule.sat || rule.relu)
+    return nullptr;
   return [estimator, rule](const OperandBytes& operands, std::byte* d, std::int64_t count) {
     for (std::int64_t i = 0; i < count; ++i) {
-      store_word(d, i, estimated_f32(estimator, rule, load_word<std::uint32_t>(operands[0], i), load_word<std::uint32_t>(operands[1], i)));
+      store_word(d, i,
+                 estimated_f32(estimator, rule, load_word<std::uint32_t>(operands[0], i),
+                               load_word<std::uint32_t>(operands[1], i)));
     }
   };
 }

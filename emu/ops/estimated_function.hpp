@@ -10,7 +10,8 @@ namespace lastbit::internal {
 [[nodiscard]] Estimator estimator_for(const ElementRule& rule);
 
 /// The bits of float_element(). Needs the default floating-point state.
-[[nodiscard]] std::uint64_t estimated_element(Estimator estimator, const ElementRule& rule, const ElementCodes& codes);
+[[nodiscard]] std::uint64_t estimated_element(Estimator estimator, const ElementRule& rule,
+                                              const ElementCodes& codes);
 
 /// The same for f32 without modifiers, in any mode; otherwise null.
 [[nodiscard]] OpKernel estimating_kernel(const ElementRule& rule);

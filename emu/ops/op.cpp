@@ -25,8 +25,10 @@ constexpr std::int64_t op_task_size = 64 * chunk_size;
 class OpWorker {
  public:
   OpWorker(const OpPlan& plan, Tensor& d, Path path)
-      : plan_(plan), d_(d), kernel_(path == Path::tuned ? find_op_kernel(plan.rule) : nullptr),
- estimator_(path == Path::tuned ? estimator_for(plan.rule) : nullptr) {
+      : plan_(plan),
+        d_(d),
+        kernel_(path == Path::tuned ? find_op_kernel(plan.rule) : nullptr),
+        estimator_(path == Path::tuned ? estimator_for(plan.rule) : nullptr) {
     // Where the operands have few codes, each combination is worked out once.
     const int key_bits = plan.rule.format.bits() * plan.rule.operation.arity;
     if (path == Path::tuned && kernel_ == nullptr && plan.rule.format.is_float() && key_bits <= 18 &&
@@ -93,7 +95,8 @@ class OpWorker {
   }
 
   [[nodiscard]] std::uint64_t computed(const ElementCodes& codes) const {
-    return estimator_ != nullptr ? estimated_element(estimator_, plan_.rule, codes) : float_element(plan_.rule, codes);
+    return estimator_ != nullptr ? estimated_element(estimator_, plan_.rule, codes)
+                                 : float_element(plan_.rule, codes);
   }
 
   std::uint64_t element(const ElementCodes& codes) {

@@ -51,14 +51,18 @@ HWY_INLINE void store(Vector vector, std::byte* to) {
 }
 
 // This NaN narrows to nan_code() in each format.
-HWY_INLINE Floats with_one_nan(Floats x) { return hn::IfThenElse(hn::IsNaN(x), floats_of(splat(0x7fffffff)), x); }
+HWY_INLINE Floats with_one_nan(Floats x) {
+  return hn::IfThenElse(hn::IsNaN(x), floats_of(splat(0x7fffffff)), x);
+}
 
 template <Opcode Code>
 HWY_INLINE Floats compute(Floats a, Floats b) {
-  return with_one_nan(Code == Opcode::sqrt ? hn::Sqrt(a) : Code == Opcode::rcp ? hn::Div(hn::Set(floats, 1), a) : Code == Opcode::add ? hn::Add(a, b)
-                        : Code == Opcode::sub ? hn::Sub(a, b)
-                        : Code == Opcode::mul ? hn::Mul(a, b)
-                                              : hn::Div(a, b));
+  return with_one_nan(Code == Opcode::sqrt  ? hn::Sqrt(a)
+                      : Code == Opcode::rcp ? hn::Div(hn::Set(floats, 1), a)
+                      : Code == Opcode::add ? hn::Add(a, b)
+                      : Code == Opcode::sub ? hn::Sub(a, b)
+                      : Code == Opcode::mul ? hn::Mul(a, b)
+                                            : hn::Div(a, b));
 }
 
 struct F32 {

@@ -29,7 +29,7 @@ std::int64_t TunedCast::convert(const std::byte* input, std::byte* output, std::
   if (kernel_ == nullptr) return 0;
   count -= count % cast_kernel_step;
   // Short enough that a piece is still in the cache when a NaN in it is mended.
-  constexpr std::int64_t piece = 32 * cast_kernel_step;
+  constexpr std::int64_t piece = 128 * cast_kernel_step;
   for (std::int64_t done = 0; done < count; done += piece) {
     const std::byte* source = input + done * rule_.from.bytes();
     std::byte* target = output + done * rule_.to.bytes();

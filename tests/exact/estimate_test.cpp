@@ -1,4 +1,5 @@
-// Functions on the tuned path, against MPFR. The target sweep_functions takes every operand, and not a sample.
+// Functions on the tuned path, against MPFR. The target sweep_functions takes every operand, and not a
+// sample.
 #include "exact/estimate.hpp"
 
 #include <cmath>
@@ -17,18 +18,21 @@ bool is_sweep() {
   return std::getenv("LASTBIT_SWEEP") != nullptr;  // NOLINT(concurrency-mt-unsafe)
 }
 
-void expect_correctly_rounded(const std::string& name, const Format& format, const Codes& x, const Codes& y = {}) {
+void expect_correctly_rounded(const std::string& name, const Format& format, const Codes& x,
+                              const Codes& y = {}) {
   std::vector operands{Tensor::from_bits(format, {std::ssize(x)}, x)};
   if (!y.empty()) operands.push_back(Tensor::from_bits(format, {std::ssize(y)}, y));
   const internal::RealFunction& function = *internal::find_operation(name).function;
   std::vector<Number> truth(x.size());
-  for (std::size_t i = 0; i < x.size(); ++i) truth[i] = function.value(decode(x[i], format), decode(y.empty() ? 0 : y[i], format));
+  for (std::size_t i = 0; i < x.size(); ++i)
+    truth[i] = function.value(decode(x[i], format), decode(y.empty() ? 0 : y[i], format));
   for (const char* mode : {"rne", "rna", "rnz", "rz", "ru", "rd", "odd"}) {
     const Rounding round = parse_rounding(mode);
     const Codes got = codes_of(op(name, operands, {.round = round, .threads = 1}));
     for (std::size_t i = 0; i < x.size(); ++i) {
       ASSERT_EQ(got[i], encode(truth[i], format, round).code)
-          << name << ' ' << format.name << ' ' << mode << std::hex << ' ' << x[i] << ' ' << (y.empty() ? 0 : y[i]);
+          << name << ' ' << format.name << ' ' << mode << std::hex << ' ' << x[i] << ' '
+          << (y.empty() ? 0 : y[i]);
     }
   }
 }
@@ -37,7 +41,9 @@ void expect_correctly_rounded(const std::string& name, const Format& format, con
 std::uint64_t interval_of(double value) { return std::bit_cast<std::uint64_t>(value) >> 28; }
 
 // 16 times as far as an estimate needs to be.
-bool is_near_boundary(double value) { return ((std::bit_cast<std::uint64_t>(value) + (1 << 17)) & 0xfffffff) <= 1 << 18; }
+bool is_near_boundary(double value) {
+  return ((std::bit_cast<std::uint64_t>(value) + (1 << 17)) & 0xfffffff) <= 1 << 18;
+}
 
 struct HostFunction {
   const char* name;
@@ -52,8 +58,9 @@ TEST_P(EstimatedFunction, RoundsEvery16BitOperandCorrectly) {
   for (const Format& format : {f16, bf16}) expect_correctly_rounded(GetParam().name, format, codes);
 }
 
-// Far from a boundary the C library's f64 is the judge, and near one MPFR is. Where a function is flat, billions
-// of operands in a row get one estimate. It is monotonic, so MPFR need only judge the ends of such a run.
+// Far from a boundary the C library's f64 is the judge, and near one MPFR is. Where a function is flat,
+// billions of operands in a row get one estimate. It is monotonic, so MPFR need only judge the ends of such a
+// run.
 TEST_P(EstimatedFunction, RoundsEveryF32OperandCorrectly) {
   const auto [name, host] = GetParam();
   const internal::Estimator estimator = internal::find_estimator(name);
@@ -90,14 +97,16 @@ TEST_P(EstimatedFunction, RoundsEveryF32OperandCorrectly) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Each, EstimatedFunction,
-                         testing::Values(HostFunction{"exp", std::exp}, HostFunction{"exp2", std::exp2}, HostFunction{"log", std::log},
-                                         HostFunction{"log2", std::log2}, HostFunction{"tanh", std::tanh}, HostFunction{"erf", std::erf}),
+                         testing::Values(HostFunction{"exp", std::exp}, HostFunction{"exp2", std::exp2},
+                                         HostFunction{"log", std::log}, HostFunction{"log2", std::log2},
+                                         HostFunction{"tanh", std::tanh}, HostFunction{"erf", std::erf}),
                          [](const auto& one) { return one.param.name; });
 
 TEST(EstimatedPower, IsCorrectlyRoundedForSpecialAndExactCases) {
   Codes values;
-  for (const double size : {0.0, 0x1p-149, 0x1p-40, 0.25, 0.5, 1 - 0x1p-24, 1.0, 1 + 0x1p-23, 1.5, 2.0, 3.0, 9.0, 15.0, 81.0, 149.0,
-                            4097.0, 0x1p24 - 1, 0x1p24, 0x1p127, HUGE_VAL, std::nan("")}) {
+  for (const double size :
+       {0.0, 0x1p-149, 0x1p-40, 0.25,  0.5,    1 - 0x1p-24, 1.0,    1 + 0x1p-23, 1.5,      2.0,         3.0,
+        9.0, 15.0,     81.0,    149.0, 4097.0, 0x1p24 - 1,  0x1p24, 0x1p127,     HUGE_VAL, std::nan("")}) {
     for (const double value : {size, -size}) values.push_back(from_double(value, f32).code);
   }
   Codes x;
@@ -118,8 +127,10 @@ TEST(EstimatedPower, KeepsItsBoundAndIsCorrectlyRoundedNearBoundaries) {
   double worst = 0;
   for (std::int64_t i = 0; i < (is_sweep() ? 300'000'000 : 200'000); ++i) {
     const std::int64_t reach = std::int64_t{2} << random.below(29);
-    const auto x = std::bit_cast<float>(static_cast<std::uint32_t>(0x3f800000 + random.below(2 * reach) - reach));
-    const auto y = static_cast<float>((static_cast<double>(random.below(1 << 30)) / 0x1p30 * 200 - 110) / std::log(x));
+    const auto x =
+        std::bit_cast<float>(static_cast<std::uint32_t>(0x3f800000 + random.below(2 * reach) - reach));
+    const auto y =
+        static_cast<float>((static_cast<double>(random.below(1 << 30)) / 0x1p30 * 200 - 110) / std::log(x));
     const double truth = std::pow(double{x}, double{y});
     if (std::abs(truth - 1) > 0x1p-29) worst = std::max(worst, std::abs(estimator(x, y).value / truth - 1));
     if (!is_near_boundary(truth) || x == 1) continue;

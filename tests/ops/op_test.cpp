@@ -39,7 +39,8 @@ bool same_bits(const Tensor& got, const Tensor& want) { return compare(got, want
 
 TEST(OpPaths, VectorsEqualPlainOnEveryInstructionSet) {
   for (const Format& format : {f16, bf16, f32}) {
-    const std::vector all{random_codes(format, {70001}, 1), random_codes(format, {70001}, 2), random_codes(format, {70001}, 3)};
+    const std::vector all{random_codes(format, {70001}, 1), random_codes(format, {70001}, 2),
+                          random_codes(format, {70001}, 3)};
     for (const char* name : {"add", "sub", "mul", "div", "sqrt", "rcp", "fma"}) {
       if (std::string_view(name) == "fma" && format != f32) continue;
       const std::vector operands(all.begin(), all.begin() + internal::find_operation(name).arity);
@@ -57,8 +58,12 @@ TEST(OpPaths, VectorsEqualPlainOnEveryInstructionSet) {
 TEST(OpPaths, EstimatedFunctionsEqualPlainUnderEveryModifier) {
   for (const Format& format : {f32, bf16, e4m3, e8m0}) {
     const std::vector operands{random_codes(format, {300}, 1), random_codes(format, {300}, 2)};
-    for (OpOptions options : std::vector<OpOptions>{{.overflow = Overflow::saturate}, {.overflow = Overflow::propagate},
-                                                    {.like = {Vendor::torch}}, {.ftz = true}, {.sat = true}, {.relu = true}}) {
+    for (OpOptions options : std::vector<OpOptions>{{.overflow = Overflow::saturate},
+                                                    {.overflow = Overflow::propagate},
+                                                    {.like = {Vendor::torch}},
+                                                    {.ftz = true},
+                                                    {.sat = true},
+                                                    {.relu = true}}) {
       const std::array tuned{op("pow", operands, options), op("log", {operands[0]}, options)};
       options.path = Path::plain;
       EXPECT_TRUE(same_bits(tuned[0], op("pow", operands, options))) << format.name;

@@ -55,21 +55,30 @@ def correctly_rounded(elements: int) -> None:
     x, y, z = RANDOM.standard_normal((3, elements), np.float32)
     baseline = partial(np.exp, x.astype(np.float64))
     any_bits = RANDOM.integers(0, 1 << 32, elements, np.uint32).view(np.float32)
-    cases = {name: [x] for name in ("exp", "exp2", "tanh", "erf")} | {name: [abs(x)] for name in ("log", "log2", "sqrt")}
+    cases = {name: [x] for name in ("exp", "exp2", "tanh", "erf")} | {
+        name: [abs(x)] for name in ("log", "log2", "sqrt")
+    }
     for name, operands in (cases | {"pow": [abs(x), y], "fma": [x, y, z]}).items():
         call = partial(lastbit.op, name, threads=1)
         print_ratio(name, partial(call, *operands), baseline, elements)
         print_ratio("  of random bits", partial(call, any_bits, *operands[1:]), baseline, elements)
         if name not in ("sqrt", "fma"):
             print_ratio("  toward zero", partial(call, *operands, round="rz"), baseline, elements)
-    print_ratio("exp in bf16", partial(lastbit.op, "exp", lastbit.cast(x, "bf16"), threads=1), baseline, elements)
+    print_ratio(
+        "exp in bf16", partial(lastbit.op, "exp", lastbit.cast(x, "bf16"), threads=1), baseline, elements
+    )
 
 
 def casts(elements: int) -> None:
-    print("Over NumPy's narrowing copy of u32 to u8")
+    print(f"Over NumPy's narrowing copy of {elements} values from u32 to u8")
     x = RANDOM.standard_normal(elements, np.float32)
     for format in ("e4m3", "e5m2", "e4m3fnuz", "e3m2", "e2m3", "e2m1"):
-        print_ratio(f"cast to {format}", partial(lastbit.cast, x, format, threads=1), partial(x.view("u4").astype, "u1"), elements)
+        print_ratio(
+            f"cast to {format}",
+            partial(lastbit.cast, x, format, threads=1),
+            partial(x.view("u4").astype, "u1"),
+            elements,
+        )
 
 
 def main() -> None:
@@ -80,6 +89,7 @@ def main() -> None:
     approximations(elements)
     correctly_rounded(elements)
     casts(4 * elements)
+    casts(16 * elements)
 
 
 if __name__ == "__main__":
