@@ -205,3 +205,40 @@ def test_a_window_is_judged_in_its_place(replay_of):
 def test_a_transform_is_no_order_and_is_declined(replay_of):
     result = replay_of(["cudnn.conv.f16.f16.f16.3x3"], in_another_order, status=1, algorithm={"id": 7})
     assert re.search("algorithm 7 is a Winograd", result["recordings"][0]["not_judged"])
+
+
+def model_attention(program, case, arrays, flags):
+    for key, array in arrays.items():
+        np.save(key, array.astype("f4"))
+    words = (
+        f"attention q.npy k.npy v.npy -o o.npy --arch sm90 --format {case.output['format']} --align top-left"
+    )
+    words += " --causal" * case.fields.get("causal", False) + " --mask mask.npy" * ("mask" in arrays)
+    if "softmax_scale" in case.fields:
+        words += f" --softmax-scale {case.fields['softmax_scale']}"
+    subprocess.run([program, *words.split(), "--threads", "1", *flags.split()], check=True)
+    return np.load("o.npy").view(DTYPES[case.output["format"]])
+
+
+@pytest.mark.parametrize(
+    ("name", "flags"),
+    [
+        ("flash.bf16.256x256x64.causal", "--kernel torch-flash --block-n 128"),
+        ("flash.f16.128x256x64.peaked", "--kernel torch-flash --block-n 128"),
+        ("flash.f16.64x1000x128", "--kernel torch-flash --block-n 128 --split-kv 4"),
+        ("efficient.f16.96x200x64.causal", "--kernel torch-efficient --block-n 64"),
+        ("efficient.f16.128x256x64.mask", "--kernel torch-efficient --block-n 64"),
+    ],
+)
+def test_attention_in_its_back_ends_order_is_exact_and_in_another_is_not(lastbit, replay_of, name, flags):
+    def replay(flags, status=0):
+        def compute(case, arrays):
+            return model_attention(lastbit.path, case, arrays, flags).astype("f4")
+
+        (one,) = replay_of([f"torch.attention.{name}"], compute, status)["recordings"]
+        Path("out.tar.xz").unlink()
+        return one
+
+    assert replay(flags)["schedule"]["flags"] == flags
+    assert replay("--kernel flash2")["verdict"] == "plausible"
+    assert replay(f"{flags} --window-right 0 --window-left 20", status=1)["verdict"] == "wrong"

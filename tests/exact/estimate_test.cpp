@@ -69,26 +69,27 @@ TEST_P(EstimatedFunction, RoundsEveryF32OperandCorrectly) {
   std::int64_t judged = 0;
   for (std::uint64_t first = 0; first < std::uint64_t{1} << 32; first += 1 << 23) {
     Codes near;
-    std::uint64_t before = 1;
-    int alike = 0;
+    std::uint64_t before = 1;  // The estimate of the run that is open.
     for (std::uint64_t code = first; code < first + (1 << 23); code += stride) {
       const double x = std::bit_cast<float>(static_cast<std::uint32_t>(code));
       const double estimate = estimator(x, 0).value;
-      const double truth = host(x);
-      const bool is_far = std::abs(truth) > 0x1p-160 && std::abs(truth) < 0x1p130 && !is_near_boundary(truth);
-      // There x - x^3/3 < tanh x < x, so it lies in the interval just inside x.
-      const bool is_inside = is_tanh && std::abs(x) < 0x1p-14 && code % (256 * stride) != 0;
-      if (is_far || is_inside) {
-        const bool agrees = interval_of(estimate) == (is_far ? interval_of(truth) : interval_of(x) - 1);
-        if (!agrees) FAIL() << std::hex << code;
+      const std::uint64_t bits = std::isnan(estimate) ? 2 : std::bit_cast<std::uint64_t>(estimate);
+      if (bits == before) {
+        near.back() = code;
         continue;
       }
-      const std::uint64_t bits = std::isnan(estimate) ? 2 : std::bit_cast<std::uint64_t>(estimate);
-      alike = bits == before && (code - stride == near.back()) ? alike + 1 : 0;
-      before = bits;
-      if (alike >= 2) near.pop_back();
-      near.push_back(code);
+      before = 1;
+      // There x - x^3/3 < tanh x < x, so it lies in the interval just inside x.
+      const bool is_inside = is_tanh && std::abs(x) < 0x1p-14 && code % (256 * stride) != 0;
+      const double truth = is_inside ? x * (1 - 0x1p-30) : host(x);
+      if (std::abs(truth) > 0x1p-160 && std::abs(truth) < 0x1p130 && !is_near_boundary(truth)) {
+        if (interval_of(estimate) != interval_of(truth)) FAIL() << std::hex << code;
+      } else {
+        near.insert(near.end(), 2, code);
+        before = bits;
+      }
     }
+    near.erase(std::unique(near.begin(), near.end()), near.end());
     judged += std::ssize(near);
     expect_correctly_rounded(name, f32, near);
   }

@@ -22,13 +22,20 @@ ElementRule correctly_rounded(const sfu::Instruction& instruction, bool ftz) {
           .nans = NanResult::cuda};
 }
 
-// An x2 form repeats another row.
+bool repeats_an_instruction(const sfu::Instruction& row) {
+  using Kind = sfu::Routine::Kind;
+  if (!row.routine || row.type != sfu::Instruction::Type::f32) return row.paired;
+  const sfu::Routine& routine = *row.routine;
+  return routine.kind == Kind::division ||
+         (routine.kind == Kind::scaled && routine.before == 0 && routine.after == 0);
+}
+
 std::vector<const sfu::Instruction*> rivals_of(const sfu::Instruction& stated) {
   std::vector<const sfu::Instruction*> rivals;
   for (const auto rows : {sfu::instructions(), sfu::intrinsics()}) {
     for (const sfu::Instruction& row : rows) {
-      if (&row != &stated && !row.paired && row.type == stated.type &&
-          row.operand_count() == stated.operand_count())
+      if (&row != &stated && (!repeats_an_instruction(row) || row.name == stated.name) &&
+          row.type == stated.type && row.operand_count() == stated.operand_count())
         rivals.push_back(&row);
     }
   }
