@@ -1,4 +1,4 @@
-// PyTorch's attention back ends. Each case has enough outputs that a 16-bit result still shows the order.
+// PyTorch's attention back ends.  A 16-bit result hides most differences of order, so a case has thousands.
 #include <fmt/core.h>
 
 #include "recording/suite.hpp"

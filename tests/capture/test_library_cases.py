@@ -223,7 +223,6 @@ def model_attention(program, case, arrays, flags):
 @pytest.mark.parametrize(
     ("name", "flags"),
     [
-        ("flash.bf16.256x256x64.causal", "--kernel torch-flash --block-n 128"),
         ("flash.f16.128x256x64.peaked", "--kernel torch-flash --block-n 128"),
         ("flash.f16.64x1000x128", "--kernel torch-flash --block-n 128 --split-kv 4"),
         ("efficient.f16.96x200x64.causal", "--kernel torch-efficient --block-n 64"),

@@ -140,7 +140,7 @@ class Classifier {
       const double divisor = std::abs(one.inputs[1]);
       return std::abs(error - divisor) <= (format_.is_float() ? 2 * gap_at(divisor, format_) : 0);
     }
-    if (computation_.tolerates) return false;
+    if (computation_.tolerates || computation_.is({approximation})) return false;
     if (!format_.is_float()) return one.steps == 1 && (!computation_.operation || computation_.is({div}));
     // The fraction was rounded up to zeros, and its carry never reached the exponent.
     const bool lost_carry = 2 * one.got == one.model && std::abs(one.exact) < std::abs(one.model) &&
