@@ -4,6 +4,7 @@
 #include <bit>
 #include <cmath>
 #include <cstdint>
+#include <numbers>
 #include <span>
 
 #include "kernel/math.hpp"
@@ -56,8 +57,8 @@ class Math {
   LaneKernel kernel_;
 };
 
-inline constexpr float log2_e = 0x1.715476p+0F;
-inline constexpr float ln_2 = 0x1.62e43p-1F;
+inline constexpr float log2_e = std::numbers::log2e_v<float>;
+inline constexpr float ln_2 = std::numbers::ln2_v<float>;
 
 [[nodiscard]] inline std::uint32_t word_of(float x) { return std::bit_cast<std::uint32_t>(x); }
 [[nodiscard]] inline float float_of(std::uint64_t code) {

@@ -30,21 +30,20 @@ std::string obstacle(const Problem& problem, Kernel kernel) {
 
 std::int64_t own_block_n(const Problem& problem, Kernel kernel, bool is_split) {
   const std::int64_t size = std::max(problem.depth(), problem.columns());
-  const bool causal = problem.right == 0 && (!problem.left || kernel == Kernel::flash3);
-  switch (kernel) {
-    case Kernel::triton: return 64;
-    case Kernel::torch_efficient: return size <= 64 ? 64 : 128;
-    case Kernel::flash3:
-      if (problem.format().bytes() == 1) return size <= 64 ? 160 : 128;
-      if (size <= 64) return causal ? 128 : 192;
-      if (size <= 96) return 144;
-      if (size <= 128) return causal ? 128 : 176;
-      return size <= 192 ? 112 : 80;
-    default: break;
-  }
-  if (is_split) return size <= 64 ? 256 : size <= 128 ? 128 : 64;
-  const bool small_sm = problem.gpu->sm() / 10 == 8 && problem.gpu->sm() != 80;
-  return size <= 64 ? 128 : size > 96 && size <= 128 && small_sm && !causal ? 32 : 64;
+  // The blocks are for head sizes up to 64, 96, 128, 192 and 256.
+  const auto by_size = [size](const std::array<std::int64_t, 5>& blocks) {
+    constexpr std::array<std::int64_t, 4> limits{64, 96, 128, 192};
+    return blocks.at(std::ranges::lower_bound(limits, size) - limits.begin());
+  };
+  if (kernel == Kernel::triton) return 64;
+  if (kernel == Kernel::torch_efficient) return by_size({64, 128, 128, 128, 128});
+  if (problem.format().bytes() == 1) return by_size({160, 128, 128, 128, 128});
+  if (kernel == Kernel::flash3)
+    return problem.right == 0 ? by_size({128, 144, 128, 112, 80}) : by_size({192, 144, 176, 112, 80});
+  if (is_split) return by_size({256, 128, 128, 64, 64});
+  const bool has_less_memory = problem.gpu->sm() / 10 == 8 && problem.gpu->sm() != 80;
+  const bool is_causal = problem.right == 0 && !problem.left;
+  return by_size({128, 64, has_less_memory && !is_causal ? 32 : 64, 64, 64});
 }
 
 // Triton's tutorial takes no mask. Under one, its finite stand-in would let a row see the keys to its right.

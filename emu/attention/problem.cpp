@@ -44,7 +44,7 @@ void require_shapes(const Problem& problem) {
   if (std::min(q[3], v[3]) < 1 || std::max(q[3], v[3]) > max_head_size)
     mismatch(fmt::format("a head size must be from 1 to {}", max_head_size));
   constexpr std::int64_t most_rows = std::int64_t{1} << 28;
-  if (std::max(element_count({q[0], q[1], q[2]}), std::max({q[0], q[1], k[2]})) > most_rows)
+  if (std::max({element_count({q[0], q[1], q[2]}), q[0], q[1], k[2]}) > most_rows)
     fail("attention takes at most {} rows and as many keys; give a part of the batch", grouped(most_rows));
 }
 
@@ -86,7 +86,7 @@ std::optional<std::int64_t> resolve_side(const std::optional<std::int64_t>& give
 
 float resolve_scale(const std::optional<double>& given, std::int64_t depth) {
   const double scale = given.value_or(1 / std::sqrt(static_cast<double>(depth)));
-  if (!(scale >= 0x1p-126 && scale <= 0x1p126))
+  if (std::isnan(scale) || scale < 0x1p-126 || scale > 0x1p126)
     fail("--softmax-scale is {}, but must be a positive number in the normal range of f32", scale);
   return static_cast<float>(scale);
 }

@@ -118,7 +118,8 @@ class TruthSolver {
       const bool in_band = key + keys_.first >= band.first && key + keys_.first < band.end();
       // A kernel may add its mask, so even a key that the mask hides must have a finite score.
       const double reach = states_[row].query_norm * key_norms_[key] * std::max(1.0F, 2 * problem_.scale);
-      if (in_band && !(reach < 0x1p127 && addends_[key] < unbounded)) truths_[row].is_settled = false;
+      const bool is_finite = reach < 0x1p127 && addends_[key] < unbounded;
+      if (in_band && !is_finite) truths_[row].is_settled = false;
       scores[key] = addends_[key] == -unbounded ? -unbounded : scores[key] * problem_.scale + addends_[key];
       largest = std::max(largest, scores[key]);
     }

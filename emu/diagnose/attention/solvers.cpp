@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include <cmath>
+#include <numbers>
 
 #include "diagnose/attention/trial.hpp"
 #include "support/integer.hpp"
@@ -84,24 +85,28 @@ class ResidualSolver {
     for (const std::int64_t place : {found, found - 1, found + 1, (found + 8) / 16 * 16}) {
       if (place == own || place < 0 || place > problem_.keys()) continue;
       const std::int64_t more = is_end ? place - own : own - place;
-      const std::string amount =
-          fmt::format("{} too {}", counted(std::abs(more), "key"), more > 0 ? "many" : "few");
       const auto lose_keys = [&] {
         if (is_end) cut_end(place, place - problem_.kv_lengths[query.batch]);
         if (!is_end && more < 0) drop({0, place});
       };
       // Where both fit, as with a single row, a mask is likelier to be off by a little, and a loop by a lot.
       if (more < -2) lose_keys();
-      if (is_end && problem_.right) {
-        add("wrong-mask", fmt::format("each row sees {} at the {}", amount,
-                                      problem_.right == 0 ? "diagonal" : "window's right edge"))
-            .problem.right = place - 1 - problem_.diagonal(query);
-      } else if (!is_end && problem_.left) {
-        Fault& fault = add("wrong-mask", fmt::format("each row sees {} at the window's left edge", amount));
-        fault.problem.left = problem_.diagonal(query) - place;
-        if (fault.problem.left >= 0) fault.flags = fmt::format("--window-left {}", *fault.problem.left);
-      }
+      move_edge(is_end, more,
+                is_end ? place - 1 - problem_.diagonal(query) : problem_.diagonal(query) - place);
       if (more >= -2) lose_keys();
+    }
+  }
+
+  void move_edge(bool is_end, std::int64_t more, std::int64_t side) {
+    const std::string amount =
+        fmt::format("{} too {}", counted(std::abs(more), "key"), more > 0 ? "many" : "few");
+    if (is_end && problem_.right) {
+      const std::string_view where = problem_.right == 0 ? "diagonal" : "window's right edge";
+      add("wrong-mask", fmt::format("each row sees {} at the {}", amount, where)).problem.right = side;
+    } else if (!is_end && problem_.left) {
+      Fault& fault = add("wrong-mask", fmt::format("each row sees {} at the window's left edge", amount));
+      fault.problem.left = side;
+      if (side >= 0) fault.flags = fmt::format("--window-left {}", side);
     }
   }
 
@@ -189,14 +194,17 @@ class ResidualSolver {
       if (overlap > nearest && std::isfinite(overlap)) std::tie(nearest, best) = std::pair(overlap, block);
     }
     trials_.budget().spend(static_cast<double>(problem_.keys() * columns) * (size == 1 ? 6 : 1));
-    if (best.count > 0) propose_block(best, size);
+    if (best.count == 0) return;
+    reweigh_block(best);
+    stale_block(best, size);
   }
 
-  void propose_block(Span block, std::int64_t size) {
+  void reweigh_block(Span block) {
     drop(block);
     add("extra-terms", fmt::format("the sum counts {} twice", keys_text(block))).on_scores =
         [block](Terms& terms) {
-          for (std::int64_t key = block.first; key < block.end(); ++key) terms.scores[key] += std::log(2.0);
+          for (std::int64_t key = block.first; key < block.end(); ++key)
+            terms.scores[key] += std::numbers::ln2;
         };
     for (const double times : {0, 2}) {
       add(times == 0 ? "missing-terms" : "extra-terms",
@@ -206,6 +214,9 @@ class ResidualSolver {
         for (std::int64_t key = block.first; key < block.end(); ++key) terms.weights[key] *= times;
       };
     }
+  }
+
+  void stale_block(Span block, std::int64_t size) {
     for (const std::int64_t back : {size, 2 * size, -size, -2 * size}) {
       if (size == 1 || block.first - back < 0 || block.end() - back > problem_.keys()) continue;
       // The block that stands out may be the one that is lost, or the one that is read twice.

@@ -101,10 +101,10 @@ void Trials::choose_witnesses() {
     // An irrational step keeps the witnesses from all falling on one place in their heads.
     for (std::int64_t i = 0; i < count; ++i) {
       const std::int64_t first = i * std::ssize(rows) / count;
-      const auto length = static_cast<double>((i + 1) * std::ssize(rows) / count - first);
+      const std::int64_t length = (i + 1) * std::ssize(rows) / count - first;
       const std::int64_t index =
-          rows[first +
-               static_cast<std::int64_t>(length * std::fmod(0.9 + 0.618 * static_cast<double>(i), 1))];
+          rows[first + static_cast<std::int64_t>(static_cast<double>(length) *
+                                                 std::fmod(0.9 + 0.618 * static_cast<double>(i), 1))];
       witnesses_.push_back({.index = index, .is_bad = is_bad});
       queries.push_back(symptoms_.observed.queries[index]);
     }
