@@ -22,7 +22,7 @@ from triton.runtime.interpreter import InterpretedFunction
 TILE = 128
 
 
-def product(a: Any, b: Any, out: Any, n: Any, k: Any, TILE: tl.constexpr, DEPTH: tl.constexpr) -> None:
+def product(a, b, out, n, k, TILE: tl.constexpr, DEPTH: tl.constexpr):  # type: ignore[no-untyped-def]
     rows = tl.program_id(0) * TILE + tl.arange(0, TILE)
     columns = tl.program_id(1) * TILE + tl.arange(0, TILE)
     terms = tl.arange(0, DEPTH)
