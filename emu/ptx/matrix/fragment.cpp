@@ -1,7 +1,6 @@
 #include "ptx/matrix/fragment.hpp"
 
 #include <algorithm>
-#include <unordered_map>
 
 #include "lastbit/rounding.hpp"
 #include "support/text.hpp"
@@ -10,18 +9,25 @@ namespace lastbit::ptx::matrix {
 namespace {
 
 bool is_same_fragment(const Fragment& one, const Fragment& other) {
-  return std::ranges::equal(one.registers, other.registers, {}, &Reg::row, &Reg::row) &&
-         (one.form == other.form || one.packing() == other.packing());
+  if (one.registers.size() != other.registers.size()) return false;
+  std::uint32_t differences = 0;
+  for (std::size_t i = 0; i < one.registers.size(); ++i)
+    differences |= one.registers[i].row ^ other.registers[i].row;
+  return differences == 0 && (one.form == other.form || one.packing() == other.packing());
 }
 
 // The sums that belong in a warp's registers. Each is written there when something else touches one of them.
 class OwedSums : public Extension {
  public:
-  void reset() override { owed_.clear(); }
+  void reset() override {
+    owed_.clear();
+    unused_.clear();
+  }
 
   void settle(Warp& warp, Reg reg) override {
-    auto node = owed_.extract(leaders_[reg.row]);
-    Owed& owed = node.mapped();
+    const std::uint32_t slot = slots_[reg.row];
+    Owed owed = std::move(owed_[slot]);
+    unused_.push_back(slot);
     const Fragment& fragment = *owed.fragment;
     bytes_.resize(fragment.registers.size() * fragment.register_bytes());
     fragment.packing().pack(warp.cluster->extensions.get<ClusterQueue>().queue.value(owed.sum),
@@ -30,35 +36,24 @@ class OwedSums : public Extension {
     for (const Reg part : fragment.registers) warp.queued[part.row] = 0;
     // ptxas puts a wait before a use of what wgmma has yet to give.
     if (owed.completes.time != 0) warp.clock.raise(owed.completes);
-    if (owed_.empty()) warp.queue = nullptr;
+    if (unused_.size() == owed_.size()) warp.queue = nullptr;
   }
 
-  Sum read(Warp& warp, const Fragment& c, const Format& accumulator) {
-    if (const Owed* owed = find(warp, c); owed != nullptr && c.packing().bits == accumulator.bits())
-      return owed->sum;
-    c.read(warp, bytes_);
-    std::vector<std::uint64_t> codes = c.packing().unpack(bytes_.data());
-    if (c.packing().bits != accumulator.bits()) {
-      for (std::uint64_t& code : codes) code = encode(decode(code, formats::f16), accumulator).code;
+  void multiply(Warp& warp, const RegisterProduct& product, const Factor& a, const Factor& b, bool adds_c,
+                Epoch completes) {
+    Queue& queue = warp.cluster->extensions.get<ClusterQueue>().queue;
+    Owed* owed = adds_c ? find(warp, product.c) : nullptr;
+    if (owed != nullptr && is_same_fragment(product.c, product.d)) {
+      queue.multiply(product.instruction, a, b, owed->sum);
+      owed->completes = completes;
+      return;
     }
-    return Queue::given(std::move(codes));
-  }
-
-  void owe(Warp& warp, const Fragment& d, Sum sum, Epoch completes) {
-    Owed* owed = find(warp, d);
-    if (owed == nullptr) {
-      leaders_.resize(warp.queued.size());
-      for (const Reg part : d.registers) {
-        if (warp.queued[part.row] != 0) settle(warp, part);
-      }
-      for (const Reg part : d.registers) {
-        warp.queued[part.row] = 1;
-        leaders_[part.row] = d.registers[0].row;
-      }
-      owed = &owed_[d.registers[0].row];
-      warp.queue = this;
-    }
-    *owed = {.fragment = &d, .sum = std::move(sum), .completes = completes};
+    const Packing& d = product.d.packing();
+    Sum sum = !adds_c ? Queue::given(std::vector<std::uint64_t>(d.lines.size() * d.columns.size()))
+              : owed != nullptr && product.c.packing().bits == d.bits ? owed->sum
+                                                                      : read(warp, product.c, d.bits);
+    queue.multiply(product.instruction, a, b, sum);
+    place_for(warp, product.d) = {.fragment = &product.d, .sum = std::move(sum), .completes = completes};
   }
 
  private:
@@ -71,12 +66,43 @@ class OwedSums : public Extension {
   Owed* find(const Warp& warp, const Fragment& fragment) {
     const std::uint32_t first = fragment.registers[0].row;
     if (warp.queued[first] == 0) return nullptr;
-    Owed& owed = owed_.at(leaders_[first]);
+    Owed& owed = owed_[slots_[first]];
     return is_same_fragment(*owed.fragment, fragment) ? &owed : nullptr;
   }
 
-  std::unordered_map<std::uint32_t, Owed> owed_;  // By the row of the fragment's first register,
-  std::vector<std::uint32_t> leaders_;            // which this gives for each of its rows.
+  // wmma may add a C of f16 into f32.
+  Sum read(Warp& warp, const Fragment& c, int bits) {
+    c.read(warp, bytes_);
+    std::vector<std::uint64_t> codes = c.packing().unpack(bytes_.data());
+    if (c.packing().bits != bits) {
+      for (std::uint64_t& code : codes) code = encode(decode(code, formats::f16), formats::f32).code;
+    }
+    return Queue::given(std::move(codes));
+  }
+
+  Owed& place_for(Warp& warp, const Fragment& d) {
+    if (Owed* same = find(warp, d)) return *same;
+    for (const Reg part : d.registers) {
+      if (warp.queued[part.row] != 0) settle(warp, part);
+    }
+    if (unused_.empty()) {
+      unused_.push_back(static_cast<std::uint32_t>(owed_.size()));
+      owed_.emplace_back();
+    }
+    const std::uint32_t slot = unused_.back();
+    unused_.pop_back();
+    slots_.resize(warp.queued.size());
+    for (const Reg part : d.registers) {
+      warp.queued[part.row] = 1;
+      slots_[part.row] = slot;
+    }
+    warp.queue = this;
+    return owed_[slot];
+  }
+
+  std::vector<Owed> owed_;
+  std::vector<std::uint32_t> slots_;  // For each queued row, its place in that list.
+  std::vector<std::uint32_t> unused_;
   std::vector<std::byte> bytes_;
 };
 
@@ -137,19 +163,33 @@ std::string evidence_of(const UnitInfo& unit) {
 }
 
 void Fragment::read(Warp& warp, std::vector<std::byte>& bytes) const {
-  const std::size_t size = register_bytes();
   for (const Reg reg : registers) {
     if (warp.queued[reg.row] != 0) warp.queue->settle(warp, reg);
   }
-  bytes.resize(registers.size() * size);
-  for (std::size_t i = 0; i < registers.size(); ++i)
-    std::memcpy(&bytes[i * size], warp.row(registers[i]), size);
+  bytes.resize(registers.size() * register_bytes());
+  std::byte* to = bytes.data();
+  for (const Reg reg : registers) {
+    for (int half = 0; half <= int{reg.is_wide()}; ++half, to += Warp::row_bytes)
+      std::memcpy(to, warp.row(reg) + half * Warp::row_bytes, Warp::row_bytes);
+  }
+}
+
+Factor Fragment::factor(Warp& warp, std::vector<std::byte>& scratch) const {
+  std::uint32_t next = registers[0].row;
+  for (const Reg reg : registers) {
+    if (reg.row != next++ || reg.is_wide() || warp.queued[reg.row] != 0) {
+      read(warp, scratch);
+      return {form, scratch, registers[0].row};
+    }
+  }
+  return {form, {warp.row(registers[0]), registers.size() * Warp::row_bytes}, registers[0].row};
 }
 
 void Fragment::write(const Warp& warp, const std::byte* bytes) const {
-  const std::size_t size = register_bytes();
-  for (std::size_t i = 0; i < registers.size(); ++i)
-    std::memcpy(warp.row(registers[i]), bytes + i * size, size);
+  for (const Reg reg : registers) {
+    for (int half = 0; half <= int{reg.is_wide()}; ++half, bytes += Warp::row_bytes)
+      std::memcpy(warp.row(reg) + half * Warp::row_bytes, bytes, Warp::row_bytes);
+  }
 }
 
 std::optional<std::uint32_t> Fragment::taint_of(const Warp& warp, int line, int column) const {
@@ -197,13 +237,7 @@ void RegisterProduct::issue(Warp& warp, const Factors& factors, bool adds_c, Epo
       return adds_c ? c.taint_of(warp, row, column) : std::nullopt;
     });
   }
-  OwedSums& owed = warp.extensions.get<OwedSums>();
-  Sum before =
-      adds_c
-          ? owed.read(warp, c, instruction.accumulator())
-          : Queue::given(std::vector<std::uint64_t>(d.packing().lines.size() * d.packing().columns.size()));
-  Queue& queue = warp.cluster->extensions.get<ClusterQueue>().queue;
-  owed.owe(warp, d, queue.multiply(instruction, factors.a, factors.b, std::move(before)), completes);
+  warp.extensions.get<OwedSums>().multiply(warp, *this, factors.a, factors.b, adds_c, completes);
 }
 
 }  // namespace lastbit::ptx::matrix

@@ -50,6 +50,8 @@ struct Fragment {
 
   /// Replaces `bytes` with the registers, one after another, having computed any that was queued.
   void read(Warp& warp, std::vector<std::byte>& bytes) const;
+  /// The same, but registers that are neighbours already are not copied.
+  [[nodiscard]] Factor factor(Warp& warp, std::vector<std::byte>& scratch) const;
   void write(const Warp& warp, const std::byte* bytes) const;
 
   /// The load to blame, if that element is tainted.

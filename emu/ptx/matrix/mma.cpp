@@ -54,13 +54,16 @@ struct Mma {
 
   void enqueue(Warp& warp) const {
     ClusterQueue& shared = warp.cluster->extensions.get<ClusterQueue>();
-    a.read(warp, shared.a);
-    b.read(warp, shared.b);
-    if (form->spelled.scales != 0) {
-      append_scales(warp, scale_a, form->scale_lanes_a, form->spelled.m, shared.a);
-      append_scales(warp, scale_b, form->scale_lanes_b, form->spelled.n, shared.b);
-    }
-    product.issue(warp, {{a.form, shared.a}, {b.form, shared.b}, a.spoilt_lines(warp), b.spoilt_lines(warp)});
+    const auto factor = [&](const Fragment& fragment, const ScaleOperand& scales, std::span<const int> lanes,
+                            std::vector<std::byte>& bytes) {
+      if (form->spelled.scales == 0) return fragment.factor(warp, bytes);
+      fragment.read(warp, bytes);
+      append_scales(warp, scales, lanes, fragment.packing().height(), bytes);
+      return Factor{fragment.form, bytes, fragment.registers[0].row};
+    };
+    product.issue(warp, {factor(a, scale_a, form->scale_lanes_a, shared.a),
+                         factor(b, scale_b, form->scale_lanes_b, shared.b), a.spoilt_lines(warp),
+                         b.spoilt_lines(warp)});
   }
 
   static std::vector<std::uint32_t> lane_by_lane(const Warp& warp, const std::vector<Reg>& registers) {

@@ -14,6 +14,24 @@ constexpr int moved_row_bytes = 16;
 // Up to 32 rows, each from the address of one lane.
 using MovedRows = std::array<std::byte, warp_size * moved_row_bytes>;
 
+using RowAddresses = std::array<std::uint32_t, warp_size>;
+
+// Three perfect shuffles of the 64 halves, each of which a compiler turns into a few vector instructions.
+void transpose_halves(const std::byte* from, std::byte* to) {
+  std::array<std::uint16_t, 64> halves{};
+  std::memcpy(halves.data(), from, sizeof halves);
+#pragma GCC unroll 3
+  for (int round = 0; round < 3; ++round) {
+    const std::array<std::uint16_t, 64> before = halves;
+#pragma GCC unroll 1
+    for (std::size_t i = 0; i < 32; ++i) {
+      halves[2 * i] = before[i];
+      halves[2 * i + 1] = before[32 + i];
+    }
+  }
+  std::memcpy(to, halves.data(), sizeof halves);
+}
+
 struct MatrixMove {
   enum class Order : std::uint8_t { by_rows, halves_transposed, bytes_loaded, bytes_stored };
 
@@ -58,15 +76,14 @@ struct MatrixMove {
       if (order == Order::by_rows) {
         std::memcpy(to, from, Warp::row_bytes);
       } else if (order == Order::halves_transposed) {
-        for (int i = 0; i < 64; ++i) std::memcpy(to + 2 * i, from + 16 * (i % 8) + 2 * (i / 8), 2);
+        transpose_halves(from, to);
       } else {
         for (int i = 0; i < 128; ++i) to[i] = moved[place(reg, i / 4, i % 4)];
       }
     }
   }
 
-  void taint_registers(Warp& warp, const std::array<std::uint64_t, warp_size>& addresses,
-                       bool suspect) const {
+  void taint_registers(Warp& warp, const RowAddresses& addresses, bool suspect) const {
     for (int reg = 0; reg < std::ssize(registers); ++reg) {
       Tainted taint;
       for (int lane = 0; suspect && lane < warp_size; ++lane) {
@@ -82,17 +99,24 @@ struct MatrixMove {
     }
   }
 
+  [[nodiscard]] RowAddresses row_addresses(const Warp& warp) const {
+    RowAddresses all{};
+    if (space == Space::shared && !address.base.is_wide()) {
+      const std::uint32_t* bases = warp.u32(address.base);
+      for (int lane = 0; lane < warp_size; ++lane)
+        all[lane] = bases[lane] + static_cast<std::uint32_t>(address.offset);
+    } else {
+      for (int lane = 0; lane < rows(); ++lane)
+        all[lane] = static_cast<std::uint32_t>(row_address(warp, lane));
+    }
+    return all;
+  }
+
   void load(Warp& warp) const {
     MovedRows moved;
-    std::array<std::uint64_t, warp_size> addresses{};
-    bool suspect = false;
-    for (int lane = 0; lane < rows(); ++lane) {
-      addresses[lane] = row_address(warp, lane);
-      const Read row = read_shared(warp, addresses[lane], moved_row_bytes, {.lane = lane, .align = 16});
-      std::memcpy(&moved[lane * moved_row_bytes], row.data, moved_row_bytes);
-      if (packed_bits != 0) widen(&moved[lane * moved_row_bytes]);
-      suspect = suspect || row.suspect;
-    }
+    const RowAddresses addresses = row_addresses(warp);
+    const bool suspect = read_shared_cells(warp, std::span(addresses).first(rows()), moved.data(), {}, true);
+    for (int row = 0; packed_bits != 0 && row < rows(); ++row) widen(&moved[row * moved_row_bytes]);
     for (int lane = rows(); lane < addressing_lanes; ++lane)
       shared_block(warp, row_address(warp, lane), moved_row_bytes, {.lane = lane, .align = 16});
     fill_registers(warp, moved);
@@ -102,18 +126,18 @@ struct MatrixMove {
   void store(Warp& warp) const {
     MovedRows moved;
     for (int reg = 0; reg < std::ssize(registers); ++reg) {
-      for (int i = 0; i < 128; ++i) moved[place(reg, i / 4, i % 4)] = warp.row(registers[reg])[i];
+      const std::byte* from = warp.row(registers[reg]);
+      if (order == Order::by_rows) std::memcpy(&moved[Warp::row_bytes * reg], from, Warp::row_bytes);
+      for (int i = 0; order != Order::by_rows && i < 128; ++i) moved[place(reg, i / 4, i % 4)] = from[i];
     }
-    for (int lane = 0; lane < rows(); ++lane) {
-      write_shared(warp, row_address(warp, lane), &moved[lane * moved_row_bytes], moved_row_bytes,
-                   {.lane = lane, .align = 16});
-    }
+    const RowAddresses addresses = row_addresses(warp);
+    write_shared_cells(warp, std::span(addresses).first(rows()), moved.data(), {}, true);
     for (int reg = 0; reg < std::ssize(registers); ++reg) {
       const Tainted taint = warp.taint_of(registers[reg]);
       for (const int lane : Lanes{taint.lanes}) {
         for (int byte = 0; byte < 4; ++byte) {
           const int at = place(reg, lane, byte);
-          taint_shared(warp, row_address(warp, at / 16) + at % 16, 1, taint.origin);
+          taint_shared(warp, addresses[at / 16] + at % 16, 1, taint.origin);
         }
       }
     }

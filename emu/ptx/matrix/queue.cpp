@@ -38,6 +38,8 @@ namespace {
 // Longer chains are no faster, and these fit the second-level cache.
 constexpr std::size_t max_queued_bytes = std::size_t{1} << 20;
 
+constexpr std::size_t usual_length = 32;
+
 using FactorList = std::vector<std::uint32_t>;
 
 std::uint64_t hash_of(std::span<const std::byte> bytes) {
@@ -54,6 +56,22 @@ std::uint64_t hash_of(std::span<const std::byte> bytes) {
   }
   for (; i < words; ++i) states[0] = mixed(states[0], load_word<std::uint64_t>(bytes.data(), i));
   return mixed(mixed(mixed(mixed(0, states[0]), states[1]), states[2]), states[3]);
+}
+
+template <typename Word>
+void gather_line(const std::byte* from, std::span<const int> positions, bool is_dense, Word sign,
+                 std::byte* to) {
+  const std::int64_t count = std::ssize(positions);
+  if (sign == 0 && is_dense) {
+    std::memcpy(to, from, count * sizeof(Word));
+    return;
+  }
+  // No factor has fewer than four lines or columns, or a number that four does not divide.
+  for (std::int64_t j = 0; j < count; j += 4) {
+    std::array<Word, 4> words{};
+    for (int i = 0; i < 4; ++i) words[i] = load_word<Word>(from + (positions[j + i] >> 3), 0) ^ sign;
+    std::memcpy(to + j * sizeof(Word), words.data(), sizeof words);
+  }
 }
 
 // One side of a tile: the factors of several chains, one below the other.
@@ -105,12 +123,13 @@ class Side {
     with_word_type(codes.format.bytes(), [&]<typename Word>(Word) {
       const auto sign = static_cast<Word>(std::uint64_t{factor.form->negated} << (codes.format.bits() - 1));
       const bool whole = packing.bits == 8 * sizeof(Word);
-      for (int i = 0; i < std::ssize(outer); ++i) {
-        std::byte* to = codes_.data() + (first + i * pitch) * sizeof(Word);
-        const std::byte* line = from + outer[i] / 8;
+      const bool is_dense = std::ranges::adjacent_find(inner, [](int one, int next) {
+                              return next - one != 8 * sizeof(Word);
+                            }) == inner.end();
+      std::byte* to = codes_.data() + first * sizeof(Word);
+      for (int i = 0; i < std::ssize(outer); ++i, to += pitch * sizeof(Word)) {
         if (whole) {
-          for (int j = 0; j < std::ssize(inner); ++j)
-            store_word(to, j, static_cast<Word>(load_word<Word>(line + (inner[j] >> 3), 0) ^ sign));
+          gather_line(from + outer[i] / 8, inner, is_dense, sign, to);
           continue;
         }
         for (int j = 0; j < std::ssize(inner); ++j)
@@ -220,42 +239,48 @@ Sum Queue::given(std::vector<std::uint64_t> codes) {
 
 std::uint32_t Queue::keep(const Factor& factor) {
   std::vector<FactorStore::Entry>& entries = store_->entries;
+  const auto is_kept_as = [&](std::uint32_t number) {
+    if (number >= entries.size()) return false;
+    const FactorStore::Entry& old = entries[number];
+    return old.bytes.size() == factor.bytes.size() &&
+           std::memcmp(old.bytes.data(), factor.bytes.data(), old.bytes.size()) == 0 &&
+           (old.form == factor.form || *old.form == *factor.form);
+  };
+  std::uint32_t& last = last_from_[factor.site % last_from_.size()];
+  if (is_kept_as(last)) return last;
   const auto next = static_cast<std::uint32_t>(entries.size());
-  const auto [found, is_new] = numbers_.try_emplace(hash_of(factor.bytes), next);
-  if (!is_new) {
-    const FactorStore::Entry& old = entries[found->second];
-    if (old.bytes.size() == factor.bytes.size() && (old.form == factor.form || *old.form == *factor.form) &&
-        std::memcmp(old.bytes.data(), factor.bytes.data(), old.bytes.size()) == 0) {
-      return found->second;
-    }
-    found->second = next;
+  std::uint32_t& number = numbers_.try_emplace(hash_of(factor.bytes), next).first->second;
+  if (!is_kept_as(number)) {
+    number = next;
+    entries.push_back({factor.form, {factor.bytes.begin(), factor.bytes.end()}});
+    held_bytes_ += factor.bytes.size();
   }
-  entries.push_back({factor.form, {factor.bytes.begin(), factor.bytes.end()}});
-  held_bytes_ += factor.bytes.size();
-  return next;
+  return last = number;
 }
 
-Sum Queue::multiply(const internal::Instruction& instruction, const Factor& a, const Factor& b, Sum c) {
+void Queue::multiply(const internal::Instruction& instruction, const Factor& a, const Factor& b, Sum& sum) {
   if (held_bytes_ > max_queued_bytes) run_all();
-  const QueuedChain& before = *c.chain;
-  const bool continues = c.length != 0 && c.length == before.a.size() && before.result.empty() &&
+  const QueuedChain& before = *sum.chain;
+  const bool continues = sum.length != 0 && sum.length == before.a.size() && before.result.empty() &&
                          before.instruction.unit == instruction.unit && before.instruction.k == instruction.k;
   if (!continues) {
     if (!before.a.empty()) {
-      const std::span<const std::uint64_t> codes = value(c);
-      c = given({codes.begin(), codes.end()});
+      const std::span<const std::uint64_t> codes = value(sum);
+      sum = given({codes.begin(), codes.end()});
     }
     if (!store_) store_ = std::make_shared<FactorStore>();
-    c.chain->instruction = instruction;
-    c.chain->store = store_;
-    open_.push_back(c.chain);
-    held_bytes_ += sizeof(QueuedChain);
+    QueuedChain& chain = *sum.chain;
+    chain.instruction = instruction;
+    chain.store = store_;
+    chain.a.reserve(usual_length);
+    chain.b.reserve(usual_length);
+    open_.push_back(sum.chain);
+    held_bytes_ += sizeof chain;
   }
-  c.chain->a.push_back(keep(a));
-  c.chain->b.push_back(keep(b));
+  sum.chain->a.push_back(keep(a));
+  sum.chain->b.push_back(keep(b));
   held_bytes_ += 2 * sizeof(std::uint32_t);
-  ++c.length;
-  return c;
+  ++sum.length;
 }
 
 std::span<const std::uint64_t> Queue::value(Sum& sum) {

@@ -2,6 +2,7 @@
 // chain, and chains that share operands form a tile, which is what makes the tuned units fast.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -25,12 +26,14 @@ struct FactorForm {
 struct Factor {
   const std::shared_ptr<const FactorForm>& form;
   std::span<const std::byte> bytes;  ///< A multiple of 8.
+  /// Where it came from, as any number. The last factor from there is likely to be the same.
+  std::uint32_t site = 0;
 };
 
 struct QueuedChain;
 struct FactorStore;
 
-/// The value that an accumulator has after some of a chain's instructions. It never changes.
+/// The value that an accumulator has after some of a chain's instructions. Later ones leave a copy as it is.
 struct Sum {
   std::shared_ptr<QueuedChain> chain{};
   std::size_t length = 0;
@@ -42,9 +45,8 @@ class Queue {
   /// The codes are row-major.
   [[nodiscard]] static Sum given(std::vector<std::uint64_t> codes);
 
-  /// A times B, plus C. The factors are copied. The instruction is dense.
-  [[nodiscard]] Sum multiply(const internal::Instruction& instruction, const Factor& a, const Factor& b,
-                             Sum c);
+  /// Adds A times B to the sum. The factors are copied. The instruction is dense.
+  void multiply(const internal::Instruction& instruction, const Factor& a, const Factor& b, Sum& sum);
 
   /// Row-major codes, which last as long as `sum`.
   [[nodiscard]] std::span<const std::uint64_t> value(Sum& sum);
@@ -56,6 +58,7 @@ class Queue {
   std::shared_ptr<FactorStore> store_;
   /// Equal factors get one number, whichever warp brought them. The key is a hash.
   std::unordered_map<std::uint64_t, std::uint32_t> numbers_;
+  std::array<std::uint32_t, 1021> last_from_{};  ///< By site.
   std::vector<std::weak_ptr<QueuedChain>> open_;
   std::size_t held_bytes_ = 0;
 };

@@ -1,6 +1,5 @@
 #include "ptx/matrix/shared_factor.hpp"
 
-#include <algorithm>
 #include <array>
 #include <map>
 
@@ -16,7 +15,6 @@ constexpr int chunk_bytes = 16;
 struct ChunkPlan {
   std::shared_ptr<const FactorForm> form{};
   std::vector<std::uint32_t> chunks{};
-  std::vector<std::array<std::uint32_t, 2>> spans{};  // The same bytes in few pieces: an offset and a size.
 };
 
 struct ChunkAddresses {
@@ -64,14 +62,7 @@ ChunkPlan plan_chunks(const SharedFactor& factor) {
   const int first_byte = factor.transposed ? bit_at(factor.first_line) / 8 : 0;
   for (int line = 0; line < across; ++line) {
     for (int byte = 0; byte < line_bytes; byte += chunk_bytes)
-      plan.chunks.push_back(static_cast<std::uint32_t>(addresses.of(first_line + line, first_byte + byte)));
-  }
-  std::vector<std::uint32_t> sorted = plan.chunks;
-  std::ranges::sort(sorted);
-  for (const std::uint32_t chunk : sorted) {
-    if (plan.spans.empty() || chunk > plan.spans.back()[0] + plan.spans.back()[1])
-      plan.spans.push_back({chunk, 0});
-    plan.spans.back()[1] = chunk + chunk_bytes - plan.spans.back()[0];
+      plan.chunks.push_back(in_block(addresses.of(first_line + line, first_byte + byte), factor.rank));
   }
   return plan;
 }
@@ -83,6 +74,7 @@ class ChunkPlans : public Extension {
 
   const ChunkPlan& of(const SharedFactor& factor) {
     if (const auto found = plans_.find(factor); found != plans_.end()) return found->second;
+
     if (plans_.size() == most_remembered) plans_.clear();
     return plans_[factor] = internal::about(fmt::format("the descriptor {:#018x}", factor.descriptor),
                                             [&] { return plan_chunks(factor); });
@@ -94,14 +86,14 @@ class ChunkPlans : public Extension {
 };
 
 // As in registers, one good element clears a line.
-SpoiltLines spoilt_in_shared(const Warp& warp, const ChunkPlan& plan, std::uint32_t rank) {
+SpoiltLines spoilt_in_shared(const Warp& warp, const ChunkPlan& plan) {
   const Packing& packing = plan.form->packing;
   SpoiltLines spoilt;
   for (int line = 0; line < packing.height(); ++line) {
     std::optional<std::uint32_t> origin = 0;
     for (int k = 0; origin && k < packing.width(); ++k) {
       const int byte = (packing.lines[line] + packing.columns[k]) / 8;
-      origin = shared_taint(warp, in_block(plan.chunks[byte / chunk_bytes] + byte % chunk_bytes, rank), 1);
+      origin = shared_taint(warp, plan.chunks[byte / chunk_bytes] + byte % chunk_bytes, 1);
     }
     if (origin) spoilt.add(line, packing.height(), *origin);
   }
@@ -110,20 +102,14 @@ SpoiltLines spoilt_in_shared(const Warp& warp, const ChunkPlan& plan, std::uint3
 
 }  // namespace
 
-CopiedFactor copy_factor(Warp& warp, const SharedFactor& factor, std::uint32_t rank, const Access& access,
+CopiedFactor copy_factor(Warp& warp, const SharedFactor& factor, const Access& access,
                          std::vector<std::byte>& bytes) {
   const ChunkPlan& plan = warp.cluster->extensions.get<ChunkPlans>().of(factor);
-  bool suspect = false;
-  for (const auto& [offset, size] : plan.spans)
-    suspect |= read_shared(warp, in_block(offset, rank), size, access).suspect;
   bytes.resize(plan.chunks.size() * chunk_bytes);
-  const std::byte* shared = warp.cluster->blocks[rank].shared.data();
-  std::byte* to = bytes.data();
-  for (const std::uint32_t chunk : plan.chunks) {
-    std::memcpy(to, shared + chunk, chunk_bytes);
-    to += chunk_bytes;
-  }
-  return {.form = plan.form, .spoilt = suspect ? spoilt_in_shared(warp, plan, rank) : SpoiltLines{}};
+  const bool suspect = read_shared_cells(warp, plan.chunks, bytes.data(), access, false);
+  return {.form = plan.form,
+          .spoilt = suspect ? spoilt_in_shared(warp, plan) : SpoiltLines{},
+          .site = plan.chunks[0] / chunk_bytes};
 }
 
 }  // namespace lastbit::ptx::matrix

@@ -11,6 +11,7 @@ namespace lastbit::ptx::matrix {
 
 struct SharedFactor {
   std::uint64_t descriptor = 0;
+  std::uint32_t rank = 0;  ///< Of the block that holds it.
   bool of_tcgen05 = false;
   int first_line = 0;
   int lines = 0;
@@ -26,10 +27,11 @@ struct SharedFactor {
 struct CopiedFactor {
   std::shared_ptr<const FactorForm> form{};
   SpoiltLines spoilt{};
+  std::uint32_t site = 0;
 };
 
-/// Replaces `bytes` with the factor, from the block of that rank. Throws InputError for a bad descriptor.
-[[nodiscard]] CopiedFactor copy_factor(Warp& warp, const SharedFactor& factor, std::uint32_t rank,
-                                       const Access& access, std::vector<std::byte>& bytes);
+/// Replaces `bytes` with the factor. Throws InputError for a bad descriptor.
+[[nodiscard]] CopiedFactor copy_factor(Warp& warp, const SharedFactor& factor, const Access& access,
+                                       std::vector<std::byte>& bytes);
 
 }  // namespace lastbit::ptx::matrix

@@ -56,7 +56,8 @@ struct TensorIssue {
                                   std::vector<std::byte>& bytes) const {
     warp.require_untainted(descriptor, bit_of(lane), "becomes a descriptor");
     factor.descriptor = warp.get(descriptor, lane);
-    return copy_factor(warp, factor, from, {.lane = lane, .until = completes}, bytes);
+    factor.rank = from;
+    return copy_factor(warp, factor, {.lane = lane, .until = completes}, bytes);
   }
 
   // 128 rows take all lanes, and 64 take either half of each warp's 32.
@@ -193,12 +194,11 @@ struct TensorProduct {
       if (!adds) memory.clear_taint(area);
       spread_taints(issue, area, a.spoilt, b.spoilt);
       const int bits = form.instruction.accumulator().bits();
-      Sum before = adds ? memory.sum_at(shared.queue, area, bits)
-                        : Queue::given(std::vector<std::uint64_t>(static_cast<std::size_t>(area.height()) *
-                                                                  area.columns));
-      memory.owe(
-          shared.queue, area, bits,
-          shared.queue.multiply(form.instruction, {a.form, shared.a}, {b.form, shared.b}, std::move(before)));
+      Sum sum = adds ? memory.sum_at(shared.queue, area, bits)
+                     : Queue::given(std::vector<std::uint64_t>(static_cast<std::size_t>(area.height()) *
+                                                               area.columns));
+      shared.queue.multiply(form.instruction, {a.form, shared.a, a.site}, {b.form, shared.b, b.site}, sum);
+      memory.owe(shared.queue, area, bits, std::move(sum));
     }
   }
 };

@@ -78,7 +78,8 @@ struct Wgmma {
                           std::vector<std::byte>& bytes) {
       factor.descriptor = uniform_value(warp, descriptor, "a descriptor");
       factor.first_line = first_line;
-      return copy_factor(warp, factor, warp.block->rank, {.until = completes}, bytes);
+      factor.rank = warp.block->rank;
+      return copy_factor(warp, factor, {.until = completes}, bytes);
     };
     CopiedFactor of_a;
     if (a_in_registers.registers.empty()) {
@@ -88,8 +89,9 @@ struct Wgmma {
       of_a = {a_in_registers.form, a_in_registers.spoilt_lines(warp)};
     }
     const CopiedFactor of_b = copy(b, b_descriptor, 0, shared.b);
-    product.issue(warp, {{of_a.form, shared.a}, {of_b.form, shared.b}, of_a.spoilt, of_b.spoilt},
-                  warp.test(scale_d) != 0, completes);
+    product.issue(
+        warp, {{of_a.form, shared.a, of_a.site}, {of_b.form, shared.b, of_b.site}, of_a.spoilt, of_b.spoilt},
+        warp.test(scale_d) != 0, completes);
     return 0;
   }
 };

@@ -168,9 +168,9 @@ void decode_wmma_product(Decoder& decoder, const TileShape& shape) {
   decoder.emit([=](Warp& warp, Mask active) -> Mask {
     require_whole_warp(warp, active);
     ClusterQueue& shared = warp.cluster->extensions.get<ClusterQueue>();
-    a.read(warp, shared.a);
-    b.read(warp, shared.b);
-    product.issue(warp, {{a.form, shared.a}, {b.form, shared.b}, a.spoilt_lines(warp), b.spoilt_lines(warp)});
+
+    product.issue(warp, {a.factor(warp, shared.a), b.factor(warp, shared.b), a.spoilt_lines(warp),
+                         b.spoilt_lines(warp)});
     return 0;
   });
 }

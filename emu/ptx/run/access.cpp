@@ -174,7 +174,81 @@ inline bool store(std::byte* to, const void* data, std::size_t size) {
   return true;
 }
 
+constexpr std::uint32_t shared_cell_bytes = 16;
+
+// Where nothing is amiss with these cells, records the access and calls `quick(block, offset, i)` for each.
+// The others get `careful(i, access)`, which words any fault.
+template <typename Quick, typename Careful>
+void for_shared_cells(Warp& warp, std::span<const std::uint32_t> addresses, Access access, bool by_lanes,
+                      bool writes, const Quick& quick, const Careful& careful) {
+  Cluster& cluster = *warp.cluster;
+  std::uint32_t low = ~std::uint32_t{0};
+  std::uint32_t high = 0;
+  std::uint32_t any_bits = 0;
+  for (const std::uint32_t address : addresses) {
+    low = std::min(low, address);
+    high = std::max(high, address);
+    any_bits |= address;
+  }
+  const std::uint64_t base = low & ~shared_offset_mask;
+  const std::uint64_t end = high - base + shared_cell_bytes;
+  const bool is_valid =
+      low >> rank_shift < cluster.blocks.size() && any_bits % shared_cell_bytes == 0 &&
+      (low - base >= cluster.dynamic_start ? end <= cluster.dynamic_end
+                                           : low - base >= shared_start && end <= cluster.static_end);
+  access.align = shared_cell_bytes;
+  const int first = access.lane;
+  for (std::size_t i = 0; i < addresses.size(); ++i) {
+    access.lane = first + (by_lanes ? static_cast<int>(i) : 0);
+    if (is_valid) {
+      Block& block = cluster.blocks[low >> rank_shift];
+      const std::span<const std::uint32_t> rest = addresses.subspan(i);
+      const std::size_t stop = i + (block.shadow ? block.shadow->visit_cells(
+                                                       rest, shared_offset_mask,
+                                                       visit_of(warp, access, writes, access.until), by_lanes)
+                                                 : rest.size());
+      for (; i < stop; ++i) quick(block, addresses[i] & shared_offset_mask, i);
+      if (i == addresses.size()) return;
+      access.lane = first + (by_lanes ? static_cast<int>(i) : 0);
+    }
+    careful(i, access);
+  }
+}
+
 }  // namespace
+
+bool read_shared_cells(Warp& warp, std::span<const std::uint32_t> addresses, std::byte* data, Access access,
+                       bool by_lanes) {
+  bool suspect = false;
+  for_shared_cells(
+      warp, addresses, access, by_lanes, false,
+      [&suspect, data, checks = warp.cluster->checks()](const Block& block, std::uint32_t offset,
+                                                        std::size_t i) {
+        suspect |= checks && block.written[offset / shared_cell_bytes] != 0xffff;
+        std::memcpy(data + i * shared_cell_bytes, &block.shared[offset], shared_cell_bytes);
+      },
+      [&](std::size_t i, const Access& own) {
+        const Read read = read_shared(warp, addresses[i], shared_cell_bytes, own);
+        std::memcpy(data + i * shared_cell_bytes, read.data, shared_cell_bytes);
+        suspect |= read.suspect;
+      });
+  return suspect;
+}
+
+void write_shared_cells(Warp& warp, std::span<const std::uint32_t> addresses, const std::byte* data,
+                        Access access, bool by_lanes) {
+  bool changes = false;
+  for_shared_cells(
+      warp, addresses, access, by_lanes, true,
+      [&changes, data](Block& block, std::uint32_t offset, std::size_t i) {
+        if (block.shadow) block.written[offset / shared_cell_bytes] = 0xffff;
+        changes |= store(&block.shared[offset], data + i * shared_cell_bytes, shared_cell_bytes);
+      },
+      [&](std::size_t i, const Access& own) {
+        write_shared(warp, addresses[i], data + i * shared_cell_bytes, shared_cell_bytes, own);
+      });
+  warp.cluster->changes += changes ? 1 : 0;
+}
 
 Block& shared_block(Warp& warp, std::uint64_t address, std::size_t size, const Access& access) {
   return checked_block({warp, access, size, "uses"}, address);

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
 #include "ptx/run/machine.hpp"
 
@@ -64,6 +65,13 @@ void write_global(Warp& warp, std::uint64_t address, const void* data, std::size
                   const Access& access);
 [[nodiscard]] Read read_memory(Warp& warp, Located at, std::size_t size, const Access& access);
 void write_memory(Warp& warp, Located at, const void* data, std::size_t size, const Access& access);
+
+/// The same for many aligned cells of 16 bytes in shared memory, which `data` holds one after another. With
+/// `by_lanes`, each is the next lane's. Reading returns whether any is suspect.
+[[nodiscard]] bool read_shared_cells(Warp& warp, std::span<const std::uint32_t> addresses, std::byte* data,
+                                     Access access, bool by_lanes);
+void write_shared_cells(Warp& warp, std::span<const std::uint32_t> addresses, const std::byte* data,
+                        Access access, bool by_lanes);
 
 /// The block that a shared address lies in, after checking bounds and alignment alone.
 Block& shared_block(Warp& warp, std::uint64_t address, std::size_t size, const Access& access);

@@ -257,6 +257,38 @@ std::optional<Conflict> Shadow::store(std::uint64_t offset, std::uint64_t size, 
   });
 }
 
+std::size_t Shadow::visit_cells(std::span<const std::uint32_t> addresses, std::uint32_t offset_mask,
+                                const Visit& visit, bool by_lanes) {
+  using namespace shadow;
+  const std::span<const std::uint32_t> times = visit.clock->times;
+  const auto is_past = [times](const Cell& cell, int slot) {
+    const Epoch epoch = cell.stamps[slot].epoch;
+    return cell.bytes[slot] == 0 || (epoch.agent < times.size() && times[epoch.agent] >= epoch.time);
+  };
+  const Stamp own = visit.stamp;
+  for (std::size_t i = 0; i < addresses.size(); ++i) {
+    Page& page = page_at(addresses[i] & offset_mask);
+    const std::uint64_t index = addresses[i] % page_bytes / cell_bytes;
+    Cell& cell = page.cells[index];
+    if (cell.parts || !is_past(cell, Cell::write)) return i;
+    int slot = Cell::write;
+    if (own.writes != 0) {
+      if (!is_past(cell, 1) || !is_past(cell, 2)) return i;
+      cell.bytes = {};
+    } else {
+      const Stamp& first = cell.stamps[1];
+      if ((first.writes | cell.stamps[2].writes) != 0) return i;
+      slot = (first.warp == own.warp && first.epoch.agent == own.epoch.agent) || is_past(cell, 1) ? 1 : 2;
+    }
+    Stamp stamp = own;
+    stamp.lane = (own.lane + (by_lanes ? i : 0)) & 31;
+    cell.stamps[slot] = stamp;
+    cell.bytes[slot] = whole_cell;
+    if (index >= page.used) page.used = index + 1;
+  }
+  return addresses.size();
+}
+
 std::uint32_t& Shadow::ticket(std::uint64_t offset) {
   Page& page = page_at(offset);
   page.tickets.resize(shadow::page_cells);

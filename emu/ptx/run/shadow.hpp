@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
 #include <unordered_map>
 #include <vector>
 
@@ -61,6 +62,10 @@ class Shadow {
   /// equal stores never seem to differ.
   [[nodiscard]] std::optional<Conflict> store(std::uint64_t offset, std::uint64_t size, const Visit& visit,
                                               std::byte* to, bool& changed);
+  /// A short cut for plain accesses of one cluster to whole cells of 16 bytes, lane after lane if `by_lanes`.
+  /// It stops at the first cell that needs `visit`, and returns how many it has recorded.
+  [[nodiscard]] std::size_t visit_cells(std::span<const std::uint32_t> addresses, std::uint32_t offset_mask,
+                                        const Visit& visit, bool by_lanes);
   /// The newest release through this address. Only for the cluster whose turn it is.
   [[nodiscard]] std::uint32_t& ticket(std::uint64_t offset);
 

@@ -45,6 +45,7 @@ struct Copy {
   Mask operator()(Warp& warp, Mask active) const {
     const Epoch until = groups_of(warp).open();
     const auto size_log2 = static_cast<u32>(std::countr_zero(size));
+    std::array<std::byte, std::size_t{16} * warp_size> copied;
     for (Mask left = active; left != 0;) {
       const int first = first_lane(left);
       const u32 bytes = taken_by(warp, first);
@@ -66,10 +67,18 @@ struct Copy {
         std::memcpy(padded.data(), read_global(warp, source, bytes, {.lane = first, .align = size}).data,
                     bytes);
       }
-      for (int lane = first; lane < first + count; ++lane, data += size, left &= left - 1)
-        write_shared(warp, static_cast<u32>(warp.address(to, lane)), data, size,
-                     {.lane = lane, .align = size, .until = until});
+      std::memcpy(&copied[std::size_t{size} * first], data, std::size_t{size} * count);
+      left &= ~(all_lanes >> (warp_size - count) << first);
     }
+    std::array<u32, warp_size> targets{};
+    for (int lane = 0; lane < warp_size; ++lane) targets[lane] = static_cast<u32>(warp.address(to, lane));
+    if (size == 16 && active == all_lanes) {
+      write_shared_cells(warp, targets, copied.data(), {.until = until}, true);
+      return 0;
+    }
+    for (const int lane : Lanes{active})
+      write_shared(warp, targets[lane], &copied[std::size_t{size} * lane], size,
+                   {.lane = lane, .align = size, .until = until});
     return 0;
   }
 };
