@@ -222,6 +222,26 @@ def test_a_trace_is_read_a_call_at_a_time(torch):
     assert trace.nbytes(0) < peak < 1.5 * trace.nbytes(0)
 
 
+@pytest.mark.parametrize("shapes", [((1, 16, 64, 4), (512, 16, 1, 1)), ((256, 32), (32, 384))])
+def test_a_call_that_is_mostly_output_gets_the_same_verdict_in_halves(torch, small, monkeypatch, shapes):
+    torch.manual_seed(0)
+    a, b = (torch.randn(shape).bfloat16() for shape in shapes)
+    operator = torch.mm if a.ndim == 2 else torch.conv2d
+
+    def work():
+        with small.Kernel(small.lose_last_terms):
+            faulty = lb.torch.record(operator, a, b)
+        reports = [lb.torch.check(trace, "h100")[0][1] for trace in (lb.torch.record(operator, a, b), faulty)]
+        return [(r.verdict, r.elements, r.mismatches, [cause.id for cause in r.causes][:1]) for r in reports]
+
+    with lb.torch.emulate("h100"):
+        whole, merged = work(), []
+        monkeypatch.setattr("lastbit._torch_tasks._LARGE_OUTPUT", 0)
+        monkeypatch.setattr("lastbit._torch_tasks.merge", lambda halves: merged.append(1) or lb.merge(halves))
+        assert work() == whole and len(merged) == 2
+    assert [(report[0], report[3]) for report in whole] == [("exact", []), ("wrong", ["missing-terms"])]
+
+
 def test_executors_give_the_same_reports(optional, faulty):
     distributed, trace, fractions = optional("distributed"), lb.torch.load(faulty), []
     alone = lb.torch.check(trace, "h100", progress=fractions.append)

@@ -103,7 +103,8 @@ def _cause(report: Report) -> str:
     if not report.causes:
         return report.reason
     cause = report.causes[0]
-    return f"{cause.id}: {cause.message} ({'confirmed' if cause.confirmed else 'not confirmed'})"
+    fault = cause.message.partition(". ")[0]  # Advice follows, which the call's own report prints.
+    return f"{cause.id}: {fault} ({'confirmed' if cause.confirmed else 'not confirmed'})"
 
 
 def _outcome(

@@ -157,7 +157,7 @@ def check_page(verdict: str, headline: str, facts: Sequence[str], rows: Sequence
         for label, report in rows
     ]
     plot = _plot([(label, ratio(report), report.verdict) for label, report in rows])
-    caption = "Each call's error over the golden output's. Large dots are wrong, and at the top if it is NaN."
+    caption = "Each call's error over the golden output's. Green is exact, amber plausible, and red wrong."
     cards = [_card("The error ratio, call by call", plot, caption), _list("What was judged", facts)]
     for label, report in [row for row in rows if row[1].verdict == "wrong"][:_MOST_REPORTS]:
         cards += [f"<h2>{escape(label)}</h2>", report._repr_html_()]

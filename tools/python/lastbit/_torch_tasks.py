@@ -10,10 +10,12 @@ from ._arrays import dtype_of
 from ._attention import attention, check_attention
 from ._errors import InputError
 from ._matrix import check_conv, check_gemm, conv, gemm, units
-from ._report import Report
+from ._report import Report, merge
 
 Kind: TypeAlias = Literal["gemm", "conv", "attention"]
 Keywords: TypeAlias = Mapping[str, Any]
+
+_LARGE_OUTPUT = 1 << 24
 
 OPERANDS = {"gemm": ("a", "b"), "conv": ("a", "b"), "attention": ("q", "k", "v")}
 _RUN: dict[str, Callable[..., Any]] = {"gemm": gemm, "conv": conv, "attention": attention}
@@ -118,12 +120,27 @@ def _legal_readings(task: Task, arch: str) -> list[dict[str, Any]]:
     return readings
 
 
+def _check(task: Task, got: Any, keywords: Keywords) -> Report:
+    """A check holds two more copies of the output, so a large call that is mostly output goes in halves."""
+    inputs = sum(x.nbytes for x in task.tensors.values())
+    is_whole = not (keywords.get("sample") or keywords.get("window")) and keywords.get("groups", 1) == 1
+    if not (is_whole and got.nbytes > max(_LARGE_OUTPUT, 4 * inputs)):
+        report: Report = task.call(_CHECK[task.kind], got, **keywords)
+        return report
+    axis, middle = got.shape.index(max(got.shape)), max(got.shape) // 2
+    windows = [
+        tuple(half if each == axis else slice(None) for each in range(got.ndim))
+        for half in (slice(0, middle), slice(middle, None))
+    ]
+    return merge(task.call(_CHECK[task.kind], got, **{**keywords, "window": window}) for window in windows)
+
+
 def judge(task: Task, got: Any, arch: str, stated: Keywords) -> Report:
     """The first reading that passes, or else the one that explains the most."""
     failures = []
     for reading in _legal_readings(task, arch):
         keywords = reading | {name: v for name, v in stated.items() if name != "tf32" or "format" in reading}
-        report: Report = task.call(_CHECK[task.kind], got, **keywords)
+        report = _check(task, got, keywords)
         if report.verdict != "wrong":
             return report
         failures.append(report)
