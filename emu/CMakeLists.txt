@@ -138,6 +138,7 @@ add_library(lastbit STATIC
   ptx/scalar/load_store.cpp
   ptx/scalar/move.cpp
   ptx/scalar/system_calls.cpp
+  ptx/scalar/uneven_sums.cpp
   ptx/special.cpp
   ptx/survey.cpp
   ptx/matrix/forms.cpp

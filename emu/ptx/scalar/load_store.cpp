@@ -6,6 +6,7 @@
 #include "ptx/scalar/families.hpp"
 #include "ptx/scalar/lanewise.hpp"
 #include "ptx/scalar/memory_form.hpp"
+#include "ptx/scalar/uneven_sums.hpp"
 #include "support/text.hpp"
 
 namespace lastbit::ptx {
@@ -226,6 +227,9 @@ Mask repeated_stores(const Transfer& store, const Staging& staging, const Warp& 
     }
     const int other = slots[slot] - 1;
     if (std::memcmp(&staging.bytes[lane * store.size], &staging.bytes[other * store.size], store.size) == 0) {
+      repeated |= bit_of(lane);
+    } else if (stores_uneven_sum(warp, lane, other)) {
+      warp.depend(Dependence::Cause::fusion);
       repeated |= bit_of(lane);
     } else {
       fault_colliding_lanes(warp, lane, other);
