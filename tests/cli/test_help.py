@@ -7,6 +7,7 @@ import numpy as np
 from test_norm_commands import write_norm_files
 from test_probe_files import answer
 from test_replay import write_recording
+from test_run import KERNELS
 
 
 def helps(lastbit, command=""):
@@ -28,6 +29,7 @@ def test_each_help_starts_with_an_example_that_runs(lastbit, release_build):
     write_norm_files()
     for name in "qkv":
         np.save(name, random.standard_normal((1, 2, 8, 16)).astype("f2"))
+    copy(KERNELS / "scale.ptx", ".")
     (lastbit.folder / "recordings").mkdir()
     write_recording("recordings/one.lbrec")
     for writer in ("gemm", "conv", "attention", "cast", "op", "quantize"):

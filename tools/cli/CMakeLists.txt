@@ -16,6 +16,7 @@ add_executable(lastbit_cli
   golden.cpp
   info.cpp
   input_watch.cpp
+  kernel_argument.cpp
   kernels.cpp
   layout.cpp
   main.cpp
@@ -28,6 +29,7 @@ add_executable(lastbit_cli
   product_arguments.cpp
   quantize.cpp
   replay.cpp
+  run.cpp
   suite.cpp
   tensor_argument.cpp
   terminal.cpp

@@ -119,6 +119,11 @@ void Command::option(const std::string& name, const std::string& type, const std
       ->group(title_of(group_));
 }
 
+void Command::option(const std::string& name, const std::string& type, const std::string& help,
+                     std::vector<std::string>& target) const {
+  app_->add_option(name, target, help)->type_name(type)->group(title_of(group_));
+}
+
 void Command::flag(const std::string& name, const std::string& help, bool& target) const {
   app_->add_flag(name, target, help)->group(title_of(group_));
 }

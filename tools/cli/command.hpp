@@ -41,6 +41,9 @@ class Command {
               std::string& target) const;
   void option(const std::string& name, const std::string& type, const std::string& help,
               std::optional<std::string>& target) const;
+  /// It may be repeated.
+  void option(const std::string& name, const std::string& type, const std::string& help,
+              std::vector<std::string>& target) const;
   void flag(const std::string& name, const std::string& help, bool& target) const;
 
   /// The required `-o`, for a file of tensors.

@@ -16,6 +16,7 @@ void add_quantize(const Command& program);
 void add_dequantize(const Command& program);
 void add_info(const Command& program);
 void add_formats(const Command& program);
+void add_run(const Command& program);
 void add_replay(const Command& program);
 void add_suite(const Command& program);
 void add_compact(const Command& program);

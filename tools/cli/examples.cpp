@@ -44,6 +44,8 @@ constexpr auto examples = std::to_array<std::string_view>({
     "golden verify golden/model",
     "golden regenerate golden/model",
     "golden export unit/sm90.wgmma.f32.bf16.bf16/k16 -o vectors",
+    "run scale.ptx --arch h100 --grid 4 --block 128 --arg in:a.npy --arg out:scaled.npy:f32:8x64 --arg "
+    "f32:0.5 --arg u32:512",
     "replay recordings",
     "suite -o cases.jsonl",
     "compact recordings -o small",

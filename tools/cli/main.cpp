@@ -32,6 +32,7 @@ void add_commands(const Command& program) {
   add_generate(program);
   add_probe(program);
   add_golden(program);
+  add_run(program);
   add_replay(program);
   add_suite(program);
   add_compact(program);

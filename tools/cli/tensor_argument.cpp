@@ -14,16 +14,6 @@ using internal::fail;
 
 constexpr std::int64_t any_count = std::numeric_limits<std::int64_t>::max();
 
-Shape parse_shape(std::string text) {
-  const std::string subject = fmt::format("shape '{}' (written like 128x64)", internal::printable(text));
-  std::ranges::replace(text, ',', 'x');
-  Shape shape;
-  for (const std::string& extent : internal::split(internal::lowercase(text), 'x')) {
-    shape.push_back(parse_count(extent, subject, any_count));
-  }
-  return shape;
-}
-
 // Offsets are often known in hex.
 std::int64_t parse_offset(const std::string& text, const std::string& flag) {
   if (!text.starts_with("0x")) return parse_count(text, flag, any_count);
@@ -59,6 +49,16 @@ std::int64_t parse_count(const std::string& text, const std::string& flag, std::
          limit == any_count ? "2^63" : std::to_string(limit));
   }
   return count;
+}
+
+Shape parse_shape(std::string text) {
+  const std::string subject = fmt::format("shape '{}' (written like 128x64)", internal::printable(text));
+  std::ranges::replace(text, ',', 'x');
+  Shape shape;
+  for (const std::string& extent : internal::split(internal::lowercase(text), 'x')) {
+    shape.push_back(parse_count(extent, subject, any_count));
+  }
+  return shape;
 }
 
 void TensorArgument::declare_raw(const Command& command, const std::string& shape_flag,

@@ -16,6 +16,9 @@ using Text = std::optional<std::string>;
 /// A whole number in decimal, from 0 to `limit`. `flag` names it in the error.
 [[nodiscard]] std::int64_t parse_count(const std::string& text, const std::string& flag, std::int64_t limit);
 
+/// `128x64`.
+[[nodiscard]] Shape parse_shape(std::string text);
+
 struct TensorArgument {
   std::string source{};
   Text shape{};

@@ -122,6 +122,8 @@ std::string_view Lexer::expect(Token::Kind kind, std::string_view what) {
 
 void Lexer::unexpected(std::string_view wanted) const {
   if (next_.kind == Token::Kind::end) refuse("expected {}, but the text ends", wanted);
+  if (!next_.text.empty() && static_cast<unsigned char>(next_.text[0]) >= 0x80)
+    refuse("expected {}, not a byte outside ASCII", wanted);
   refuse("expected {}, not '{}'", wanted, internal::printable(next_.text));
 }
 
