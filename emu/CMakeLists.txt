@@ -228,6 +228,7 @@ add_library(lastbit STATIC
   recording/case.cpp
   recording/cublaslt_model.cpp
   recording/fields.cpp
+  recording/launch_model.cpp
   recording/library_attention.cpp
   recording/library_product.cpp
   recording/model.cpp
@@ -239,6 +240,7 @@ add_library(lastbit STATIC
   recording/suite_attention.cpp
   recording/suite_elementwise.cpp
   recording/suite_kernels.cpp
+  recording/suite_launches.cpp
   recording/suite_matrix.cpp
   recording/suite_presets.cpp
   recording/suite_products.cpp

@@ -2,6 +2,7 @@
 
 #include "check/difference.hpp"
 #include "lastbit/check.hpp"
+#include "lastbit/kernel_error.hpp"
 #include "recording/library_attention.hpp"
 #include "recording/library_product.hpp"
 #include "recording/model.hpp"
@@ -136,13 +137,20 @@ Replay::Recording replay_file(const std::string& file, const ReplayOptions& opti
   }
   if (model.compute) {
     result.unit = model.unit;
-    judge_recording(recording, model.compute(), result);
+    try {
+      judge_recording(recording, model.compute(), result);
+    } catch (const KernelError& fault) {
+      result.mismatches = result.elements;
+      result.first_mismatch = fmt::format("the executor gave no result: {}", fault.what());
+    }
     return result;
   }
   if (const std::optional<Tensor> output = recording.output()) {
     // With no model, only the digest can show that a bit has flipped since.
     about("its output", [&] { require_digest(*output, recording.description().output); });
   }
+  // Damaged PTX is an error too, and no reason to decline.
+  if (recording.description().inputs.contains("ptx")) (void)recording.input("ptx");
   if (result.op == "attention" || is_library_product(recording.description()))
     check_recording(recording, options, result);
   return result;

@@ -24,7 +24,7 @@ using Setting = std::variant<bool, std::int64_t, double, std::string, Shape>;
 
 struct Case {
   std::string name{};
-  std::string op{};      ///< `mma`, `gemm`, `conv`, `attention`, `op`, `cast` or `quantize`.
+  std::string op{};      ///< `mma`, `gemm`, `conv`, `attention`, `op`, `cast`, `quantize` or `launch`.
   std::string runner{};  ///< What runs it on a GPU: see docs/capture.md.
   std::string arch{};    ///< Where it ran. A case of a suite has none,
   std::int64_t min_sm =

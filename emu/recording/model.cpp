@@ -12,6 +12,7 @@
 #include "options/tables.hpp"
 #include "recording/cublaslt_model.hpp"
 #include "recording/fields.hpp"
+#include "recording/launch_model.hpp"
 #include "recording/quantizer_model.hpp"
 #include "recording/register_model.hpp"
 #include "recording/sparse_model.hpp"
@@ -182,6 +183,7 @@ CaseModel model_of(const Recording& recording, int threads, Path path) {
   if (kind == "conv") return conv_model(recording, threads, path);
   if (kind == "cast") return cast_model(recording, threads, path);
   if (kind == "op") return op_model(recording, threads, path);
+  if (kind == "launch") return launch_model(recording, threads);
   if (kind == "quantize") return quantizer_model(recording);
   fail("the operation '{}' is not modelled", printable(kind));
 }

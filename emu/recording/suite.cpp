@@ -39,6 +39,7 @@ std::vector<Case> capture_suite() {
   add_kernel_cases(suite);
   add_preset_cases(suite);
   add_attention_cases(suite);
+  add_launch_cases(suite);
   for (Case& one : suite) {
     for (auto& [key, operand] : one.inputs) {
       if (!operand.fill.starts_with("only") && operand.fill != "every")

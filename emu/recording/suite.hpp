@@ -16,6 +16,7 @@ void add_elementwise_cases(std::vector<Case>& suite);
 void add_kernel_cases(std::vector<Case>& suite);
 void add_preset_cases(std::vector<Case>& suite);
 void add_attention_cases(std::vector<Case>& suite);
+void add_launch_cases(std::vector<Case>& suite);
 
 /// Every choice from each list in braces: `add.{rn,rz}.f32` gives two, and `{,.ftz}` may leave a part out.
 /// Spaces separate patterns.

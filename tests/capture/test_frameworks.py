@@ -1,9 +1,11 @@
 """The runners that need PyTorch or Triton, on the CPU. tools/test_torch.sh installs both."""
 
+import dataclasses
 import importlib.util
 import os
 import re
 import types
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -117,7 +119,7 @@ VARIANTS = {
 }
 
 
-@pytest.mark.parametrize("name", named("triton"))
+@pytest.mark.parametrize("name", named(r"triton\.gemm"))
 def test_triton_compiles_each_case_for_an_h100(generator, monkeypatch, tmp_path, name):
     import triton
     import triton_runner
@@ -147,3 +149,49 @@ def test_triton_compiles_each_case_for_an_h100(generator, monkeypatch, tmp_path,
     if variant := VARIANTS.get(name.removeprefix("triton.gemm.")):
         adds = any(re.match(r"add.*f32", instruction) for instruction in instructions)
         assert re.fullmatch(variant[0], matrix[0]) and adds == variant[1], instructions
+
+
+@pytest.fixture
+def launched(run, monkeypatch):
+    """The executor stands in for the GPU, so a replay shows only that the launch is stored whole."""
+    import lastbit.triton
+    import triton_runner
+    from runners import OPENERS
+
+    def launched(names, change=lambda result: result):
+        def runner(case, inputs):
+            with lastbit.triton.device("sm90"):
+                return change(triton_runner.TritonRunner("cpu")(case, inputs))
+
+        monkeypatch.setitem(OPENERS, "triton", lambda *_: runner)
+        run(names)
+
+    return launched
+
+
+def test_each_launch_replays_from_its_stored_ptx(lastbit, launched):
+    names = named(r"triton\.launch")
+    launched(names)
+    found = [(one["origin"], one["mismatches"]) for one in lastbit.json("replay out")["recordings"]]
+    assert found == [("model", 0)] * len(names)
+    lastbit.run("compact out -o small")
+    assert lastbit.json("replay small")["recordings"][0]["mismatches"] == 0
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [(b"add.f32", b"sub.f32", "the model"), (b"setp.lt.s32", b"setp.ne.s32", "no result")],
+)
+def test_replay_runs_the_stored_ptx_and_no_other(lastbit, launched, old, new, cause):
+    def change(result):
+        ptx = result.made["ptx"]
+        assert old in ptx.data
+        return dataclasses.replace(
+            result, made={"ptx": dataclasses.replace(ptx, data=ptx.data.replace(old, new))}
+        )
+
+    launched(["triton.launch.add"], change)
+    assert cause in lastbit.json("replay out", 1)["recordings"][0]["first_mismatch"]
+    path = Path("out/triton.launch.add.lbrec")
+    path.write_bytes(path.read_bytes().replace(new, b"?" * len(new)))
+    lastbit.refuses("replay out", "damaged")

@@ -7,7 +7,6 @@ import re
 import signal
 import subprocess
 import sys
-import tarfile
 import time
 from pathlib import Path
 
@@ -274,7 +273,7 @@ def test_replay_declines_only_what_has_no_model_and_is_no_librarys_product(lastb
     assert to_check == {
         name for name in CASES if re.match(r"(cublaslt|cudnn|torch|triton)\.(conv|gemm|attention)", name)
     }
-    unmodelled = r"^torch.(m..imum|fmod|pow)|wgmma-sp|sp.*e[45]m"
+    unmodelled = r"^torch.(m..imum|fmod|pow)|wgmma-sp|sp.*e[45]m|^triton.launch"  # A launch needs its PTX.
     declined = {name for name, reason in reasons.items() if reason} - to_check
     assert declined == {name for name in CASES if re.search(unmodelled, name)}
 
@@ -321,12 +320,9 @@ def test_an_archive_is_never_replaced(lastbit):
     assert "no case of the suite matches" in run_program("--only", "nothing")
 
 
-def test_the_whole_suite_fits_an_archive_of_16_mib_even_uncompressed():
-    overhead = 2 * tarfile.BLOCKSIZE + 1024
-    assert (
-        sum(byte_size(case.output) + len(json.dumps(case.fields)) + overhead for case in CASES.values())
-        < 15 << 20
-    )
+def test_the_whole_suite_fits_an_archive_of_16_mib_even_if_no_output_compresses():
+    """The rest is for what does compress: tar's padding, provenance, logs and the launches' PTX."""
+    assert sum(byte_size(case.output) + len(json.dumps(case.fields)) for case in CASES.values()) < 15 << 20
 
 
 def test_the_stored_suite_is_the_one_that_lastbit_writes(lastbit):

@@ -83,8 +83,8 @@ def check_case(fields: dict[str, Any]) -> None:
         raise ValueError("its name must be up to 200 letters, digits, dots, hyphens and underscores")
     if fields["runner"] not in RUNNERS:
         raise ValueError(f"its runner must be one of {', '.join(RUNNERS)}")
-    if fields["op"] not in ("mma", "gemm", "conv", "attention", "op", "cast", "quantize"):
-        raise ValueError("its op must be mma, gemm, conv, attention, op, cast or quantize")
+    if fields["op"] not in ("mma", "gemm", "conv", "attention", "op", "cast", "quantize", "launch"):
+        raise ValueError("its op must be mma, gemm, conv, attention, op, cast, quantize or launch")
     if any(type(fields.get(key, 0)) is not int for key in ("min_sm", "max_sm")):
         raise ValueError("min_sm and max_sm must be numbers such as 90")
     check_operand("output", fields["output"])

@@ -1,7 +1,7 @@
 """What a runner returns. Each runs its case twice."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from cases import Case
@@ -16,6 +16,9 @@ class Result:
     output: bytes
     runs_agreed: bool
     provenance: dict[str, Any]
+    # What only the run can tell a replay: further fields of the case, and further inputs.
+    fields: dict[str, Any] = field(default_factory=dict)
+    made: dict[str, Tensor] = field(default_factory=dict)
 
 
 Runner = Callable[[Case, dict[str, Tensor]], Result]

@@ -92,18 +92,26 @@ def record(case: Case, setup: Setup, device: Device, runner: Runner) -> bytes:
     inputs = InputMaker(setup.build.product("inputs")).make(case)
     result = runner(case, inputs)
     output = Tensor(case.output["format"], tuple(case.output["shape"]), result.output)
-    description = case.fields | {
-        "arch": f"sm{device.sm}",
-        "inputs": {
-            key: operand | {"crc32": digest(inputs[key].data)} for key, operand in case.inputs.items()
-        },
-        "output": case.output | {"crc32": digest(output.data)},
+    operands = case.inputs | {
+        key: {"format": made.format, "shape": list(made.shape)} for key, made in result.made.items()
     }
+    inputs |= result.made
+    description = (
+        case.fields
+        | result.fields
+        | {
+            "arch": f"sm{device.sm}",
+            "inputs": {
+                key: operand | {"crc32": digest(inputs[key].data)} for key, operand in operands.items()
+            },
+            "output": case.output | {"crc32": digest(output.data)},
+        }
+    )
     # The device has the last word, so that only a real one can claim the origin `gpu`.
     provenance = (
         setup.provenance | result.provenance | {"runs_agreed": result.runs_agreed} | device.provenance
     )
-    stored = {key: tensor for key, tensor in inputs.items() if "file" in case.inputs[key]}
+    stored = {key: tensor for key, tensor in inputs.items() if "fill" not in operands[key]}
     return recording_bytes(description, provenance, stored | {"d": output})
 
 

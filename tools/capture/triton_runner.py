@@ -6,6 +6,7 @@ from lbrec import Tensor
 from results import Result
 from torch_runner import Tensors
 from triton_kernel import arithmetic_of, launch_for, matmul
+from triton_launch import run_launch
 
 
 class TritonRunner:
@@ -13,6 +14,8 @@ class TritonRunner:
         self.tensors = Tensors(device)
 
     def __call__(self, case: Case, inputs: dict[str, Tensor]) -> Result:
+        if case.fields["op"] == "launch":
+            return run_launch(self.tensors, case, inputs)
         launch, operands = launch_for(case), self.tensors.operands(case, inputs)
         pointers = [operands.get(key) for key in ("a", "b", "scale_a", "scale_b", "bias")]
         numbers = [launch.product.n, launch.product.k, launch.out_scale]
