@@ -97,11 +97,18 @@ void Box::store(Warp& warp, std::uint32_t shared, const Reduction& reduction, co
   const Read source = read_shared(warp, shared, size(), access);
   const std::int64_t row_bytes = map.shared_bytes(map.box[0]);
   constexpr auto unit = static_cast<std::int64_t>(swizzle_unit);
+  std::vector<std::byte> row(row_bytes + unit);
   for (std::int64_t i = 0; i < std::ssize(rows); ++i) {
-    for (std::int64_t byte = rows[i].first; byte < rows[i].last; byte += unit) {
-      const std::uint32_t from = map.swizzle(static_cast<std::uint32_t>(shared + i * row_bytes + byte));
-      const Delivery piece{source.data + (from - shared),
-                           static_cast<std::size_t>(std::min(unit, rows[i].last - byte)), from,
+    const auto source_of = [&](std::int64_t byte) {
+      return map.swizzle(static_cast<std::uint32_t>(shared + i * row_bytes + byte));
+    };
+    const std::int64_t last = rows[i].last;
+    for (std::int64_t byte = rows[i].first; byte < last; byte += unit)
+      std::memcpy(&row[byte], source.data + (source_of(byte) - shared), unit);
+    // Unwritten bytes are looked up by their shared addresses, which the swizzle scatters.
+    const std::int64_t step = source.suspect ? unit : row_bytes;
+    for (std::int64_t byte = rows[i].first; byte < last; byte += step) {
+      const Delivery piece{&row[byte], static_cast<std::size_t>(std::min(step, last - byte)), source_of(byte),
                            source.suspect};
       piece.to(warp, {Space::global, rows[i].address + byte}, reduction, {.lane = access.lane});
     }
