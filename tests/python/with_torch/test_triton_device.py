@@ -148,6 +148,28 @@ exponential[(1,)](x, 64)
 """
 
 
+def test_libraries_find_the_gpu_in_operators_and_backward_passes(torch):
+    @torch.library.custom_op("lastbit_test::shift", mutates_args=(), device_types="cuda")
+    def shift(x: torch.Tensor) -> torch.Tensor:
+        assert x.is_cuda and x.device.index == torch.cuda.current_device()
+        out = torch.empty(128, device=x.device)
+        with torch.cuda.device(x.device.index):
+            shifted_copy[(1,)](x, out, 3)
+        return out
+
+    seen = []
+    with lb.triton.device("h100", as_cuda=True):
+        x = torch.arange(131.0, device="cuda", requires_grad=True)
+        assert torch.cuda.is_available()
+        assert x.device == triton.runtime.driver.active.get_active_torch_device()
+        assert shift(x.detach()).tolist() == list(range(3, 131))
+        x.register_hook(lambda gradient: seen.append(gradient.is_cuda))
+        x.sum().backward()
+        torch.optim.AdamW([x]).step()
+    assert seen == [True]
+    assert not x.is_cuda and x.device == torch.device("cpu")
+
+
 def test_a_script_for_a_gpu_runs_as_it_is(torch, tmp_path):
     (tmp_path / "mine.py").write_text(SCRIPT)
     command = [sys.executable, "-m", "lastbit.triton", "--arch", "h100", "mine.py", "--size", "3"]

@@ -1,6 +1,7 @@
 """Lets a script that names "cuda" keep its tensors on the CPU."""
 
 import contextlib
+import os
 from collections.abc import Callable, Iterator
 from types import SimpleNamespace
 from typing import Any
@@ -16,6 +17,14 @@ def _on_cpu(value: Any) -> Any:
     return "cpu" if names_cuda else value
 
 
+def _is_for_cuda_alone(operator: Any) -> bool:
+    """Whether it is a library's operator, which launches its Triton kernel from its CUDA implementation."""
+    if not isinstance(operator, torch._ops.OpOverload) or operator.namespace == "aten":
+        return False
+    has = operator.has_kernel_for_dispatch_key
+    return bool(has(torch.DispatchKey.CUDA) and not has(torch.DispatchKey.CPU))
+
+
 class _CpuAsCuda(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
     def __torch_function__(
         self, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
@@ -23,33 +32,59 @@ class _CpuAsCuda(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         if function is torch.Tensor.cuda:
             # A copy, as the move to a GPU makes.
             return args[0].clone()
-        if getattr(function, "__self__", None) is torch.Tensor.is_cuda:
-            return True
-        keywords = {
+        args = [*map(_on_cpu, args)]
+        kwargs = {
             name: _on_cpu(value) if name == "device" else value for name, value in (kwargs or {}).items()
         }
-        return function(*map(_on_cpu, args), **keywords)
+        operator = getattr(function, "default", function)
+        if _is_for_cuda_alone(operator):
+            return operator._op_dk(torch.DispatchKey.CUDA, *args, **kwargs)
+        return function(*args, **kwargs)
 
 
-@contextlib.contextmanager
-def cpu_as_cuda(gpu: Device) -> Iterator[None]:
+def _answers(gpu: Device) -> dict[str, Any]:
+    """What libraries ask `torch.cuda` before they launch a kernel."""
     major, minor = divmod(gpu.capability, 10)
     properties = SimpleNamespace(
         name=f"lastbit {gpu.arch}",
         major=major,
         minor=minor,
         multi_processor_count=gpu.multiprocessors,
+        shared_memory_per_block=48 << 10,
         shared_memory_per_block_optin=gpu.shared_bytes,
         warp_size=32,
     )
-    answers = mock.patch.multiple(
-        torch.cuda,
-        current_device=lambda: 0,
-        get_device_capability=lambda device=None: (major, minor),
-        get_device_name=lambda device=None: properties.name,
-        get_device_properties=lambda device=None: properties,
-        set_device=lambda device: None,
-        synchronize=lambda device=None: None,
-    )
-    with answers, _CpuAsCuda():
+    return {
+        "_exchange_device": lambda device: -1,
+        "_maybe_exchange_device": lambda device: -1,
+        "current_device": lambda: 0,
+        "device_count": lambda: 1,
+        "get_device_capability": lambda device=None: (major, minor),
+        "get_device_name": lambda device=None: properties.name,
+        "get_device_properties": lambda device=None: properties,
+        "get_rng_state": lambda device=None: torch.get_rng_state(),
+        "is_available": lambda: True,
+        "is_current_stream_capturing": lambda: False,
+        "set_device": lambda device: None,
+        "set_rng_state": lambda state, device=None: torch.set_rng_state(state),
+        "synchronize": lambda device=None: None,
+    }
+
+
+@contextlib.contextmanager
+def cpu_as_cuda(gpu: Device) -> Iterator[None]:
+    real_device, first = torch._C.TensorBase.device.__get__, torch.device("cpu", 0)
+    with (
+        mock.patch.multiple(torch.cuda, **_answers(gpu)),
+        # A mode is off during a backward pass and inside an operator, so these two cannot be left to it.
+        mock.patch.multiple(
+            torch.Tensor,
+            is_cuda=property(lambda tensor: tensor.is_cpu),
+            # Libraries index their tables by the device's number, which the plain "cpu" lacks.
+            device=property(lambda tensor: first if tensor.is_cpu else real_device(tensor)),
+        ),
+        # torch.compile would believe all this, and load the driver.
+        mock.patch.dict(os.environ, TORCHDYNAMO_DISABLE="1"),
+        _CpuAsCuda(),
+    ):
         yield

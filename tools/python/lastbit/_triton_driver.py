@@ -194,7 +194,7 @@ class _Driver:
         return 0
 
     def get_active_torch_device(self) -> Any:
-        return importlib.import_module("torch").device("cpu")
+        return importlib.import_module("torch").empty(0, device="cpu").device
 
     def get_device_interface(self) -> Any:
         return SimpleNamespace(Event=_Event, synchronize=lambda device=None: None)
