@@ -16,4 +16,5 @@ install=(build/torch/bin/python -m pip install --quiet --disable-pip-version-che
 "${install[@]}" --no-deps mmasim==2.1.1 mmaemu==0.1.0 torchao==0.18.0 triton==3.6.0
 LASTBIT_REQUIRE_TORCH=1 TORCH_EXTENSIONS_DIR=$PWD/build/torch/extensions \
   build/torch/bin/python -B -m pytest -q -rs tests/python/with_torch tests/capture/test_frameworks.py \
+  tests/python/test_guides.py::test_the_triton_kernels_run_as_shown \
   tests/ops/test_cast_peers.py::test_the_torch_profile_equals_pytorch "$@"

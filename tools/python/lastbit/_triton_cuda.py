@@ -36,7 +36,7 @@ class _CpuAsCuda(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         kwargs = {
             name: _on_cpu(value) if name == "device" else value for name, value in (kwargs or {}).items()
         }
-        operator = getattr(function, "default", function)
+        operator: Any = getattr(function, "default", function)
         if _is_for_cuda_alone(operator):
             return operator._op_dk(torch.DispatchKey.CUDA, *args, **kwargs)
         return function(*args, **kwargs)
