@@ -16,7 +16,7 @@ namespace {
 constexpr double infinite = std::numeric_limits<double>::infinity();
 constexpr double undefined = std::numeric_limits<double>::quiet_NaN();
 
-constexpr Estimate exactly(double value) { return {.value = value, .exact = true}; }
+constexpr FunctionEstimate exactly(double value) { return {.value = value, .exact = true}; }
 
 double from_mpfr(std::string_view function, double x) {
   const Number operand = decode(std::bit_cast<std::uint64_t>(x), formats::f64);
@@ -87,19 +87,19 @@ double logarithm(double x) {
          v * polynomial<8>(v, {1, -1.0 / 2, 1.0 / 3, -1.0 / 4, 1.0 / 5, -1.0 / 6, 1.0 / 7, -1.0 / 8});
 }
 
-Estimate exp(double x, double /*y*/) {
+FunctionEstimate exp(double x, double /*y*/) {
   if (x == 0) return exactly(1);
   if (!std::isfinite(x)) return exactly(x < 0 ? 0 : x);
   return {clamped_exponential(x)};
 }
 
 // The product adds at most 240u.
-Estimate exp2(double x, double y) {
+FunctionEstimate exp2(double x, double y) {
   if (std::abs(x) < 256 && x == nearest_integer(x)) return exactly(power_of_two(nearest_integer(x)));
   return exp(x * std::numbers::ln2, y);
 }
 
-Estimate log(double x, double /*y*/) {
+FunctionEstimate log(double x, double /*y*/) {
   if (x > 0 && x < infinite) return {logarithm(x), x == 1};
   return exactly(x == 0 ? -infinite : x < 0 ? undefined : x);
 }
@@ -111,15 +111,15 @@ int significant_bits(double x) {
 
 int exponent_of(double x) { return static_cast<int>(std::bit_cast<std::uint64_t>(x) >> 52) - 1023; }
 
-Estimate log2(double x, double y) {
+FunctionEstimate log2(double x, double y) {
   if (x > 0 && x < infinite && significant_bits(x) == 1) return exactly(exponent_of(x));
-  const Estimate natural = log(x, y);
+  const FunctionEstimate natural = log(x, y);
   return {natural.value * std::numbers::log2e, natural.exact};
 }
 
 // Below 2^-6 the series leaves out less than u; its clamp keeps the result off the operand, which is a
 // boundary. From there the subtraction magnifies the exponential's error to under 2^-45.
-Estimate tanh(double x, double /*y*/) {
+FunctionEstimate tanh(double x, double /*y*/) {
   if (x == 0 || !std::isfinite(x)) return exactly(std::isinf(x) ? std::copysign(1, x) : x);
   if (std::abs(x) < 0x1p-6)
     return {x * polynomial<4>(std::max(x * x, 0x1p-30), {1, -1.0 / 3, 2.0 / 15, -17.0 / 315})};
@@ -130,7 +130,7 @@ Estimate tanh(double x, double /*y*/) {
 // Taylor's series of degree 8 about the nearest multiple of 1/16, at a distance h. By Cramér's bound on the
 // Hermite functions it leaves out less than 0.011 |h|^9, which is under 2^-46 of the result. Rounding adds
 // less.
-Estimate erf(double x, double /*y*/) {
+FunctionEstimate erf(double x, double /*y*/) {
   constexpr int last_node = 68;
   static const auto series = [] {
     std::array<std::array<double, 9>, last_node + 1> table{};
@@ -152,7 +152,7 @@ Estimate erf(double x, double /*y*/) {
 }
 
 // The usual powers that are exact, and so lie on a boundary. MPFR gets the others.
-Estimate exact_power(double x, double y, const Estimate& otherwise) {
+FunctionEstimate exact_power(double x, double y, const FunctionEstimate& otherwise) {
   const int bits = significant_bits(x);
   const double whole = bits == 1 ? exponent_of(x) * y : y;
   if (y == 0.5) {
@@ -168,7 +168,7 @@ Estimate exact_power(double x, double y, const Estimate& otherwise) {
 }
 
 // Up to the clamps at 120, the exponent is off by less than 120 * 17u, so the error is under 2^-41.
-Estimate pow(double x, double y) {
+FunctionEstimate pow(double x, double y) {
   // C fixes each of these results.
   if (x == 0 || y == 0 || !std::isfinite(x) || !std::isfinite(y)) return exactly(std::pow(x, y));
   double sign = 1;
@@ -178,7 +178,7 @@ Estimate pow(double x, double y) {
   }
   const double size = std::abs(x);
   if (size == 1) return exactly(sign);
-  Estimate power{clamped_exponential(y * logarithm(size))};
+  FunctionEstimate power{clamped_exponential(y * logarithm(size))};
   if (!power.settles()) power = exact_power(size, y, power);
   return {sign * power.value, power.exact};
 }

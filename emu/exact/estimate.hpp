@@ -7,7 +7,7 @@
 
 namespace lastbit::internal {
 
-struct Estimate {
+struct FunctionEstimate {
   /// Within a relative 2^-41 of the true value. Where that lies very near 1 or the operand, or beyond the
   /// range of f32, this may instead be another number between the same two boundaries.
   double value = 0;
@@ -22,7 +22,7 @@ struct Estimate {
 };
 
 /// For operands that f32 holds. Needs the default floating-point state.
-using Estimator = Estimate (*)(double x, double y);
+using Estimator = FunctionEstimate (*)(double x, double y);
 
 /// By the name of a RealFunction. Null if it has none.
 [[nodiscard]] Estimator find_estimator(std::string_view name);

@@ -29,19 +29,19 @@ const sfu::Instruction& choose_approximation(const Operation& operation, const s
   return *intrinsic;
 }
 
-ElementRule rule_of(const sfu::Instruction& instruction) {
+ElementRule approximation_rule(const sfu::Instruction& instruction) {
   return {.operation = operation_of(instruction),
           .format = instruction.format(),
           .ftz = instruction.ftz,
           .nans = NanResult::cuda};
 }
 
-std::string label_of(const sfu::Instruction& instruction) {
+std::string approximation_label(const sfu::Instruction& instruction) {
   return fmt::format("{}{}", instruction.name, instruction.routine && instruction.ftz ? " with -ftz" : "");
 }
 
-Report::Profile profile_of(const sfu::Instruction& instruction, std::string_view arch) {
-  const std::string name = label_of(instruction);
+Report::Profile approximation_profile(const sfu::Instruction& instruction, std::string_view arch) {
+  const std::string name = approximation_label(instruction);
   if (arch.empty()) {
     return {name,
             {Evidence::Level::assumed, "no GPU is named with --arch; none of NVIDIA's is known to differ"}};

@@ -12,13 +12,14 @@ namespace lastbit::internal {
                                                            const std::vector<Tensor>& operands,
                                                            const OpOptions& options);
 
-[[nodiscard]] ElementRule rule_of(const sfu::Instruction& instruction);
+[[nodiscard]] ElementRule approximation_rule(const sfu::Instruction& instruction);
 
 /// Its name, and for an intrinsic whether it flushes.
-[[nodiscard]] std::string label_of(const sfu::Instruction& instruction);
+[[nodiscard]] std::string approximation_label(const sfu::Instruction& instruction);
 
 /// Throws InputError if the GPU lacks the instruction. `arch` may be empty.
-[[nodiscard]] Report::Profile profile_of(const sfu::Instruction& instruction, std::string_view arch);
+[[nodiscard]] Report::Profile approximation_profile(const sfu::Instruction& instruction,
+                                                    std::string_view arch);
 
 /// In the instruction's format. Throws InputError where that would round.
 [[nodiscard]] Tensor operand_for(const sfu::Instruction& instruction, const Tensor& operand);

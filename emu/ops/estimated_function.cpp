@@ -7,20 +7,20 @@
 namespace lastbit::internal {
 namespace {
 
-Number number_of(const Estimate& estimate) {
+Number estimated_number(const FunctionEstimate& estimate) {
   return decode(std::bit_cast<std::uint64_t>(estimate.value), formats::f64);
 }
 
 std::uint32_t estimated_f32(Estimator estimator, const ElementRule& rule, std::uint32_t x, std::uint32_t y) {
-  const Estimate estimate = estimator(std::bit_cast<float>(x), std::bit_cast<float>(y));
+  const FunctionEstimate estimate = estimator(std::bit_cast<float>(x), std::bit_cast<float>(y));
   if (!estimate.settles()) return float_element(rule, {x, y});
   if (std::isnan(estimate.value)) {
-    return rule.nans == NanResult::x86 ? rounded_result(rule, {x, y}, number_of(estimate))
+    return rule.nans == NanResult::x86 ? rounded_result(rule, {x, y}, estimated_number(estimate))
                                        : nan_code(formats::f32);
   }
   if (rule.round == Rounding::nearest_even && rule.overflow == Overflow::nonfinite)
     return std::bit_cast<std::uint32_t>(static_cast<float>(estimate.value));
-  return encode(number_of(estimate), formats::f32, rule.round, rule.overflow).code;
+  return encode(estimated_number(estimate), formats::f32, rule.round, rule.overflow).code;
 }
 
 }  // namespace
@@ -35,8 +35,9 @@ std::uint64_t estimated_element(Estimator estimator, const ElementRule& rule, co
   const auto operand = [&](int i) {
     return std::bit_cast<double>(encode(operand_value(rule, codes[i]), formats::f64).code);
   };
-  const Estimate estimate = estimator(operand(0), operand(1));
-  return estimate.settles() ? rounded_result(rule, codes, number_of(estimate)) : float_element(rule, codes);
+  const FunctionEstimate estimate = estimator(operand(0), operand(1));
+  return estimate.settles() ? rounded_result(rule, codes, estimated_number(estimate))
+                            : float_element(rule, codes);
 }
 
 OpKernel estimating_kernel(const ElementRule& rule) {

@@ -120,10 +120,10 @@ OpPlan plan_approximation(const Operation& operation, const std::vector<Tensor>&
                           const OpOptions& options) {
   (void)thread_count(options.threads);
   const sfu::Instruction& instruction = choose_approximation(operation, operands, options);
-  OpPlan plan{.rule = rule_of(instruction),
+  OpPlan plan{.rule = approximation_rule(instruction),
               .shape = broadcast_shape(operands),
               .format = instruction.format(),
-              .profile = profile_of(instruction, options.arch)};
+              .profile = approximation_profile(instruction, options.arch)};
   for (const Tensor& operand : operands)
     plan.operands.push_back(broadcast_to(operand_for(instruction, operand), plan.shape));
   return plan;

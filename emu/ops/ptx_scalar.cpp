@@ -16,7 +16,7 @@ void require_rounding(const ScalarForm& form, bool to_integer) {
     fail("a rounding {} is not modelled for {}", to_integer ? "without an i" : "to an integer", form.result);
 }
 
-PtxOp approximation_of(const ScalarForm& form) {
+PtxOp approximate_op(const ScalarForm& form) {
   refuse_modifier(!form.unknown.empty(), form.unknown);
   if (form.rounding || form.sat || form.satfinite || form.relu || form.passes_nans)
     fail("an approximate instruction takes no modifier but .ftz");
@@ -51,7 +51,7 @@ PtxCast cast_of(const ScalarForm& form) {
 }
 
 PtxOp op_of(const ScalarForm& form) {
-  if (form.approximate) return approximation_of(form);
+  if (form.approximate) return approximate_op(form);
   if (!is_listed(form.opcode, "add sub mul div fma sqrt rcp min max abs neg"))
     fail("'{}' is not modelled", printable(form.opcode));
   refuse_modifier(!form.unknown.empty(), form.unknown);

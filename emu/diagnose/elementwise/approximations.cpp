@@ -47,7 +47,7 @@ bool differs_in_flushing_alone(const sfu::Instruction& stated, const sfu::Instru
   return stated.function == other.function && stated.division == other.division && stated.ftz != other.ftz;
 }
 
-bool holds_one_value(const Tensor& tensor) {
+bool is_one_divisor(const Tensor& tensor) {
   for (std::int64_t index = 1; index < tensor.size(); ++index) {
     if (tensor.bits(index) != tensor.bits(0)) return false;
   }
@@ -57,19 +57,19 @@ bool holds_one_value(const Tensor& tensor) {
 void add_flushing(Changes& changes, const sfu::Instruction& stated, const sfu::Instruction& other) {
   using enum sfu::Function;
   const bool shows = stated.function != sin && stated.function != cos && stated.function != tanh;
-  changes.push_back(
-      to_rule(other.ftz ? "flushed-subnormals" : "kept-subnormals",
-              fmt::format("subnormals are {}, as in {}", other.ftz ? "flushed" : "kept", label_of(other)),
-              rule_of(other),
-              !shows                   ? ""
-              : stated.function == ex2 ? "subnormal results"
-                                       : "subnormals"));
+  changes.push_back(to_rule(
+      other.ftz ? "flushed-subnormals" : "kept-subnormals",
+      fmt::format("subnormals are {}, as in {}", other.ftz ? "flushed" : "kept", approximation_label(other)),
+      approximation_rule(other),
+      !shows                   ? ""
+      : stated.function == ex2 ? "subnormal results"
+                               : "subnormals"));
 }
 
 Change rounded_reciprocal(const sfu::Instruction& stated, const Tensor& divisor) {
   ElementRule rule = correctly_rounded(stated, stated.ftz);
   rule.divide_by_reciprocal = true;
-  if (stated.type == sfu::Instruction::Type::f32 && holds_one_value(divisor)) {
+  if (stated.type == sfu::Instruction::Type::f32 && is_one_divisor(divisor)) {
     return to_rule(std::string(constant_divisor),
                    "the compiler knew the divisor, and multiplied by its correctly rounded reciprocal", rule);
   }
@@ -94,15 +94,15 @@ Changes other_forms(const OpPlan& plan) {
   }
   for (const sfu::Instruction* other : rivals) {
     if (!differs_in_flushing_alone(stated, *other))
-      changes.push_back(
-          to_rule("other-instruction", "it is the result of " + label_of(*other), rule_of(*other)));
+      changes.push_back(to_rule("other-instruction", "it is the result of " + approximation_label(*other),
+                                approximation_rule(*other)));
   }
   if (stated.format().bits() == 16 && !stated.routine) {
     changes.push_back({"output-rounding",
                        "the f32 instruction's result is rounded to nearest, and not cut off", "",
-                       [wide = rule_of(sfu::find_instruction(stated.function == sfu::Function::ex2
-                                                                 ? "ex2.approx.f32"
-                                                                 : "tanh.approx.f32"))](Recipe& recipe) {
+                       [wide = approximation_rule(sfu::find_instruction(
+                            stated.function == sfu::Function::ex2 ? "ex2.approx.f32" : "tanh.approx.f32"))](
+                           Recipe& recipe) {
                          recipe.rule = wide;
                          recipe.by_way_of = formats::f32;
                        }});
