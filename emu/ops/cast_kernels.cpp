@@ -171,9 +171,12 @@ template <typename Source, bool AllSigned>
 bool convert_to_nearest_bytes(const VectorCast& cast, const std::byte* input, std::byte* output,
                               std::int64_t count) {
   constexpr hn::Rebind<std::uint8_t, decltype(shorts)> bytes;
+  constexpr int prefetch_bytes = 4096;  // The processor's own prefetching stops at the end of a page.
   const ToNearestByte target(cast);
   Shorts largest = hn::Zero(shorts);
   for (std::int64_t i = 0; i < count; i += hn::MaxLanes(shorts)) {
+    for (std::size_t line = 0; line < hn::MaxLanes(shorts) * Source::bytes; line += 64)
+      __builtin_prefetch(input + i * Source::bytes + line + prefetch_bytes);
     const Words first = Source::read(input + i * Source::bytes);
     const Words second = Source::read(input + (i + hn::MaxLanes(words)) * Source::bytes);
     const Shorts tops = hn::ConcatOdd(shorts, hn::BitCast(shorts, second), hn::BitCast(shorts, first));
