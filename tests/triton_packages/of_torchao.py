@@ -64,7 +64,8 @@ def case_inference_in_blocks():
     x, w = normal(16, 256), normal(128, 256)
     (a, a_scales), (b, b_scales) = module.fp8_blockwise_act_quant(x), module.fp8_blockwise_weight_quant(w)
     left, right = a.double() * spread(a_scales, 1, 128), b.double() * spread(b_scales, 128, 128)
-    close((left, right), (x, w), 1 / 28)
+    # Half a step of e4m3 is 1/28 of its largest value. For sm89, Triton truncates to f16 first.
+    close((left, right), (x, w), 1 / 27)
     close(module.fp8_blockwise_weight_dequant(b, b_scales), right, F32)
     close(module.blockwise_fp8_gemm(a, a_scales, b, b_scales), left @ right.T, BF16)
 

@@ -112,9 +112,12 @@ struct BulkCopy {
       return;
     }
     const std::vector<std::byte> bytes = box.load(warp, lane, shared);
+    constexpr std::uint32_t cell_bytes = 16;  // A row of a box is made of whole ones.
+    std::vector<std::uint32_t> cells(bytes.size() / cell_bytes);
     receive(warp, lane, box.counted_size(), [&](std::uint32_t address, Epoch until) {
       access.until = until;
-      write_shared(warp, address, bytes.data(), bytes.size(), access);
+      for (std::uint32_t i = 0; i < cells.size(); ++i) cells[i] = address + i * cell_bytes;
+      write_shared_cells(warp, cells, bytes.data(), access, false);
     });
   }
 
