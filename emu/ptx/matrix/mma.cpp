@@ -53,7 +53,7 @@ struct Mma {
   }
 
   void enqueue(Warp& warp) const {
-    ClusterQueue& shared = warp.cluster->extensions.get<ClusterQueue>();
+    auto& shared = warp.cluster->extensions.get<ClusterQueue>();
     const auto factor = [&](const Fragment& fragment, const ScaleOperand& scales, std::span<const int> lanes,
                             std::vector<std::byte>& bytes) {
       if (form->spelled.scales == 0) return fragment.factor(warp, bytes);

@@ -180,7 +180,7 @@ struct TensorProduct {
     const TensorProductForm& form =
         warp.cluster->extensions.get<TensorProductForms>().of(warp, kind, warp.u32(descriptor)[issue.lane]);
     warp.cluster->evidence.insert(evidence_of(form.instruction.unit->info));
-    ClusterQueue& shared = warp.cluster->extensions.get<ClusterQueue>();
+    auto& shared = warp.cluster->extensions.get<ClusterQueue>();
     TensorMemory& memory = issue.memory();
     CopiedFactor a = read_a(issue, form, shared.a);
     if (kind.scales != 0) append_scales(issue, true, 0, form.scale_byte_a, a, shared.a);

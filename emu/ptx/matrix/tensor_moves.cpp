@@ -88,7 +88,7 @@ struct TensorMove {
     const auto start = static_cast<std::uint32_t>(warp.address(address, 0));
     const auto top = static_cast<int>(start >> 16);
     const auto left = static_cast<int>(start & 0xffff);
-    TensorMemory& memory = warp.block->extensions.get<TensorMemory>();
+    auto& memory = warp.block->extensions.get<TensorMemory>();
     Epoch& last = warp.extensions.get<TensorStores>().last;
     if (stores)
       last = {.agent = last.time == 0 ? warp.cluster->new_agent() : last.agent, .time = last.time + 1};

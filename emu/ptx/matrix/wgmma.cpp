@@ -72,7 +72,7 @@ struct Wgmma {
 
   Mask operator()(Warp& warp, Mask active) const {
     require_whole_warp(warp, active);
-    ClusterQueue& shared = warp.cluster->extensions.get<ClusterQueue>();
+    auto& shared = warp.cluster->extensions.get<ClusterQueue>();
     const Epoch completes = warp.block->extensions.get<Warpgroups>().issue(warp);
     const auto copy = [&](SharedFactor factor, Reg descriptor, int first_line,
                           std::vector<std::byte>& bytes) {

@@ -167,7 +167,7 @@ void decode_wmma_product(Decoder& decoder, const TileShape& shape) {
   decoder.instruction().evidence = evidence_of(product.instruction.unit->info);
   decoder.emit([=](Warp& warp, Mask active) -> Mask {
     require_whole_warp(warp, active);
-    ClusterQueue& shared = warp.cluster->extensions.get<ClusterQueue>();
+    auto& shared = warp.cluster->extensions.get<ClusterQueue>();
 
     product.issue(warp, {a.factor(warp, shared.a), b.factor(warp, shared.b), a.spoilt_lines(warp),
                          b.spoilt_lines(warp)});

@@ -266,7 +266,15 @@ std::size_t Shadow::visit_cells(std::span<const std::uint32_t> addresses, std::u
     return cell.bytes[slot] == 0 || (epoch.agent < times.size() && times[epoch.agent] >= epoch.time);
   };
   const Stamp own = visit.stamp;
+  const auto prefetch = [&](std::size_t i) {
+    if (i >= addresses.size()) return;
+    if (const Page* page = pages_[(addresses[i] & offset_mask) / page_bytes].load(std::memory_order_relaxed))
+      __builtin_prefetch(&page->cells[addresses[i] % page_bytes / cell_bytes], 1);
+  };
+  constexpr std::size_t ahead = 32;
+  for (std::size_t i = 0; i < ahead; ++i) prefetch(i);
   for (std::size_t i = 0; i < addresses.size(); ++i) {
+    prefetch(i + ahead);
     Page& page = page_at(addresses[i] & offset_mask);
     const std::uint64_t index = addresses[i] % page_bytes / cell_bytes;
     Cell& cell = page.cells[index];

@@ -203,7 +203,7 @@ void decode_bulk_group(Decoder& decoder, bool commits) {
   if (!commits) decoder.take("read");
   const auto pending = static_cast<std::size_t>(commits ? 0 : decoder.immediate(0));
   decoder.emit([=](Warp& warp, Mask active) -> Mask {
-    BulkGroups& groups = warp.extensions.get<BulkGroups>();
+    auto& groups = warp.extensions.get<BulkGroups>();
     for (const int lane : Lanes{active}) {
       if (!groups.lanes[lane]) continue;
       if (commits) {

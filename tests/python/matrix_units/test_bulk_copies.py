@@ -135,8 +135,8 @@ def test_the_faults_of_a_copy():
     tensor = aligned(words(8, 8))
     given = {"shared": words(64), "spare": 8, **mapped(tensor, (8, 8))}
     copy = f"{LOAD.format(2)} [%smem], [%more0, {{0, 0}}]"
-    assert_fault("race", "", "sm90", loading(256, copy, waits=False), **given)
-    assert_fault("deadlock", "", "sm90", loading(256, copy, expected=512), **given)
+    assert_fault("race", "reads .* shared memory", "sm90", loading(256, copy, waits=False), **given)
+    assert_fault("deadlock", "wait", "sm90", loading(256, copy, expected=512), **given)
     assert_fault("misaligned", "element 1", "sm90", loading(256, copy.replace("{0,", "{1,")), **given)
     assert_fault(
         "misaligned",
@@ -146,7 +146,11 @@ def test_the_faults_of_a_copy():
         **given | {"spare": 64},
     )
     assert_fault(
-        "out-of-bounds", "", "sm90", loading(256, copy), **given | {"options": {"buffers": [tensor[:7]]}}
+        "out-of-bounds",
+        "reads 32 bytes",
+        "sm90",
+        loading(256, copy),
+        **given | {"options": {"buffers": [tensor[:7]]}},
     )
     assert_fault(
         "illegal-instruction",
@@ -157,7 +161,11 @@ def test_the_faults_of_a_copy():
     )
     store = "@%first cp.async.bulk.tensor.2d.global.shared::cta.bulk_group [%more0, {0, 0}], [%smem];"
     assert_fault(
-        "race", "", "sm90", f"{store} cp.async.bulk.commit_group; @%first st.shared.b32 [%smem], 1;", **given
+        "race",
+        "writes .* shared memory",
+        "sm90",
+        f"{store} cp.async.bulk.commit_group; @%first st.shared.b32 [%smem], 1;",
+        **given,
     )
     assert_fault(
         "uninitialized", "global memory", "sm90", store + DONE, **given | {"shared": words(60), "spare": 16}
