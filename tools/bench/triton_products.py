@@ -1,15 +1,15 @@
 """Times a Triton product on the executor against `gemm` and Triton's interpreter. See docs/triton.md.
 
-Each side gets one thread, and the executor's checks are on. They take turns, and the least time counts.
+Each side gets one thread, and the executor's checks are on. The least CPU time of several runs counts.
 """
 
 import argparse
-import resource
 import subprocess
 import sys
 import time
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import lastbit
@@ -39,12 +39,12 @@ def product(a, b, out, n, k, TILE: tl.constexpr, DEPTH: tl.constexpr):  # type: 
 COMPILED = triton.jit(product)
 
 
-def run(kernel: Any, a: Any, b: Any) -> Any:
+def run(kernel: Any, a: Any, b: Any, warps: int = 4) -> Any:
     (m, k), n = a.shape, b.shape[1]
     out = torch.empty(m, n, dtype=torch.float16)
     # The interpreter of Triton 3.6 cannot loop to a bound that is no constant under NumPy 2.4.
     kernel[m // TILE, n // TILE](
-        a, b, out, n, k if kernel is COMPILED else tl.constexpr(k), TILE, 64, num_warps=8
+        a, b, out, n, k if kernel is COMPILED else tl.constexpr(k), TILE, 64, num_warps=warps
     )
     return out
 
@@ -64,28 +64,38 @@ def least_seconds(sides: list[Callable[[], Any]], turns: int) -> list[float]:
     return least
 
 
-def compare(arch: str) -> None:
+def compare(arch: str, warps: int) -> None:
     a, b = operands(512)
     gemm = partial(lastbit.gemm, a, b, arch=arch, kernel="triton", out_format="f16", threads=1)
+    emulated = partial(run, COMPILED, a, b, warps)
     interpreted = partial(run, InterpretedFunction(product), a, b)
     with device(arch, threads=1):
-        if lastbit.compare(run(COMPILED, a, b), gemm()).mismatches:
+        if lastbit.compare(emulated(), gemm()).mismatches:
             sys.exit(f"{arch}: the kernel and gemm differ")
-        ours, baseline, theirs = least_seconds([partial(run, COMPILED, a, b), gemm, interpreted], turns=7)
+        ours, baseline = least_seconds([emulated, gemm], turns=15)
+    (theirs,) = least_seconds([interpreted], turns=3)
     unlike = lastbit.compare(interpreted(), gemm()).mismatches
     print(
-        f"{arch:5} 512-cube: {1000 * ours:5.1f} ms, {ours / baseline:.1f} times gemm, "
-        f"{ours / theirs:.1f} times the interpreter, of whose results {unlike} differ"
+        f"{arch:5} 512-cube, {warps} warps: {1000 * ours:5.1f} ms, {ours / baseline:.1f} times gemm, "
+        f"{ours / theirs:.2f} times the interpreter, of whose results {unlike} differ"
     )
+
+
+def peak_kib() -> int:
+    """Since the last call, as Linux counts it."""
+    peak = int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0])
+    Path("/proc/self/clear_refs").write_text("5")
+    return peak
 
 
 def measure_alone(arch: str, m: int) -> None:
     a, b = operands(m)
     with device(arch, threads=1):
-        run(COMPILED, a[:TILE], b)
-        before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-        (seconds,) = least_seconds([partial(run, COMPILED, a, b)], turns=2)
-    print(seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before)
+        run(COMPILED, a[:TILE].clone(), b)
+        peak_kib()
+        before = peak_kib()
+        (seconds,) = least_seconds([partial(run, COMPILED, a, b)], turns=3)
+    print(seconds, peak_kib() - before)
 
 
 def growth(arch: str) -> None:
@@ -100,7 +110,7 @@ def growth(arch: str) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("archs", nargs="*", default=["sm80", "sm90", "sm100"])
+    parser.add_argument("archs", nargs="*", default=["sm80", "sm90"])
     parser.add_argument(
         "--rows", type=int, help="print only the time and the memory of a product with this M"
     )
@@ -110,7 +120,8 @@ def main() -> None:
         return measure_alone(given.archs[0], given.rows)
     print(f"lastbit {lastbit.__version__}, Triton {triton.__version__}")
     for arch in given.archs:
-        compare(arch)
+        compare(arch, warps=4)
+        compare(arch, warps=8)
         growth(arch)
 
 

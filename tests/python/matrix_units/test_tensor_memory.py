@@ -4,6 +4,7 @@ import lastbit as lb
 import numpy as np
 import pytest
 from harness import RANDOM, assert_fault, descriptor, run, vector, wait_for, words
+from lastbit import ptx
 
 ONE = "tcgen05.{}.cta_group::1"
 STORED = "tcgen05.wait::st.sync.aligned; bar.sync 0;"
@@ -89,6 +90,42 @@ def test_the_shapes_of_a_load(shape, count, place):
         tcgen05.ld.sync.aligned.{shape}.b32 {vector("d", count)}, [%t3 + {16 << 16}];"""
     got = run("sm100", with_memory(body, 16), spare=16, a=memory, d=words(32, count))
     assert (got["d"] == memory[16:][place(*np.indices((32, count)))]).all()
+
+
+@pytest.mark.parametrize("rows", [128, 64])
+def test_a_pair_of_blocks_shares_b(rows):
+    """Each block has its own rows of A and half of B. With 64 rows, the halves of D lie in other lanes."""
+    a, b = RANDOM.standard_normal((2, 128, 16)).astype("f2"), RANDOM.standard_normal((2, 16, 16)).astype("f2")
+    memory = np.stack([np.concatenate([core_matrices(a[i]), core_matrices(b[i])]) for i in range(2)])
+    layout, width, meet = (
+        1 << 46 | 16 << 32 | 8 << 16,
+        rows // 4,
+        "barrier.cluster.arrive; barrier.cluster.wait;",
+    )
+    stores = " ".join(f"st.global.b32 [%a + {4 * i}], %d{i};" for i in range(width))
+    text = f""".version 8.8 .target sm_100a .address_size 64
+        .entry k(.param .u64 from, .param .u64 to) {{
+        .shared .align 128 .b8 tiles[4608]; .shared .align 8 .b64 full, done, columns;
+        .reg .b32 %x, %rank, %smem, %t<4>, %d<32>; .reg .b64 %a, %w<2>; .reg .pred %first, %warp, %leads;
+        mov.u32 %x, %tid.x; mov.u32 %rank, %cluster_ctarank; mov.u32 %smem, tiles; ld.param.u64 %a, [from];
+        setp.eq.u32 %first, %x, 0; setp.lt.u32 %warp, %x, 32; setp.eq.and.u32 %leads, %rank, 0, %first;
+        @%first mbarrier.init.shared.b64 [full], 1; @%first mbarrier.init.shared.b64 [done], 1;
+        @%warp tcgen05.alloc.cta_group::2.sync.aligned.shared::cta.b32 [columns], 32; bar.sync 0;
+        mad.wide.u32 %a, %rank, 4608, %a; @%first mbarrier.arrive.expect_tx.shared.b64 _, [full], 4608;
+        @%first cp.async.bulk.shared::cta.global.mbarrier::complete_tx::bytes [tiles], [%a], 4608, [full];
+        {wait_for("full")} {meet} ld.shared.b32 %t2, [columns];
+        {descriptor("%w0", 0, layout)} {descriptor("%w1", 4096, layout)}
+        @%leads tcgen05.mma.cta_group::2.kind::f16 [%t2], %w0, %w1, {16 | 4 << 17 | rows << 21}, 0;
+        @%leads tcgen05.commit.cta_group::2.mbarrier::arrive::one.shared::cluster.multicast::cluster.b64
+            [done], 3;
+        {wait_for("done")} and.b32 %t3, %x, 96; mad.lo.u32 %t3, %t3, 65536, %t2;
+        tcgen05.ld.sync.aligned.32x32b.x{width}.b32 {vector("d", width)}, [%t3];
+        ld.param.u64 %a, [to]; mad.lo.u32 %x, %rank, 128, %x; mad.wide.u32 %a, %x, {4 * width}, %a; {stores}
+        {meet} @%warp tcgen05.dealloc.cta_group::2.sync.aligned.b32 %t2, 32; ret; }}"""
+    got = np.zeros((2, 128, width), np.float32)
+    ptx.Module(text, arch="sm100").launch("k", 2, 128, [memory, got], cluster=2)
+    want = lb.gemm(a[:, :rows], b.reshape(32, 16).T, arch="sm100", out_format="f32")
+    assert got.tobytes() == (want if rows == 128 else np.hstack(np.split(want, 2, axis=2))).tobytes()
 
 
 def test_the_faults_of_tensor_memory():
