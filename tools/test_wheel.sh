@@ -40,8 +40,7 @@ for name, array in {"a": a, "b": b, "d": lastbit.gemm(a, b, arch="h100")}.items(
     lastbit.save(f"{name}.safetensors", array)
 END
 cat >"$root/job/kernel.py" <<'END'
-import torch  # First, since conda-forge's needs a newer libstdc++ than Debian's.
-import lastbit, triton, triton.language as tl
+import lastbit, torch, triton, triton.language as tl
 
 @triton.jit
 def product(a, b, out, N: tl.constexpr):
@@ -59,13 +58,16 @@ with lastbit.torch.emulate("h100"):
 END
 
 bare 'python3 -m venv venv; pip install --quiet --no-index --find-links wheels lastbit; python check.py'
-bare 'lastbit check gemm a.safetensors b.safetensors --got d.safetensors --arch h100'
+# Without /proc, the loader must be told where a program lies.
+bare 'export LD_ORIGIN_PATH=/job/venv/lib/python3.11/site-packages/lastbit.scripts
+  lastbit check gemm a.safetensors b.safetensors --got d.safetensors --arch h100 >/dev/null'
 echo "== The wheel works with nothing but its requirements"
 
 # Triton's kernels take PyTorch's tensors, and PyPI's PyTorch brings gigabytes of CUDA.
 mkdir "$root/job/torch"
-cp -al "$torch/lib" "$root/job/torch" 2>/dev/null || cp -a "$torch/lib" "$root/job/torch"
+cp -al "$torch"/{bin,lib} "$root/job/torch" 2>/dev/null || cp -a "$torch"/{bin,lib} "$root/job/torch"
 bare 'pip install --quiet --no-index --find-links wheels triton'
 echo /job/torch/lib/python3.11/site-packages >"$root/job/venv/lib/python3.11/site-packages/torch.pth"
-bare 'python kernel.py; python -m lastbit.torch check trace.safetensors --arch h100'
+bare 'LD_LIBRARY_PATH=/job/torch/lib python kernel.py'
+bare 'python -m lastbit.torch check trace.safetensors --arch h100'
 echo "== The wheel runs a Triton kernel, and checks a trace"

@@ -51,7 +51,7 @@ class ModelReport(list[tuple[str, Report]]):
         if wrong := self._wrong():
             call, report = wrong[0]
             return f"the first wrong call is in {call.label}: {_cause(report)}"
-        return f"none of the {counted(len(self), 'judged call')} is wrong"
+        return f"nothing is wrong in {counted(len(self), 'judged call')}"
 
     def _facts(self) -> list[str]:
         counts = Counter(report.verdict for _, report in self)
