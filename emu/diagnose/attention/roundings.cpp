@@ -3,6 +3,7 @@
 
 #include <cmath>
 #include <numeric>
+#include <set>
 
 #include "diagnose/attention/trial.hpp"
 
@@ -96,6 +97,10 @@ void propose_narrow_partials(Trials& trials, Faults& faults) {
 
 std::optional<Report::Cause> read_output_format(const Trials& trials) {
   const Format& format = trials.problem().out_format;
+  // A few values may fit a narrower format by chance.
+  std::set<double> values;
+  for (const Witness* anchor : trials.anchors(24)) values.insert(anchor->got.begin(), anchor->got.end());
+  if (values.size() < 12) return std::nullopt;
   for (const Format& via : {formats::e5m2, formats::e4m3, formats::bf16, formats::f16}) {
     const auto is_held = [&](const Witness* one) {
       return std::ranges::all_of(one->got, [&](double x) { return through(x, via) == x; });

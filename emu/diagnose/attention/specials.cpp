@@ -48,6 +48,10 @@ std::optional<Report::Cause> read_nonfinite(Trials& trials) {
       fmt::format(
           "{}, and its largest score is {:.4g}: the maximum is not subtracted, or is not the whole row's",
           row, example->right.maximum)};
+  // What spoils a maximum or a sum spoils the whole row.
+  const auto finite = std::ranges::count_if(example->got, [](double x) { return std::isfinite(x); });
+  if (finite > 0 && std::abs(example->right.maximum) < 10 && !has_nonfinite_padding(trials, *example))
+    return Report::Cause{"bad-region", row + " in only some of its columns, as if those were never written"};
   const double limit = problem.format() == formats::f16 ? 10 : 85;
   std::vector<Suspicion> suspicions{
       {{"masked-row",

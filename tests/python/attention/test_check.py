@@ -350,3 +350,10 @@ def test_a_known_kernel_with_unusual_blocks_is_never_wrong(format, pattern):
         lastbit.testing.assert_attention(
             q, k, v, got, arch="h100", lse=lse, search=False, accept="plausible", **options
         )
+
+
+def test_nans_in_some_columns_are_a_region_and_no_masked_row():
+    q, k, v = draw()
+    got = lastbit.attention(q, k, v, arch="a100", causal=True)
+    got[..., 48:] = np.nan
+    assert first_cause(lastbit.check_attention(q, k, v, got, arch="a100", causal=True)).id == "bad-region"

@@ -151,8 +151,9 @@ class Kernel:
         """The maximum, the sum, and the output, which lacks its division if that comes at the end."""
         order = self.order
         m = np.full((*x.shape[:-1], 1), self.first_maximum, f32)
-        if order.maximum == "global":
-            m = self.next_maximum(m, x)
+        if order.maximum == "global" and blocks:
+            # Over this split's keys alone: under another's maximum, the reciprocal of its sum may overflow.
+            m = self.next_maximum(m, np.concatenate([x[..., keys] for keys in blocks], axis=-1))
         total, o = np.zeros_like(m), np.zeros((*x.shape[:-1], self.work.v.shape[-1]), f32)
         if order.normalise == "first":
             for keys in blocks:
