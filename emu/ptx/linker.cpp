@@ -26,6 +26,11 @@ std::pair<const Variable*, std::uint64_t> find_in_ranges(const Scope& scope, std
   return {};
 }
 
+void spend(std::size_t& budget, std::size_t instructions) {
+  if (instructions > budget) fail("the entries and what they call have more than {} instructions", internal::grouped(limits::instructions));
+  budget -= instructions;
+}
+
 const Operand* callee_of(const Statement& statement) {
   if (!statement.spelling.starts_with("call")) return nullptr;
   const auto found = std::ranges::find(statement.operands, Operand::Kind::name, &Operand::kind);
@@ -106,10 +111,7 @@ Program Linker::link(const Function& entry) && {
       frame.result_places.push_back(new_register(32));
     size += function->body.size();
   }
-  if (size > budget_)
-    fail("the entries and what they call have more than {} instructions",
-         internal::grouped(limits::instructions));
-  budget_ -= size;
+  spend(budget_, size);
   program_.start = frames_.at(&entry).start;
   program_.code.resize(size);
   std::vector<bool> starts_run(size);
@@ -250,6 +252,7 @@ std::vector<std::uint32_t> Linker::branch_targets(std::string_view name) const {
     const auto& lists = function_->scopes[at].branch_targets;
     const auto found = lists.find(name);
     if (found == lists.end()) continue;
+    spend(budget_, found->second.size());
     std::vector<std::uint32_t> targets;
     targets.reserve(found->second.size());
     for (const std::string& target : found->second) targets.push_back(label(target));

@@ -30,7 +30,7 @@ struct SpecialRow {
 };
 
 // A block's multiprocessor is not modelled, so all say that they are on the only one.
-constexpr std::array<SpecialRow, 25> special_rows{{
+constexpr std::array<SpecialRow, 24> special_rows{{
     {"%tid",
      [](const Asker& a) -> std::uint64_t {
        return coordinates_of(a.warp.index * warp_size + a.lane, a.launch().block)[a.axis];
@@ -64,7 +64,6 @@ constexpr std::array<SpecialRow, 25> special_rows{{
      [](const Asker& a) -> std::uint64_t {
        return a.launch().shared + a.warp.cluster->program->static_shared_bytes;
      }},
-    {"%reserved_smem_offset_end", [](const Asker&) -> std::uint64_t { return shared_start; }},
 }};
 
 constexpr std::uint32_t special_axes = 3;

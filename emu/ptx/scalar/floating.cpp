@@ -131,6 +131,17 @@ void offer_for_fusion(Decoder& d, const Form& form, Reg target, const std::array
                                     .arithmetic = form.arithmetic});
 }
 
+// CUDA's rsqrt(double) is this routine, which no source describes to the bit.
+void decode_long_rsqrt(Decoder& d, const Type& type) {
+  d.instruction().evidence = "rsqrt.approx.f64: assumed (it is taken as correctly rounded; a GPU may differ by 1 ulp)";
+  const Reg target = d.target(0, type);
+  const Handler rounded = computing(std::make_shared<Arithmetic>(gpu_rule("rsqrt", formats::f64), false), target, {d.source(1, type)});
+  d.emit([rounded](Warp& warp, Mask active) {
+    warp.depend(Dependence::Cause::approximation);
+    return rounded(warp, active);
+  });
+}
+
 template <typename T>
 T copy_sign(T sign, T magnitude) {
   constexpr T bit = T{1} << (8 * sizeof(T) - 1);
@@ -169,6 +180,10 @@ bool decode_approximate(Decoder& d) {
   std::string name = d.opcode() + '.' + d.take("approx full");
   if (d.flag("ftz")) name += ".ftz";
   const Type type = d.type(floating::types);
+  if (name == "rsqrt.approx" && type.name == "f64") {
+    floating::decode_long_rsqrt(d, type);
+    return true;
+  }
   const sfu::Instruction* unit = &sfu::find_instruction(fmt::format("{}.{}", name, type.name));
   const Evidence evidence = sfu::evidence(*unit, d.gpu());
   d.instruction().evidence =

@@ -36,6 +36,10 @@ class Parser {
 
  private:
   using Variables = std::map<std::string, Variable, std::less<>>;
+  struct Chain {
+    int outermost = 0;
+    int depth = 0;
+  };
   using Position = std::tuple<std::uint64_t, std::uint64_t, std::uint64_t>;
 
   std::string word(std::string_view what = "a name") {
@@ -98,6 +102,15 @@ class Parser {
   }
 
   int add_source(SourceLine source) {
+    // Beyond this depth, a line counts as inlined straight into the kernel.
+    constexpr int deepest = 256;
+    Chain chain{.outermost = static_cast<int>(chains_.size())};
+    if (source.inlined_at >= 0) {
+      if (chains_[source.inlined_at].depth == deepest) source.inlined_at = chains_[source.inlined_at].outermost;
+      chain = chains_[source.inlined_at];
+      ++chain.depth;
+    }
+    chains_.push_back(chain);
     syntax_.sources.push_back(std::move(source));
     return static_cast<int>(syntax_.sources.size()) - 1;
   }
@@ -346,6 +359,7 @@ class Parser {
   OperandReader operands_;
   Syntax syntax_;
   std::map<Position, int> positions_;
+  std::vector<Chain> chains_;  // By source line.
   int source_ = -1;
   std::size_t items_ = 0;
 };

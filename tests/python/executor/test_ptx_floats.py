@@ -204,6 +204,13 @@ def test_approximate_instructions_give_the_bits_of_op(spelling):
     np.testing.assert_array_equal(each(spelling, wanted.dtype, *operands), wanted)
 
 
+def test_the_long_reciprocal_root_says_that_it_is_assumed():
+    x = np.array([0.25, 0])
+    result = run("ld.f64 %d0, [%p0]; rsqrt.approx.f64 %d0, %d0; st.f64 [%p0+8], %d0;", [x])
+    assert (x[1], result.grade) == (2, "approximate")
+    assert "assumed" in result.evidence[0]
+
+
 A, B, C = (np.random.default_rng(seed).standard_normal(256).astype(np.float32) for seed in range(3))
 PRODUCT = "mul.f32 %r5, {1}, {2};"
 

@@ -17,6 +17,7 @@ from ptx_kernels import kernel, run
             "add.quick.s32 %r0, %r1, %r2;",
             "line 3 of the PTX: cannot run 'add.quick.s32': '.quick' is unknown",
         ),
+        ("CALL k;", "opcodes are in lower case"),
         ("add.s32 %r0, %r1;", "needs more than 2 operands"),
         ("add.s32 %r0, %r1, %r2, %r3;", "takes 3 operands, not 4"),
         ("add.s32 %r0, %r1, %r9;", "'%r9' is not a declared register"),
