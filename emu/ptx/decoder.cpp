@@ -24,7 +24,8 @@ Reg fitted(Reg reg, const Operand& operand, const Type& type, bool wider) {
 
 Decoder::Decoder(Linker& linker, const Statement& statement, Instruction& instruction)
     : linker_(linker), statement_(statement), instruction_(instruction), words_(statement.spelling) {
-  if (!statement.spelling.starts_with(opcode())) fail("the instruction is unknown; opcodes are in lower case");
+  if (!statement.spelling.starts_with(opcode()))
+    fail("the instruction is unknown; opcodes are in lower case");
   if (!statement.guard) return;
   instruction.guarded = true;
   instruction.guard = source(*statement.guard, pred);
@@ -85,7 +86,8 @@ Reg Decoder::source(const Operand& operand, const Type& type, bool wider) {
   }
   if (type.bits == 32 || type.bits == 64) {
     // The driver's share of shared memory, in which cooperative groups keep their scratch.
-    static const Variable reserved{.name = "%reserved_smem", .space = Space::shared, .size = 1024, .align = 16};
+    static const Variable reserved{
+        .name = "%reserved_smem", .space = Space::shared, .size = 1024, .align = 16};
     if (operand.name == "%reserved_smem_offset_1") return linker_.symbol_of(reserved, type.bits).address;
     if (const auto symbol = linker_.symbol(operand.name, type.bits)) return symbol->address;
   }

@@ -66,7 +66,7 @@ class Decoder {
   void finish() const;
 
  private:
-  std::vector<Operand> elements_of(const Operand& operand) const;
+  [[nodiscard]] std::vector<Operand> elements_of(const Operand& operand) const;
 
   Linker& linker_;
   const Statement& statement_;

@@ -27,7 +27,9 @@ std::pair<const Variable*, std::uint64_t> find_in_ranges(const Scope& scope, std
 }
 
 void spend(std::size_t& budget, std::size_t instructions) {
-  if (instructions > budget) fail("the entries and what they call have more than {} instructions", internal::grouped(limits::instructions));
+  if (instructions > budget)
+    fail("the entries and what they call have more than {} instructions",
+         internal::grouped(limits::instructions));
   budget -= instructions;
 }
 

@@ -158,11 +158,12 @@ const Entry& Module::entry(std::string_view name) const {
        printable(name), internal::join(names));
 }
 
-Run Module::launch(std::string_view name, const std::vector<Argument>& arguments, const Launch& given) const {
+Run Module::launch(std::string_view name, const std::vector<Argument>& arguments,
+                   const Launch& launch) const {
   const Entry& chosen = entry(name);
   const Program& program = loaded_->programs[&chosen - entries().data()];
   const Survey& survey = loaded_->surveys[&chosen - entries().data()];
-  const Launch launch = checked(program, given);
+  const Launch valid = checked(program, launch);
   if (arguments.size() != chosen.parameters.size())
     fail("{} takes {}, not {}", printable(chosen.name),
          internal::counted(std::ssize(chosen.parameters), "argument"), arguments.size());
@@ -186,7 +187,7 @@ Run Module::launch(std::string_view name, const std::vector<Argument>& arguments
   for (std::size_t i = 0; i < launch.buffers.size(); ++i) add_buffer(launch.buffers[i], "buffer", i, false);
   for (const Buffer& variable : loaded_->variables.buffers()) buffers.push_back({variable, false});
 
-  const std::int64_t clusters = launch.grid.count() / launch.cluster->count();
+  const std::int64_t clusters = valid.grid.count() / valid.cluster->count();
   const auto threads =
       static_cast<int>(std::min<std::int64_t>(internal::thread_count(launch.threads), clusters));
   if (clusters == 0) return {};
@@ -202,7 +203,7 @@ Run Module::launch(std::string_view name, const std::vector<Argument>& arguments
       std::ranges::copy(argument.bytes, to);
     }
   }
-  return Grid(program, survey, launch, memory, threads).run();
+  return Grid(program, survey, valid, memory, threads).run();
 }
 
 }  // namespace lastbit::ptx

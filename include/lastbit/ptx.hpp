@@ -113,9 +113,9 @@ class Module {
   /// By its name, or by its name in C++ if only one has that. An empty name stands for the only entry.
   [[nodiscard]] const Entry& entry(std::string_view name) const;
 
-  /// Throws KernelError for a faulty kernel, which may leave the buffers partly written, and InputError for a
-  /// launch that does not fit the kernel or the GPU.
-  Run launch(std::string_view entry, const std::vector<Argument>& arguments, const Launch& launch) const;
+  /// Throws KernelError at a fault, with the buffers partly written, or InputError for a bad launch.
+  // NOLINTNEXTLINE(modernize-use-nodiscard): the results are in the buffers.
+  Run launch(std::string_view name, const std::vector<Argument>& arguments, const Launch& launch) const;
 
  private:
   struct Loaded;

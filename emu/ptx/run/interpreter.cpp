@@ -120,7 +120,8 @@ class Turn {
         cluster_.notes[pc] |= Cluster::ran;
         if (const Mask waiting = execute(instruction, active); waiting != 0) {
           rest(waiting, pc);
-          if ((lanes &= ~waiting) == 0) return true;
+          lanes &= ~waiting;
+          if (lanes == 0) return true;
         }
       }
       ++cluster_.steps;
@@ -144,7 +145,8 @@ class Turn {
   bool branch(const Instruction& instruction, Mask lanes, Mask active, bool tires) {
     move(lanes & ~active, warp_.at + 1);
     if (instruction.control == Control::branch) move(active, instruction.target);
-    if (instruction.control == Control::exit && (warp_.live &= ~active) == 0) --warp_.block->live_warps;
+    if (instruction.control == Control::exit) warp_.live &= ~active;
+    if (warp_.live == 0) --warp_.block->live_warps;
     if (!tires) return true;
     resting_ |= active;
     fill(warp_.waits_at, active, warp_.polled ? warp_.polled_at : warp_.at);

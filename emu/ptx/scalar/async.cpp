@@ -1,4 +1,4 @@
-// `cp.async`, `st.async` and `mbarrier`.
+// `cp.async`, `mbarrier`, and the stores that report to one.
 #include <algorithm>
 
 #include "ptx/linker.hpp"
@@ -106,7 +106,7 @@ Address take_barrier(Decoder& d, std::size_t index) {
 }
 
 template <typename Action>
-void emit_for_each_lane(Decoder& d, const Address& barrier, Action action) {
+void emit_for_each_lane(Decoder& d, const Address& barrier, const Action& action) {
   d.emit([barrier, action](Warp& warp, Mask active) -> Mask {
     for (const int lane : Lanes{active}) action(warp, lane, shared_address(warp, barrier, lane));
     return 0;
@@ -194,6 +194,39 @@ void decode_wait(Decoder& d) {
   });
 }
 
+// A request to take over another cluster's work may fail for any reason, and here it always does.
+void decode_launch_control(Decoder& d) {
+  constexpr u32 answer_bytes = 16;
+  d.require_sm(100);
+  const Type answer = d.type("b128");
+  if (d.flag("query_cancel")) {
+    const bool is_test = d.flag("is_canceled");
+    if (!is_test) d.need("get_first_ctaid get_first_ctaid::x get_first_ctaid::y get_first_ctaid::z");
+    d.take("v4");
+    d.source(1, answer);
+    d.emit(
+        [is_test, results = d.targets(0, d.type(is_test ? "pred" : "b32"))](Warp& warp, Mask active) -> Mask {
+          for (const Reg result : results)
+            is_test ? warp.set_predicate(result, active, 0) : warp.write(result, active, warp.row({}));
+          return 0;
+        });
+    return;
+  }
+  for (const char* word : {"try_cancel", "async", "mbarrier::complete_tx::bytes"}) d.need(word);
+  const bool to_all = d.flag("multicast::cluster::all");
+  const Space space = d.flag("shared::cta") ? Space::shared : Space::generic;
+  const Address to = take_address(d, 0, space);
+  emit_for_each_lane(d, take_address(d, 1, space), [=](Warp& warp, int lane, u64 own_barrier) {
+    for (const Block& block : warp.cluster->blocks) {
+      if (!to_all && &block != warp.block) continue;
+      const u64 barrier = in_block(own_barrier, block.rank);
+      write_shared(warp, in_block(shared_address(warp, to, lane), block.rank), warp.row({}), answer_bytes,
+                   {.lane = lane, .align = answer_bytes, .until = mbarrier::phase_end(warp, lane, barrier)});
+      mbarrier::complete_tx(warp, lane, barrier, answer_bytes);
+    }
+  });
+}
+
 u32 pending_in(u64 state) { return static_cast<u32>(state >> 1); }
 
 void decode_mbarrier(Decoder& d) {
@@ -226,6 +259,8 @@ bool decode_async(Decoder& d) {
     async::decode_cp_async(d);
   } else if (d.opcode() == "st" && d.flag("async")) {
     async::decode_store(d);
+  } else if (d.opcode() == "clusterlaunchcontrol") {
+    async::decode_launch_control(d);
   } else {
     return false;
   }

@@ -96,7 +96,7 @@ struct Use {
 
   // Even the last warp to arrive ends its turn, so that the warps go on in the order of their numbers.
   Mask operator()(Warp& warp, Mask active) const {
-    BlockBarriers& state = warp.block->extensions.get<BlockBarriers>();
+    auto& state = warp.block->extensions.get<BlockBarriers>();
     const Mask released = active & state.released[warp.index];
     state.released[warp.index] &= ~released;
     give_result(warp, released, state.results[warp.index]);
@@ -173,7 +173,7 @@ void decode_cluster_barrier(Decoder& d) {
   d.take(waits ? "acquire" : "release relaxed");
   d.take("aligned");
   d.emit([waits](Warp& warp, Mask active) -> Mask {
-    ClusterBarrier& state = warp.cluster->extensions.get<ClusterBarrier>();
+    auto& state = warp.cluster->extensions.get<ClusterBarrier>();
     state.update(warp, waits ? 0 : active);
     if (!waits) return 0;
     const ClusterBarrier::Member& own = state.members[warp.agent];

@@ -76,7 +76,7 @@ void complete_apart(Warp& warp, Meeting& meeting, const Site& site, Mask lanes) 
 }
 
 Mask meet(const Site& site, Warp& warp, Mask active) {
-  Meeting& meeting = warp.extensions.get<Meeting>();
+  auto& meeting = warp.extensions.get<Meeting>();
   const u32* members = warp.u32(site.members);
   for (Mask left = active & ~meeting.released; left != 0;) {
     const int first = first_lane(left);

@@ -133,9 +133,11 @@ void offer_for_fusion(Decoder& d, const Form& form, Reg target, const std::array
 
 // CUDA's rsqrt(double) is this routine, which no source describes to the bit.
 void decode_long_rsqrt(Decoder& d, const Type& type) {
-  d.instruction().evidence = "rsqrt.approx.f64: assumed (it is taken as correctly rounded; a GPU may differ by 1 ulp)";
+  d.instruction().evidence =
+      "rsqrt.approx.f64: assumed (it is taken as correctly rounded; a GPU may differ by 1 ulp)";
   const Reg target = d.target(0, type);
-  const Handler rounded = computing(std::make_shared<Arithmetic>(gpu_rule("rsqrt", formats::f64), false), target, {d.source(1, type)});
+  const Handler rounded = computing(std::make_shared<Arithmetic>(gpu_rule("rsqrt", formats::f64), false),
+                                    target, {d.source(1, type)});
   d.emit([rounded](Warp& warp, Mask active) {
     warp.depend(Dependence::Cause::approximation);
     return rounded(warp, active);

@@ -34,7 +34,7 @@ class Printer {
   std::string convert(std::string_view& rest) {
     const std::size_t sizes = std::min(rest.find_first_not_of("#-+ .0123456789", 1), rest.size());
     const std::size_t end = std::min(rest.find_first_not_of("hlz", sizes), rest.size());
-    const std::string whole(rest.substr(0, end + 1));
+    std::string whole(rest.substr(0, end + 1));
     const std::string start(rest.substr(0, sizes));
     const std::string length(rest.substr(sizes, end - sizes));
     const char kind = end < rest.size() ? rest[end] : '\0';

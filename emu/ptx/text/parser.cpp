@@ -106,7 +106,8 @@ class Parser {
     constexpr int deepest = 256;
     Chain chain{.outermost = static_cast<int>(chains_.size())};
     if (source.inlined_at >= 0) {
-      if (chains_[source.inlined_at].depth == deepest) source.inlined_at = chains_[source.inlined_at].outermost;
+      if (chains_[source.inlined_at].depth == deepest)
+        source.inlined_at = chains_[source.inlined_at].outermost;
       chain = chains_[source.inlined_at];
       ++chain.depth;
     }
@@ -203,7 +204,8 @@ class Parser {
     while (lexer_.accept("[")) {
       open |= lexer_.at("]");
       const std::uint64_t length = lexer_.at("]") ? 1 : operands_.integer();
-      if (length > limits::variable_bytes || (variable.size *= length) > limits::variable_bytes)
+      variable.size *= length;
+      if (std::max(length, variable.size) > limits::variable_bytes)
         lexer_.refuse("'{}' has more than {} MiB", printable(variable.name), limits::variable_bytes >> 20);
       lexer_.expect("]");
     }

@@ -1,4 +1,5 @@
 // Kernels without faults. test_ptx_cuda.py holds each against NumPy.
+#include <cooperative_groups.h>
 #include <cuda_fp16.h>
 
 #include <cstdio>
@@ -175,6 +176,12 @@ extern "C" __global__ void __cluster_dims__(4) neighbours(int* out) {
   out[blockIdx.x * 64 + threadIdx.x] = next[63 - threadIdx.x];
   __cluster_barrier_arrive();
   __cluster_barrier_wait();
+}
+
+// A tile that is wider than a warp keeps its scratch in the driver's share of shared memory.
+extern "C" __global__ void wide_tiles(int* out) {
+  const auto tile = cooperative_groups::tiled_partition<64>(cooperative_groups::this_thread_block());
+  out[threadIdx.x] = tile.shfl(threadIdx.x, 40);
 }
 
 extern "C" __global__ void early_return(int* out) {

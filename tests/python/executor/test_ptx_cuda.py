@@ -105,6 +105,11 @@ def test_blocks_of_a_cluster_read_each_other(threads):
     assert out.tolist() == [(b // 4 * 4 + (b + 1) % 4) * 100 + 63 - t for b in range(8) for t in range(64)]
 
 
+def test_cooperative_groups():
+    launch("wide_tiles", 1, 128, [out := ints(128)])
+    assert out.tolist() == [40] * 64 + [104] * 64
+
+
 def test_threads_that_have_exited_hold_up_no_barrier():
     launch("early_return", 1, 96, [out := ints(40)])
     assert out.tolist() == list(range(95, 55, -1))

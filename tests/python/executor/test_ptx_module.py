@@ -1,5 +1,6 @@
 """What a module accepts and refuses, and how a launch ends."""
 
+import contextlib
 import pickle
 import signal
 
@@ -189,6 +190,24 @@ def test_races_on_single_bytes_name_both_threads():
             assert any(rival in str(error) for rival in rivals), (body, error)
         outcomes.add(bool(rivals))
     assert outcomes == {False, True}
+
+
+@pytest.mark.parametrize("waits", [True, False])
+def test_a_neighbour_stores_and_reports_to_an_mbarrier(waits):
+    body = """.shared .align 16 .b8 s[32]; .reg .b128 answer;
+        mbarrier.init.shared.b64 [s+24], 1; barrier.cluster.arrive; barrier.cluster.wait;
+        xor.b32 %r0, %cluster_ctarank, 1; mapa.shared::cluster.u32 %r1, s, %r0; add.u32 %r0, %i, 70;
+        st.async.shared::cluster.mbarrier::complete_tx::bytes.u32 [%r1+16], %r0, [%r1+24];
+        clusterlaunchcontrol.try_cancel.async.shared::cta.mbarrier::complete_tx::bytes.b128 [s], [s+24];
+        mbarrier.arrive.expect_tx.shared.b64 %d0, [s+24], 20;"""
+    body += "L: mbarrier.test_wait.shared.b64 %q0, [s+24], %d0; @!%q0 bra L;" * waits
+    body += """ld.shared.u32 %r2, [s+16]; ld.shared.b128 answer, [s];
+        clusterlaunchcontrol.query_cancel.is_canceled.pred.b128 %q1, answer;
+        mad.wide.u32 %p0, %i, 4, %p0; @!%q1 st.u32 [%p0], %r2;"""
+    out = np.zeros(4, np.int32)
+    with contextlib.nullcontext() if waits else pytest.raises(ptx.KernelError, match="no wait for it"):
+        run(body, [out], grid=4, block=1, cluster=2)
+        assert out.tolist() == [71, 70, 73, 72]
 
 
 ENDLESS = "L: add.u64 %d0, %d0, 1; bra L;"

@@ -200,4 +200,5 @@ class Module:
             "threads": _within(threads, 32, "threads"),
         }
         fields = self._module.launch(entry, arguments, options)
-        return Run(**fields | {"dependences": [Dependence(*found) for found in fields["dependences"]]})
+        fields["dependences"] = [Dependence(*found) for found in fields["dependences"]]
+        return Run(**fields)
