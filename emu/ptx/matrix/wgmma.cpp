@@ -12,6 +12,37 @@ namespace {
 
 constexpr int group_warps = 4;
 
+// The B of one instruction, which all four warps read. The shadow keeps only two readers, so a later warp
+// needs no check of its own if it is ordered after all that those two were.
+struct CommonFactor {
+  SharedFactor source{};
+  CopiedFactor copied{};
+  std::vector<std::byte> bytes{};
+  std::vector<std::uint32_t> seen_by_both{};
+  int readers = 0;
+
+  [[nodiscard]] bool serves(const Warp& warp, const SharedFactor& wanted) const {
+    if (readers < 2 || wanted != source) return false;
+    for (std::uint32_t agent = 0; agent < seen_by_both.size(); ++agent) {
+      if (seen_by_both[agent] != 0 && !warp.clock.covers({agent, seen_by_both[agent]})) return false;
+    }
+    return true;
+  }
+
+  void read(Warp& warp, const SharedFactor& wanted, Epoch completes) {
+    if (!serves(warp, wanted)) {
+      copied = copy_factor(warp, wanted, {.until = completes}, bytes);
+      const std::vector<std::uint32_t>& times = warp.clock.times;
+      if (readers == 0 || wanted != source) seen_by_both = times;
+      seen_by_both.resize(std::min(seen_by_both.size(), times.size()));
+      for (std::size_t i = 0; i < seen_by_both.size(); ++i)
+        seen_by_both[i] = std::min(seen_by_both[i], times[i]);
+      source = wanted;
+    }
+    ++readers;
+  }
+};
+
 class Warpgroups : public Extension {
  public:
   void reset() override { groups_.clear(); }
@@ -23,6 +54,14 @@ class Warpgroups : public Extension {
     Group& group = of(warp);
     ++warp.cluster->changes;
     return {.agent = group.agent, .time = ++group.issued[warp.index % group_warps]};
+  }
+
+  const CommonFactor& read_b(Warp& warp, const SharedFactor& wanted, Epoch completes) {
+    auto& [time, factor] = of(warp).recent[completes.time % remembered];
+    if (time != completes.time) factor.readers = 0;
+    time = completes.time;
+    factor.read(warp, wanted, completes);
+    return factor;
   }
 
   void commit(Warp& warp) {
@@ -46,8 +85,12 @@ class Warpgroups : public Extension {
  private:
   static constexpr std::size_t most_pending = 256;
 
+  static constexpr std::size_t remembered = 8;
+
   struct Group {
     std::uint32_t agent = 0;
+    std::array<std::pair<std::uint32_t, CommonFactor>, remembered>
+        recent{};  // With their instructions' times.
     std::array<std::uint32_t, group_warps> issued{};
     std::array<std::deque<std::uint32_t>, group_warps> committed{};  // How many were issued at each commit.
   };
@@ -73,24 +116,27 @@ struct Wgmma {
   Mask operator()(Warp& warp, Mask active) const {
     require_whole_warp(warp, active);
     auto& shared = warp.cluster->extensions.get<ClusterQueue>();
-    const Epoch completes = warp.block->extensions.get<Warpgroups>().issue(warp);
-    const auto copy = [&](SharedFactor factor, Reg descriptor, int first_line,
-                          std::vector<std::byte>& bytes) {
+    auto& groups = warp.block->extensions.get<Warpgroups>();
+    const Epoch completes = groups.issue(warp);
+    const auto placed = [&](SharedFactor factor, Reg descriptor, int first_line) {
       factor.descriptor = uniform_value(warp, descriptor, "a descriptor");
       factor.first_line = first_line;
       factor.rank = warp.block->rank;
-      return copy_factor(warp, factor, {.until = completes}, bytes);
+      return factor;
     };
     CopiedFactor of_a;
     if (a_in_registers.registers.empty()) {
-      of_a = copy(a, a_descriptor, a.lines * (warp.index % group_warps), shared.a);
+      of_a = copy_factor(warp, placed(a, a_descriptor, a.lines * (warp.index % group_warps)),
+                         {.until = completes}, shared.a);
     } else {
       a_in_registers.read(warp, shared.a);
       of_a = {a_in_registers.form, a_in_registers.spoilt_lines(warp)};
     }
-    const CopiedFactor of_b = copy(b, b_descriptor, 0, shared.b);
+    const CommonFactor& common = groups.read_b(warp, placed(b, b_descriptor, 0), completes);
+    const CopiedFactor& of_b = common.copied;
     product.issue(
-        warp, {{of_a.form, shared.a, of_a.site}, {of_b.form, shared.b, of_b.site}, of_a.spoilt, of_b.spoilt},
+        warp,
+        {{of_a.form, shared.a, of_a.site}, {of_b.form, common.bytes, of_b.site}, of_a.spoilt, of_b.spoilt},
         warp.test(scale_d) != 0, completes);
     return 0;
   }

@@ -265,3 +265,21 @@ def test_the_factors_of_wgmma_are_in_use_until_the_wait(pending):
         assert not run("sm90", body, **given)["shared"][896:900].any()
     else:
         assert_fault("race", "shared memory", "sm90", body, **given)
+
+
+@pytest.mark.parametrize("hasty", range(5))
+def test_each_warp_of_wgmma_must_wait_for_b(hasty):
+    """A fifth warp writes B, and then meets all but the hasty one. That one idles, so that it reads last."""
+    body = f"""shr.u32 %t1, %thread, 5; {descriptor("%w0", 0, 8 << 32 | 8 << 16)}
+        setp.eq.u32 %p, %t1, 4; @%p st.shared.b32 [%smem], 0; @%p bar.arrive 1, {160 if hasty == 4 else 128};
+        @%p bra out; setp.ne.u32 %p, %t1, {hasty};
+        @%p bar.sync 1, {160 if hasty == 4 else 128};
+        setp.eq.u32 %p, %t1, {hasty}; mov.b32 %t2, 0;
+        idle: add.u32 %t2, %t2, 1; setp.lt.and.u32 %p, %t2, 9000, %p; @%p bra idle;
+        wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16 {vector("d", 4)}, {vector("a", 4)}, %w0, 1, 1, 1, 0;
+        {WAIT} out:"""
+    given = {"shared": tame((64,), "f16") | 1, "d": words(160, 4), "a": words(160, 4)}
+    if hasty == 4:
+        assert not run("sm90", body, **given)["shared"][:4].any()
+    else:
+        assert_fault("race", "shared memory", "sm90", body, **given)
