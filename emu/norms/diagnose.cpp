@@ -41,11 +41,15 @@ bool allows_row(const Forecast& forecast, const Values& got) {
   return true;
 }
 
-// A number that is fitted to a row or two says little, since any one factor has many explanations.
+// Any one factor has many explanations, so a fault that changes a norm's factor must show in several rows,
+// and a fitted number in rows of unlike size.
 bool is_determined(const Scene& scene, const Fault& fault) {
   std::set<double> factors;
   for (const SampledRow& row : scene.bad_rows()) factors.insert(row.truth.factor);
-  return fault.freedom == 0 || factors.size() >= 3;
+  if (scene.problem.kind == Kind::softmax) return fault.freedom == 0 || factors.size() >= 3;
+  if (fault.freedom == 0)
+    return factors.size() >= 2 || (fault.id != "wrong-eps" && fault.id != "wrong-statistic");
+  return factors.size() >= 3 && (fault.id != "wrong-eps" || *factors.rbegin() > 1.5 * *factors.begin());
 }
 
 std::optional<Match> try_fault(const Scene& scene, Fault fault, std::vector<Casts> casts) {

@@ -48,8 +48,13 @@ void sketch_weights(Trials& trials, const Fault& fault, Report::Details& details
 Report::Cause cause_of(Trials& trials, const Candidate& candidate, Report::Details& details) {
   const Fault& fault = candidate.fault;
   sketch_weights(trials, fault, details);
-  const bool confirmed =
-      fault.is_another_problem() && !candidate.fit.breaks_good && trials.symptoms().confirm(fault.problem);
+  // Many faults leave a row with one key's values, so such rows confirm none of them.
+  const bool is_telling = std::ranges::any_of(trials.anchors(24), [&](const Witness* one) {
+    const Terms terms = trials.run(fault, one->right.query);
+    return terms.sum > 1.1;
+  });
+  const bool confirmed = is_telling && fault.is_another_problem() && !candidate.fit.breaks_good &&
+                         trials.symptoms().confirm(fault.problem);
   const std::string where = candidate.fit.breaks_good ? ", but only in some rows, such as " +
                                                             row_name(trials.anchors(1).front()->right.query)
                                                       : "";
