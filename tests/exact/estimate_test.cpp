@@ -89,7 +89,7 @@ TEST_P(EstimatedFunction, RoundsEveryF32OperandCorrectly) {
         before = bits;
       }
     }
-    near.erase(std::unique(near.begin(), near.end()), near.end());
+    near.erase(std::ranges::unique(near).begin(), near.end());
     judged += std::ssize(near);
     expect_correctly_rounded(name, f32, near);
   }

@@ -28,7 +28,7 @@ ptx::Extent parse_extent(const std::string& text, const std::string& flag) {
           parse_count(sizes[2], flag, most)};
 }
 
-struct RunArguments {
+struct LaunchArguments {
   std::string path{};
   std::string arch{};
   std::string entry{};
@@ -132,7 +132,7 @@ void publish_fault(const KernelError& fault, const Text& json_path) {
           json_path);
 }
 
-Exit run_kernel(const RunArguments& given) {
+Exit run_kernel(const LaunchArguments& given) {
   const ptx::Launch launch = given.launch();
   std::vector<KernelArgument> arguments(given.arguments.begin(), given.arguments.end());
   given.require_no_loss(arguments);
@@ -160,7 +160,7 @@ Exit run_kernel(const RunArguments& given) {
 }  // namespace
 
 void add_run(const Command& program) {
-  const auto arguments = std::make_shared<RunArguments>();
+  const auto arguments = std::make_shared<LaunchArguments>();
   const Command command =
       program.subcommand("run", "Run a PTX kernel with a GPU's bits, and find its faults");
   arguments->declare(command);

@@ -23,7 +23,7 @@ const Format& input_of_kind(const std::string& kind, int code) {
   using Choices = std::array<const Format*, 8>;
   const Choices choices = kind == "f16"            ? Choices{&f16, &bf16}
                           : kind == "tf32"         ? Choices{nullptr, nullptr, &tf32}
-                          : kind == "i8"           ? Choices{&u8, &s8}
+                          : kind == "i8"           ? Choices{&formats::u8, &formats::s8}
                           : kind.ends_with("f6f4") ? Choices{&e4m3, &e5m2, nullptr, &e2m3, &e3m2, &e2m1}
                                                    : Choices{nullptr, &e2m1};
   if (choices[code] == nullptr) fail("kind::{} has no input type {}", kind, code);
