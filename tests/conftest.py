@@ -99,5 +99,7 @@ def torch(optional):
 
 def pytest_sessionfinish(session, exitstatus):
     """CTest shows a file as skipped, not as passed, if none of its tests ran."""
-    if exitstatus == 0 and "passed" not in session.config.pluginmanager.get_plugin("terminalreporter").stats:
+    stats = session.config.pluginmanager.get_plugin("terminalreporter").stats
+    skipped_on_import = exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED and "skipped" in stats
+    if skipped_on_import or (exitstatus == 0 and "passed" not in stats):
         session.exitstatus = 77
