@@ -19,16 +19,11 @@ void PanelProduct::set_panel(std::size_t index, const Matrix& codes) {
   Panel& panel = panels_[index];
   panel.codes = codes;
   if (!runner_) return;
-  const std::int64_t size = round_up(codes.rows, tile_depth) * width();
-  float* values = panel.values.reserve(size);
-  std::uint32_t* slacks = panel.slacks.reserve(size / 4);
-  panel.slices.clear();
-  for (std::int64_t k = 0; k < codes.rows; k += tile_depth) {
-    tuned::Packed& packed = panel.slices.emplace_back(runner_->packing(codes.format));
-    packed.codes = codes.window(k, 0, std::min<std::int64_t>(tile_depth, codes.rows - k), codes.columns);
-    packed.values = values + k * width();
-    packed.slacks = slacks + k * width() / 4;
-    kernels_->pack_panel(runner_->padded(packed.codes.rows), packed);
+  panel.slices.resize(ceil_div(codes.rows, tile_depth));
+  panel.memory.resize(panel.slices.size());
+  for (std::int64_t k = 0, slice = 0; k < codes.rows; k += tile_depth, ++slice) {
+    const std::int64_t depth = std::min<std::int64_t>(tile_depth, codes.rows - k);
+    panel.slices[slice] = runner_->pack_panel(codes.window(k, 0, depth, codes.columns), panel.memory[slice]);
   }
 }
 
@@ -46,16 +41,13 @@ void PanelProduct::chain(const Matrix& lines, std::span<const Lanes> sums) {
     }
     return;
   }
-  tuned::Tile tile{.a = runner_->packing(lines.format)};
-  tile.a.values = line_values_.reserve(std::int64_t{tile_rows} * tuned::row_pitch);
-  tile.a.slacks = line_slacks_.reserve(std::int64_t{tile_rows} * tuned::row_pitch);
+  tuned::Tile tile;
   for (std::int64_t k = 0; k < lines.columns; k += tile_depth) {
     const std::int64_t depth = std::min<std::int64_t>(tile_depth, lines.columns - k);
     tile.last = runner_->padded(depth);
     for (std::int64_t row = 0; row < lines.rows; row += tile_rows) {
       tile.rows = static_cast<int>(std::min<std::int64_t>(tile_rows, lines.rows - row));
-      tile.a.codes = lines.window(row, k, tile.rows, depth);
-      kernels_->pack_rows(tile.last, tile.a);
+      tile.a = runner_->pack_rows(lines.window(row, k, tile.rows, depth), line_memory_);
       for (std::size_t i = 0; i < sums.size(); ++i) {
         if (sums[i].values == nullptr) continue;
         tile.b = panels_[i].slices[k / tile_depth];

@@ -27,8 +27,7 @@ class PanelProduct {
   struct Panel {
     Matrix codes{};
     std::vector<tuned::Packed> slices{};
-    tuned::Scratch<float> values{};
-    tuned::Scratch<std::uint32_t> slacks{};
+    std::vector<tuned::PackedMemory> memory{};
   };
 
   void chain_plainly(const Matrix& lines, const Panel& panel, const Lanes& sums) const;
@@ -37,8 +36,7 @@ class PanelProduct {
   const tuned::Kernels* kernels_;
   std::optional<tuned::TileRunner> runner_;
   std::vector<Panel> panels_;
-  tuned::Scratch<float> line_values_;
-  tuned::Scratch<std::uint32_t> line_slacks_;
+  tuned::PackedMemory line_memory_;
 };
 
 }  // namespace lastbit::internal::sdpa

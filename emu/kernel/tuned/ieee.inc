@@ -1,12 +1,7 @@
 // The parts of a unit that are ordinary f32 arithmetic, which the processor rounds as the GPU does.
 
 // f32 has more than twice the precision of f16, so rounding an f32 sum again equals an f16 addition.
-HWY_INLINE Floats to_accumulator(Floats x, bool half) {
-  if (!half) return x;
-  const Floats rounded = round_to_half(x);
-  const Floats infinity = hn::CopySignToAbs(hn::Inf(floats), x);
-  return hn::IfThenElse(hn::Ge(hn::Abs(x), hn::Set(floats, 65520)), infinity, rounded);
-}
+HWY_INLINE Floats to_accumulator(Floats x, bool half) { return half ? round_to_half(x) : x; }
 
 void add_to(float* accumulators, const float* addends, int count, bool half) {
   for (int i = 0; i < count; i += lanes) {
@@ -44,12 +39,6 @@ HWY_INLINE Vector fused_multiply_add(Vector x, Vector y, Vector z) {
     z.raw[i] = std::fma(x.raw[i], y.raw[i], z.raw[i]);
   return z;
 #endif
-}
-
-bool has_nan(const float* values, int count) {
-  auto found = hn::IsNaN(hn::Zero(floats));
-  for (int i = 0; i < count; i += lanes) found = hn::Or(found, hn::IsNaN(hn::Load(floats, values + i)));
-  return !hn::AllFalse(floats, found);
 }
 
 void promote(const ChainPromotion& promotion, const Tile& tile, float* totals) {

@@ -6,6 +6,8 @@
 #include <cmath>
 #include <limits>
 
+#include "unit/sparse.hpp"
+
 // clang-format off
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernel/tuned/kernels.cpp"
@@ -24,16 +26,21 @@ const Kernels* target_kernels() { return nullptr; }
 
 // clang-format off
 #include "kernel/tuned/lanes.inc"
+#include "kernel/tuned/factors.inc"
 #include "kernel/tuned/pack.inc"
-#include "kernel/tuned/align.inc"
-#include "kernel/tuned/scaled.inc"
-#include "kernel/tuned/biased.inc"
-#include "kernel/tuned/narrow.inc"
-#include "kernel/tuned/wide.inc"
 #include "kernel/tuned/ieee.inc"
+#include "kernel/tuned/wide_lanes.inc"
+#include "kernel/tuned/steps.inc"
+#include "kernel/tuned/wide.inc"
 #include "kernel/tuned/products.inc"
-#include "kernel/tuned/cdna.inc"
-#include "kernel/tuned/rdna.inc"
+#include "kernel/tuned/narrow.inc"
+#include "kernel/tuned/biased.inc"
+#include "kernel/tuned/cdna1.inc"
+#include "kernel/tuned/cdna2.inc"
+#include "kernel/tuned/cdna3.inc"
+#include "kernel/tuned/rdna_specials.inc"
+#include "kernel/tuned/rdna3.inc"
+#include "kernel/tuned/rdna4.inc"
 // clang-format on
 
 const Kernels* target_kernels() {
@@ -42,6 +49,14 @@ const Kernels* target_kernels() {
                                    .pack_panel = pack_panel,
                                    .fused_narrow = fused_narrow,
                                    .fused_wide = fused_wide,
+                                   .exact_sum_narrow = exact_sum_narrow,
+                                   .exact_sum_wide = exact_sum_wide,
+                                   .late_c_narrow = late_c_narrow,
+                                   .late_c_wide = late_c_wide,
+                                   .ones_complement_narrow = ones_complement_narrow,
+                                   .ones_complement_wide = ones_complement_wide,
+                                   .floored_groups_narrow = floored_groups_narrow,
+                                   .floored_groups_wide = floored_groups_wide,
                                    .add_to = add_to,
                                    .scalar_rule = scalar_rule,
                                    .promote = promote,
@@ -49,12 +64,7 @@ const Kernels* target_kernels() {
                                    .fma_doubles = fma_chain<double>,
                                    .integer_sum = integer_sum,
                                    .fp4_runs = fp4_runs,
-                                   .adder_tree = adder_tree,
-                                   .exact_sum = exact_sum,
-                                   .late_c = late_c,
-                                   .ones_complement = ones_complement,
-                                   .floored_groups = floored_groups,
-                                   .has_nan = has_nan};
+                                   .adder_tree = adder_tree};
   return &kernels;
 }
 

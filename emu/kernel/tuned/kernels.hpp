@@ -36,18 +36,32 @@ enum class Reading : std::uint8_t {
   centred_bit,  ///< -1/2 or 1/2.
 };
 
+/// The lanes in which the biased kernel sums, if it serves the unit.
+enum class Biased : std::uint8_t { no, in_f32, in_f64 };
+
 /// An operand, decoded to f32, which holds every input format but f64 exactly.
 struct Packed {
   Matrix codes{};
   float* values = nullptr;
   std::uint32_t* slacks = nullptr;
+  void* factors = nullptr;  ///< With `signs`, what the biased kernel reads. See factors.inc.
+  std::uint32_t* signs = nullptr;
   const float* scales = nullptr;  ///< For A, [rows][max_blocks]; for B, [blocks][width]. Null without scales.
   int scale_block = 0;
   int min_exponent = 0;  ///< The nominal exponent of its subnormals.
   Reading reading = Reading::exact;
-  bool in_range = false;
-  bool faint = false;  ///< A value that is not zero has a nominal exponent below -max_operand_exponent.
+  Biased biased = Biased::no;
+  int least = 0;  ///< These two are the extreme nominal exponents of the values that are finite and not zero.
+  int largest = 0;
+  bool finite = true;
+
+  /// The narrow kernels take it. Below that range a value may be subnormal in f32, which is slow, or have
+  /// lost bits to its scale.
+  [[nodiscard]] bool in_range() const { return least > -126 && largest <= max_operand_exponent; }
 };
+
+/// The format of the accumulators. The kernels hold each as an f32.
+enum class Held : std::uint8_t { f32, f16, bf16 };
 
 struct Tile {
   /// [rows][row_pitch]. A word of slack holds its byte four times, ready to broadcast.
@@ -65,10 +79,9 @@ struct Step {
   /// Steps come in twos: the products with k mod 4 below 2, then the others.
   bool interleaved = false;
 
-  /// Its sums fit an f32, with room for a bias above them.
-  [[nodiscard]] constexpr bool biased() const {
-    return rule.aligned_bits <= 14 && (rule.step_products == 16 || rule.step_products == 32) && !interleaved;
-  }
+  /// For a sparse instruction, the size of its groups, and whether its sparse operand is the tile's B.
+  int sparse_group = 0;
+  bool turned = false;
 
   /// The k of a step's product `i`, from the step's first.
   static constexpr int product(bool interleaved, int i) { return interleaved ? i / 2 * 4 + i % 2 : i; }
@@ -82,15 +95,25 @@ struct Step {
 struct Kernels {
   int width = 0;  ///< The columns in a panel.
 
-  /// Both pad with zeros up to `depth`, and set `in_range` and `faint`.
+  /// Both pad with zeros up to `depth`, and set `least`, `largest` and `finite`.
   void (*pack_rows)(int depth, Packed& packed) = nullptr;
   void (*pack_panel)(int depth, Packed& packed) = nullptr;
 
-  /// In 32-bit lanes. Returns false, having changed nothing, if the tile needs more range than those have.
-  /// Needs the rounding mode down for a biased step, else toward zero.
+  // A narrow kernel returns false, having changed nothing, if the tile needs more range than it has. The wide
+  // one takes any input. Wide kernels round to nearest, and so does late_c_narrow.
+  /// These two need the rounding mode toward zero.
   bool (*fused_narrow)(const Step& step, const Tile& tile) = nullptr;
-  /// In 64-bit lanes, for any input. Needs the rounding mode toward zero.
   void (*fused_wide)(const Step& step, const Tile& tile) = nullptr;
+  /// Needs the rounding mode down.
+  bool (*exact_sum_narrow)(int step_products, const Tile& tile) = nullptr;
+  void (*exact_sum_wide)(int step_products, const Tile& tile) = nullptr;
+  bool (*late_c_narrow)(const LateC& rule, const Tile& tile) = nullptr;
+  void (*late_c_wide)(const LateC& rule, const Tile& tile) = nullptr;
+  /// The narrow ones of these need the rounding mode toward zero for f16, else to nearest.
+  bool (*ones_complement_narrow)(Held held, const Tile& tile) = nullptr;
+  void (*ones_complement_wide)(Held held, const Tile& tile) = nullptr;
+  bool (*floored_groups_narrow)(const FlooredGroups& rule, Held held, const Tile& tile) = nullptr;
+  void (*floored_groups_wide)(const FlooredGroups& rule, Held held, const Tile& tile) = nullptr;
 
   // These three need the rounding mode to nearest. `half` says that the accumulator is f16.
   void (*add_to)(float* accumulators, const float* addends, int count, bool half) = nullptr;
@@ -105,14 +128,6 @@ struct Kernels {
   void (*integer_sum)(const IntegerSum& rule, int step_products, const Tile& tile) = nullptr;
   void (*fp4_runs)(const Fused& rule, const Format& scale, const Tile& tile) = nullptr;
   void (*adder_tree)(int step_products, int instruction_k, const Tile& tile) = nullptr;
-
-  // An element is right only if its operands are in range, and it is not NaN. The first needs the rounding
-  // mode down, and the others to nearest.
-  void (*exact_sum)(int step_products, const Tile& tile) = nullptr;
-  void (*late_c)(const LateC& rule, const Tile& tile) = nullptr;
-  void (*ones_complement)(const Tile& tile) = nullptr;
-  void (*floored_groups)(const FlooredGroups& rule, const Tile& tile) = nullptr;
-  bool (*has_nan)(const float* values, int count) = nullptr;
 };
 
 /// For the best instruction set that this processor has; null if it has no vectors that we can use.

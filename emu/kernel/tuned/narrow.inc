@@ -1,49 +1,74 @@
-// A tile in 32-bit lanes: whether it fits them, and which kernel it gets.
+// What the narrow kernels share. They see finite numbers alone, and the rest is settled beside them.
 
-template <bool Half>
-bool run_steps(const Step& step, const Tile& tile, float* sums) {
-  const int products = step.rule.step_products;
-  if (step.biased())
-    return products == 16 ? run_biased<16, Half>(step, tile, sums) : run_biased<32, Half>(step, tile, sums);
-  switch (products) {
-    case 4: return run_scaled<4, Half>(step, tile, sums);
-    case 8:
-      return step.interleaved ? run_scaled<8, Half, true>(step, tile, sums)
-                              : run_scaled<8, Half>(step, tile, sums);
-    case 16:
-      return step.interleaved ? run_scaled<16, Half, true>(step, tile, sums)
-                              : run_scaled<16, Half>(step, tile, sums);
-    case 32: return run_scaled<32, Half>(step, tile, sums);
-    default: return false;
-  }
-}
+// An accumulator's exponent is at most this, so that no scale factor or result leaves the range of f32.
+constexpr int largest_accumulator = 100;
 
-bool fused_narrow(const Step& step, const Tile& tile) {
-  if (!tile.a.in_range || !tile.b.in_range) return false;
+// Calls `run(sums)` on a copy of the accumulators, and keeps its results if it returns true and they are
+// finite. An accumulator that is not finite sits the tile out, and any other must be 0 or at least 2^least.
+template <typename Run>
+HWY_INLINE bool run_narrow(const Tile& tile, int least, const Run& run) {
+  if (!tile.a.in_range() || !tile.b.in_range()) return false;
   const int count = tile.rows * width;
-  float* accumulators = tile.accumulators;
-
-  // Finite products leave an infinite or NaN accumulator as it is, so such a lane sits the tile out.
+  float* const accumulators = tile.accumulators;
   HWY_ALIGN float sums[tile_rows * width];
-  Trouble trouble{hn::Zero(words)};
+  Words lowest = splat(~0U);  // Of the sizes less 1, so that a zero is the greatest.
+  Words highest = hn::Zero(words);
   for (int i = 0; i < count; i += lanes) {
-    const Floats c = hn::Load(floats, accumulators + i);
-    const Floats finite = hn::IfThenElseZero(hn::IsFinite(c), c);
-    const Words exponent =
-        exponent_of(hn::IfThenElse(hn::Eq(finite, hn::Zero(floats)), hn::Set(floats, 1), finite));
-    trouble.note_above(hn::Sub(splat(f32_power(127)), exponent), f32_power(exponent_range));
-    trouble.note_above(exponent, f32_power(exponent_range));
-    hn::Store(finite, floats, sums + i);
+    const Floats c = finite_or_zero(hn::Load(floats, accumulators + i));
+    lowest = hn::Min(lowest, bits_of(hn::Abs(c)) - splat(1));
+    highest = hn::Max(highest, bits_of(hn::Abs(c)));
+    hn::Store(c, floats, sums + i);
   }
-  if (trouble.any()) return false;
-  if (!(step.rule.nearest ? run_steps<true>(step, tile, sums) : run_steps<false>(step, tile, sums))) {
+  if (any_above(splat(f32_power(least) - 1), lowest) ||
+      any_above(highest, splat(f32_power(largest_accumulator))) || !run(sums)) {
     return false;
   }
+  for (int i = 0; i < count; i += lanes) highest = hn::Max(highest, exponent_of(hn::Load(floats, sums + i)));
+  if (any_above(highest, splat(f32_power(127)))) return false;
   for (int i = 0; i < count; i += lanes) {
     const Floats c = hn::Load(floats, accumulators + i);
-    const Floats loaded = hn::Load(floats, sums + i);
-    const Floats sum = hn::IfThenZeroElse(hn::Eq(loaded, hn::Zero(floats)), loaded);  // Turns -0 into +0.
-    hn::Store(hn::IfThenElse(hn::IsFinite(c), sum, c), floats, accumulators + i);
+    hn::Store(hn::IfThenElse(hn::IsFinite(c), positive_if_zero(hn::Load(floats, sums + i)), c), floats,
+              accumulators + i);
   }
   return true;
+}
+
+// Whether every product is at least 2^least, and none can underflow when it is scaled to another's grid.
+bool has_close_products(const Tile& tile, int least) {
+  const int lowest = tile.a.least + tile.b.least;
+  return lowest >= least && tile.a.largest + tile.b.largest - lowest <= 140;
+}
+
+// The operands of a tile, with zeros for those that are not finite.
+class FiniteOperands {
+ public:
+  HWY_INLINE Tile of(Tile tile) {
+    if (!tile.a.finite) tile.a.values = copy(tile.a.values, tile.rows * row_pitch, a_);
+    if (!tile.b.finite) tile.b.values = copy(tile.b.values, tile.last * width, b_);
+    return tile;
+  }
+
+ private:
+  static HWY_INLINE float* copy(const float* from, int count, float* to) {
+    for (int i = 0; i < count; i += lanes)
+      hn::Store(finite_or_zero(hn::Load(floats, from + i)), floats, to + i);
+    return to;
+  }
+
+  HWY_ALIGN float a_[tile_rows * row_pitch];
+  HWY_ALIGN float b_[tile_depth * width];
+};
+
+// After a narrow kernel, for the units in which NaNs and infinities combine as in IEEE arithmetic. Finite
+// products in range cannot overflow, so an ordinary matrix product shows where the others lead.
+HWY_NOINLINE void add_specials(const Tile& tile) {
+  if (tile.a.finite && tile.b.finite) return;
+  HWY_ALIGN float sums[tile_rows * width];
+  exact_products(tile.a.values + tile.first, tile.b.values + tile.first * width, tile.rows,
+                 tile.last - tile.first, sums);
+  for (int i = 0; i < tile.rows * width; i += lanes) {
+    const Floats c = hn::Load(floats, tile.accumulators + i);
+    const Floats sum = hn::Load(floats, sums + i);
+    hn::Store(hn::IfThenElse(hn::IsFinite(sum), c, c + sum), floats, tile.accumulators + i);
+  }
 }

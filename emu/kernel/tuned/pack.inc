@@ -39,7 +39,9 @@ class Decoder {
         rebias_(splat(f32_power(-format.bias))),
         smallest_normal_(splat(f32_power(format.min_exponent()))),
         least_nominal_(splat(f32_power(packed.min_exponent))),
-        worst_slack_(hn::Zero(words)),
+        least_seen_(splat(255)),
+        largest_nominal_(hn::Zero(words)),
+        any_value_(hn::Zero(words)),
         magnitude_shift_(23 - format.fraction_bits - format.padding_bits),
         sign_shift_(32 - format.bits()),
         reading_(packed.reading),
@@ -65,29 +67,33 @@ class Decoder {
     Words sign = hn::And(hn::ShiftLeftSame(code, sign_shift_), splat(0x80000000));
     if (lone_nan_) value = hn::IfThenElse(hn::Eq(code, splat(0x80)), splat(0x7fffffff), value);
 
-    const auto zero = hn::Eq(value, hn::Zero(words));
+    const auto finite = where(hn::Lt(hn::BitCast(ints, value), hn::Set(ints, f32_exponent_mask)));
+    const auto ignored = hn::Or(hn::Eq(value, hn::Zero(words)), hn::Not(finite));
+    any_value_ = hn::Max(any_value_, value);
     Words nominal = hn::Max(value, least_nominal_);
     if (reading_ == Reading::folded) {
-      value = bits_of(floats_of(value) * scale());
-      nominal = bits_of(floats_of(nominal) * scale());
+      const Floats factor = scale();
+      value = bits_of(floats_of(value) * factor);
+      nominal = bits_of(floats_of(nominal) * factor);
+      // A NaN scale counts even if its values are zero.
+      largest_nominal_ = hn::Max(largest_nominal_, hn::IfThenElseZero(where(hn::IsNaN(factor)), splat(255)));
     } else if (reading_ != Reading::exact) {
       value = hn::IfThenZeroElse(below_normal, value);
       if (reading_ == Reading::flushed_to_positive) sign = hn::IfThenZeroElse(below_normal, sign);
     }
     hn::Store(floats_of(hn::Or(value, sign)), floats, values);
 
-    // A negative slack wraps to a large one. A zero has one only if its scale is NaN.
-    const Words slack = hn::Sub(splat(127 + max_operand_exponent), hn::ShiftRight<23>(nominal));
-    const auto counts = hn::Or(hn::Not(zero), hn::Ne(value, hn::Zero(words)));
-    worst_slack_ = hn::Max(worst_slack_, hn::IfThenElseZero(counts, slack));
-    return hn::IfThenElse(zero, splat(255), hn::Min(slack, splat(255)));
+    const Words field = hn::IfThenZeroElse(ignored, hn::ShiftRight<23>(nominal));
+    const Words slack = hn::Sub(splat(127 + max_operand_exponent), field);
+    largest_nominal_ = hn::Max(largest_nominal_, field);
+    least_seen_ = hn::IfThenElse(ignored, least_seen_, hn::Min(least_seen_, field));
+    return hn::IfThenElse(ignored, splat(255), hn::And(slack, splat(255)));
   }
 
   void report(Packed& packed) const {
-    const std::uint32_t worst = hn::GetLane(hn::MaxOfLanes(words, worst_slack_));
-    // Folding is exact only while the last bit of every value stays within the range of f32.
-    packed.in_range = worst < (reading_ == Reading::folded ? 127 + max_operand_exponent : 255);
-    packed.faint = worst > 2 * max_operand_exponent;
+    packed.least = static_cast<int>(hn::GetLane(hn::MinOfLanes(words, least_seen_))) - 127;
+    packed.largest = static_cast<int>(hn::GetLane(hn::MaxOfLanes(words, largest_nominal_))) - 127;
+    packed.finite = hn::GetLane(hn::MaxOfLanes(words, any_value_)) < f32_exponent_mask;
   }
 
  private:
@@ -97,7 +103,9 @@ class Decoder {
   Words rebias_;
   Words smallest_normal_;
   Words least_nominal_;
-  Words worst_slack_;
+  Words least_seen_;  // These two are exponent fields.
+  Words largest_nominal_;
+  Words any_value_;  // The largest magnitude.
   int magnitude_shift_;
   int sign_shift_;
   Reading reading_;
@@ -136,6 +144,7 @@ void pack_rows(int depth, Packed& packed) {
     }
   }
   decoder.report(packed);
+  add_row_factors(packed, depth);
 }
 
 void pack_panel(int depth, Packed& packed) {
@@ -156,4 +165,5 @@ void pack_panel(int depth, Packed& packed) {
     hn::Store(slacks, words, local.slacks + k * lanes);
   }
   decoder.report(packed);
+  add_panel_factors(packed, depth);
 }

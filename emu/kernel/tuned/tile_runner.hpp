@@ -8,14 +8,24 @@
 
 namespace lastbit::internal::tuned {
 
+constexpr Held held_as(const Format& accumulator) {
+  return accumulator == formats::f16 ? Held::f16 : accumulator == formats::bf16 ? Held::bf16 : Held::f32;
+}
+
+/// Where a packed operand lives, until the next is packed there.
+using PackedMemory = Scratch<std::byte>;
+
 /// Owns scratch memory, so each thread makes its own. It leaves the rounding mode changed.
 class TileRunner {
  public:
   TileRunner(const Instruction& instruction, const Kernels& kernels)
-      : instruction_(instruction), kernels_(kernels), half_(instruction.accumulator() == formats::f16) {}
+      : instruction_(instruction), kernels_(kernels), held_(held_as(instruction.accumulator())) {}
 
-  /// How to decode an operand in this format.
-  [[nodiscard]] Packed packing(const Format& format) const;
+  /// `codes` is a tile's rows of A, or its panel of B. `scales` is as in Packed.
+  [[nodiscard]] Packed pack_rows(const Matrix& codes, PackedMemory& memory,
+                                 const float* scales = nullptr) const;
+  [[nodiscard]] Packed pack_panel(const Matrix& codes, PackedMemory& memory,
+                                  const float* scales = nullptr) const;
   /// The k to which a tile is padded.
   [[nodiscard]] int padded(std::int64_t depth) const;
 
@@ -28,35 +38,27 @@ class TileRunner {
   void run_rule(const Scalar& rule, const Tile& tile) const;
   void run_rule(const Fp4Runs& rule, const Tile& tile) const;
   void run_rule(const FmaChain& rule, const Tile& tile) const;
-  void run_rule(const ExactSum& rule, const Tile& tile);
+  void run_rule(const ExactSum& rule, const Tile& tile) const;
   void run_rule(const AdderTree& rule, const Tile& tile) const;
-  void run_rule(const LateC& rule, const Tile& tile);
-  void run_rule(const OnesComplement& rule, const Tile& tile);
-  void run_rule(const FlooredGroups& rule, const Tile& tile);
+  void run_rule(const LateC& rule, const Tile& tile) const;
+  void run_rule(const OnesComplement& rule, const Tile& tile) const;
+  void run_rule(const FlooredGroups& rule, const Tile& tile) const;
   void run_rule(const IntegerSum& rule, const Tile& tile) const;
 
   void run_steps(Fused rule, bool interleaved, const Tile& tile);
   [[nodiscard]] Tile without_folded_scales(Tile tile);
 
-  /// Runs `kernel`, and then the plain rule on each element that it cannot be trusted with: those that became
-  /// NaN, and those with an operand out of range.
-  template <typename Kernel>
-  void run_and_repair(const Tile& tile, int rounding_mode, const Kernel& kernel);
-  void repair(const Tile& tile, const float* before) const;
+  /// How to decode these codes, with room in `memory` for `count` values and `words` of slack.
+  [[nodiscard]] Packed packing(const Matrix& codes, const float* scales, std::int64_t count,
+                               std::int64_t words, PackedMemory& memory) const;
 
   Instruction instruction_;
   Kernels kernels_;
-  bool half_;
+  Held held_;
   bool turned_ = false;
   Scratch<float> partial_sums_;
-  Scratch<float> before_;
-  Scratch<float> values_;
-  Scratch<std::uint32_t> slacks_;
+  PackedMemory unfolded_rows_;
+  PackedMemory unfolded_panel_;
 };
-
-/// An accumulator as the kernels hold it: an f16 is widened, and an f32 or s32 keeps its bits.
-[[nodiscard]] float held_accumulator(std::uint64_t code, bool half);
-/// The reverse. A NaN keeps its payload.
-[[nodiscard]] std::uint32_t accumulator_code(float held, bool half);
 
 }  // namespace lastbit::internal::tuned

@@ -1,41 +1,6 @@
 // The fused rule in 64-bit lanes, which hold every product and every sum exactly. NaNs and infinities need no
 // care of their own, since IEEE arithmetic combines them as the unit does.
 
-constexpr int wide_lanes = lanes / 2;
-constexpr hn::Rebind<float, decltype(doubles)> narrowed;
-constexpr hn::ScalableTag<std::uint64_t> double_words;
-
-HWY_INLINE Doubles power_of_two(int exponent) { return hn::Set(doubles, std::ldexp(1.0, exponent)); }
-
-// 2^floor(log2 |x|); infinity if x is not finite.
-HWY_INLINE Doubles binade_of(Doubles x) { return hn::And(x, hn::Inf(doubles)); }
-
-HWY_INLINE Doubles reciprocal_of_power(Doubles x) {
-  return hn::BitCast(doubles,
-                     hn::Sub(hn::Set(double_words, std::uint64_t{2046} << 52), hn::BitCast(double_words, x)));
-}
-
-// 2^(nominal exponent), or 0 for a value that has no say in the alignment.
-HWY_INLINE Doubles nominal_power(Doubles x, Doubles least) {
-  return hn::IfThenElseZero(hn::AndNot(hn::Eq(x, hn::Zero(doubles)), hn::IsFinite(x)),
-                            hn::Max(binade_of(x), least));
-}
-
-HWY_INLINE Doubles load_wide(const float* values) {
-  return hn::PromoteTo(doubles, hn::LoadU(narrowed, values));
-}
-HWY_INLINE void store_narrowed(Doubles x, float* values) {
-  hn::Store(hn::DemoteTo(narrowed, x), narrowed, values);
-}
-
-void widen(const float* values, int count, Doubles least, double* wide, double* nominal) {
-  for (int i = 0; i < count; i += wide_lanes) {
-    const Doubles x = load_wide(values + i);
-    hn::Store(x, doubles, wide + i);
-    hn::Store(nominal_power(x, least), doubles, nominal + i);
-  }
-}
-
 // The two ends of a fused step: its exponent, and the rounding of its sum.
 class WideResult {
  public:
@@ -80,7 +45,9 @@ class WideStep {
         least_a_(power_of_two(tile.a.min_exponent)),
         least_b_(power_of_two(tile.b.min_exponent)),
         products_(step.rule.step_products),
-        interleaved_(step.interleaved) {}
+        interleaved_(step.interleaved),
+        sparse_group_((step.turned ? tile.a : tile.b).finite ? 0 : step.sparse_group),
+        turned_(step.turned) {}
 
   // Here and in run(), the scales may be null.
   void load_panel(const float* b, const float* scales) {
@@ -88,6 +55,8 @@ class WideStep {
       widen(b + Step::product(interleaved_, i) * width, width, least_b_, b_ + i * width,
             b_nominal_ + i * width);
     }
+    for (int column = 0; sparse_group_ != 0 && turned_ && column < width; ++column)
+      find_stored(b + column, width, stored_ + column);
     for (int i = 0; scales != nullptr && i < products_ * width; i += wide_lanes)
       apply_scale(load_wide(scales + i % width), b_ + i, b_nominal_ + i);
   }
@@ -97,8 +66,9 @@ class WideStep {
     widen(a, Step::product(interleaved_, products_), least_a_, a_, a_nominal_);
     for (int i = 0; scale != nullptr && i < products_; i += wide_lanes)
       apply_scale(hn::Set(doubles, *scale), a_ + i, a_nominal_ + i);
-    run_half_row(0, row);
-    run_half_row(width / 2, row);
+    if (sparse_group_ != 0 && !turned_) find_stored(a, 1, stored_);
+    for (const int column : {0, width / 2})
+      sparse_group_ != 0 ? run_half_row<true>(column, row) : run_half_row<false>(column, row);
   }
 
  private:
@@ -110,6 +80,17 @@ class WideStep {
     hn::Store(hn::Load(doubles, nominal) * nominal_power(scale, hn::Zero(doubles)), doubles, nominal);
   }
 
+  // Marks with all ones the elements of one line that a sparse instruction stores.
+  void find_stored(const float* values, int pitch, std::uint64_t* marks) const {
+    for (int first = 0; first < products_; first += sparse_group_) {
+      unsigned nonzero = 0;
+      for (int i = 0; i < sparse_group_; ++i) nonzero |= unsigned{values[(first + i) * pitch] != 0} << i;
+      const unsigned stored = stored_elements(nonzero, sparse_group_).value_or(nonzero);
+      for (int i = 0; i < sparse_group_; ++i) marks[(first + i) * pitch] = -std::uint64_t{stored >> i & 1};
+    }
+  }
+
+  template <bool Sparse>
   HWY_INLINE void run_half_row(int column, float* row) const {
     Doubles sum[4];
     Doubles top[4];
@@ -136,7 +117,13 @@ class WideStep {
       const Doubles factor = hn::Set(doubles, a_[Step::product(interleaved_, i)]);
 #pragma GCC unroll 4
       for (int q = 0; q < 4; ++q) {
-        const Doubles product = hn::Mul(factor, hn::Load(doubles, b_ + i * width + column + q * wide_lanes));
+        const int at = i * width + column + q * wide_lanes;
+        Doubles product = hn::Mul(factor, hn::Load(doubles, b_ + at));
+        if constexpr (Sparse) {
+          const auto stored =
+              turned_ ? hn::Load(double_words, stored_ + at) : hn::Set(double_words, stored_[i]);
+          product = hn::And(product, hn::BitCast(doubles, stored));
+        }
         sum[q] = hn::Add(sum[q], hn::Trunc(hn::Mul(product, scale[q])));
       }
     }
@@ -153,8 +140,11 @@ class WideStep {
   HWY_ALIGN double a_nominal_[max_products];
   HWY_ALIGN double b_[max_products * width];
   HWY_ALIGN double b_nominal_[max_products * width];
+  HWY_ALIGN std::uint64_t stored_[max_products * width];
   int products_;
   bool interleaved_;
+  int sparse_group_;  // 0 unless what is not stored could meet a NaN or an infinity.
+  bool turned_;
 };
 
 void fused_wide(const Step& step, const Tile& tile) {

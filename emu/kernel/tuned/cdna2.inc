@@ -1,0 +1,28 @@
+// CDNA2, whose adder tree is the processor's own arithmetic.
+
+void adder_tree(int step_products, int instruction_k, const Tile& tile) {
+  const Tile local = tile;  // Lets the compiler see that no store changes it.
+  for (int first = local.first; first < local.last; first += instruction_k) {
+    for (int row = 0; row < local.rows; ++row) {
+      float* accumulators = local.accumulators + row * width;
+      Floats sums[4];
+#pragma GCC unroll 4
+      for (int q = 0; q < 4; ++q)
+        sums[q] = flushed(hn::Load(floats, accumulators + q * lanes)) + hn::Zero(floats);
+      for (int k = first; k < first + instruction_k; k += step_products) {
+#pragma GCC unroll 4
+        for (int q = 0; q < 4; ++q) {
+          const auto p = [&](int i) HWY_ATTR {
+            return flushed(hn::Set(floats, local.a.values[row * row_pitch + k + i]) *
+                           hn::Load(floats, local.b.values + (k + i) * width + q * lanes));
+          };
+          Floats tree = flushed(p(0) + p(1));
+          if (step_products == 4) tree = flushed(tree + flushed(p(2) + p(3)));
+          sums[q] = flushed(sums[q] + tree);
+        }
+      }
+#pragma GCC unroll 4
+      for (int q = 0; q < 4; ++q) hn::Store(sums[q], floats, accumulators + q * lanes);
+    }
+  }
+}
