@@ -92,6 +92,12 @@ target_link_libraries(lastbit_tests PRIVATE lastbit_cast_judges)
 add_executable(lastbit_sweep EXCLUDE_FROM_ALL ops/cast_sweep.cpp)
 target_link_libraries(lastbit_sweep PRIVATE lastbit_cast_judges)
 
+# The tuned path against the plain one on 10^11 products, for about half an hour.
+add_executable(lastbit_tuned_sweep EXCLUDE_FROM_ALL kernel/tuned_sweep.cpp support/hard_inputs.cpp)
+target_include_directories(lastbit_tuned_sweep PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(lastbit_tuned_sweep PRIVATE lastbit_internal GTest::gmock rapidcheck hwy::hwy)
+add_custom_target(sweep_tuned USES_TERMINAL COMMAND lastbit_tuned_sweep)
+
 # CUDA's macros and global names stay out of the other tests.
 add_executable(lastbit_lanes_tests
   lanes/error_kinds_test.cpp lanes/errors_test.cpp lanes/examples_test.cpp lanes/kernels_test.cpp)

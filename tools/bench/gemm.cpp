@@ -1,12 +1,13 @@
-#include <cblas.h>
+
 #include <hwy/targets.h>
 
 #include <limits>
 #include <vector>
 
-#include "bench.hpp"
+#include "floor.hpp"
 #include "inputs/generate.hpp"
 #include "lastbit/lastbit.hpp"
+#include "products.hpp"
 #include "support/random.hpp"
 
 namespace lastbit::bench {
@@ -43,16 +44,13 @@ Setup emulated(const GemmCase& one) {
   return [one]() -> Work { return [a = one.a(), b = one.b(), one] { (void)gemm(a, b, one.options); }; };
 }
 
-Setup sgemm(const GemmCase& one) {
-  return [one]() -> Work {
-    return [a = normal_tensor(f32, {one.m, one.k}, 1), b = normal_tensor(f32, {one.k, one.n}, 2),
-            d = std::vector<float>(static_cast<std::size_t>(one.m) * one.n), one]() mutable {
-      const bool turned = one.options.transpose_b;
-      cblas_sgemm(CblasRowMajor, CblasNoTrans, turned ? CblasTrans : CblasNoTrans, one.m, one.n, one.k, 1,
-                  reinterpret_cast<const float*>(a.data()), one.k, reinterpret_cast<const float*>(b.data()),
-                  turned ? one.k : one.n, 0, d.data(), one.n);
-    };
-  };
+Setup sgemm_like(const GemmCase& one) {
+  return
+      [one] { return sgemm({.m = one.m, .n = one.n, .k = one.k, .transpose_b = one.options.transpose_b}); };
+}
+
+Setup floor_of(void (*loop)(std::int64_t products)) {
+  return [loop]() -> Work { return [loop] { loop(std::int64_t{gemm_side} * gemm_side * gemm_side); }; };
 }
 
 Setup without_avx512(const Setup& setup) {
@@ -81,7 +79,7 @@ Setup checked(const GemmCase& one, const std::string& kernel) {
 
 void add_gemm_benchmarks() {
   const auto add = [](const std::string& name, const GemmCase& one) {
-    add_ratio("gemm/sgemm: " + name, emulated(one), sgemm(one));
+    add_ratio("gemm/sgemm: " + name, emulated(one), sgemm_like(one));
   };
   for (const Format& format : {bf16, f16, e4m3, tf32})
     add("sm90 " + std::string(format.name), {.format = format});
@@ -106,7 +104,14 @@ void add_gemm_benchmarks() {
   add("sm90 bf16, 1% near 1e+30", {.replaced = gemm_side * gemm_side / 100, .replacement = 1e30});
   for (const Format& format : {bf16, e4m3}) {
     add_ratio("gemm/sgemm: sm90 " + std::string(format.name) + ", ours without AVX-512",
-              without_avx512(emulated({.format = format})), sgemm({}));
+              without_avx512(emulated({.format = format})), sgemm_like({}));
+  }
+  add_ratio("floor/sgemm", floor_of(run_biased_floor), sgemm_like({}));
+  add_ratio("floor/sgemm: by scaling", floor_of(run_scaling_floor), sgemm_like({}));
+  for (const Format& format : {bf16, f16}) {
+    const std::string name = "gemm/floor: sm90 " + std::string(format.name);
+    add_ratio(name, emulated({.format = format}), floor_of(run_biased_floor));
+    add_ratio(name + ", by scaling", emulated({.format = format}), floor_of(run_scaling_floor));
   }
 
   add_ratio("one thread/two threads", emulated({}), emulated({.options = {.arch = "sm90", .threads = 2}}));

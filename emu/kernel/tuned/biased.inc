@@ -49,6 +49,7 @@ class BiasedSteps {
     Bytes faintest = hn::Zero(bytes);
     Words highest = hn::Zero(words);
     Words carries = hn::Zero(words);
+    const float* upcoming = tile_.accumulators + tile_.rows * width;
     clear<Rows>(surveys);
     for (int k = 0; k < span; k += 4) local.survey<Rows>({first_row, tile_.first}, k, surveys);
     for (int index = tile_.first / products; index < last; ++index) {
@@ -57,6 +58,9 @@ class BiasedSteps {
         const Place next = row + Rows < last_row
                                ? Place{row + Rows, here.k}
                                : Place{first_row, local.step_.start(std::min(index + 1, last - 1))};
+        // The next tile's accumulators follow these, and are far from the first-level cache.
+        __builtin_prefetch(upcoming);
+        upcoming += 16;
         Sums held[Rows * vectors];
         Floats bases[Rows * 4];
 #pragma GCC unroll 4
@@ -201,7 +205,7 @@ class BiasedSteps {
 template <typename T, bool Half, bool Interleaved>
 bool run_biased(const Step& step, const Tile& tile) {
   const BiasedSteps<T, Half, Interleaved> steps(step, tile);
-  return run_narrow(tile, steps.least_exponent, [&](float* sums) HWY_ATTR { return steps.run(sums); });
+  return run_narrow(tile, steps.least_exponent, Half, [&](float* sums) HWY_ATTR { return steps.run(sums); });
 }
 
 template <bool Half>

@@ -52,7 +52,7 @@ bool exact_sum_narrow(int step_products, const Tile& tile) {
     return step_products == 2 ? sum_between_bounds<2>(finite.of(tile), sums)
                               : sum_between_bounds<4>(finite.of(tile), sums);
   };
-  if (tile.a.least + tile.b.least < -110 || !run_narrow(tile, -100, run)) return false;
+  if (tile.a.least + tile.b.least < -110 || !run_narrow(tile, -100, false, run)) return false;
   add_specials(tile);
   return true;
 }
@@ -100,7 +100,7 @@ HWY_NOINLINE void sum_exactly(const Tile& tile) {
       x = x - bias;
       special = c + x;
     }
-    return hn::IfThenElse(hn::IsFinite(special), rounding.with_sign(sum_to_odd(c, x, y)), special);
+    return hn::IfThenElse(is_finite(special), rounding.with_sign(sum_to_odd(c, x, y)), special);
   });
 }
 

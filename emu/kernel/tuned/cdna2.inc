@@ -1,6 +1,21 @@
 // CDNA2, whose adder tree is the processor's own arithmetic.
 
+// An x86 is slow to produce a subnormal, which would be flushed anyway. The mode ends with the scope.
+class QuickUnderflow {
+#if HWY_ARCH_X86
+ public:
+  QuickUnderflow() { _mm_setcsr(before_ | _MM_FLUSH_ZERO_ON); }
+  QuickUnderflow(const QuickUnderflow&) = delete;
+  QuickUnderflow& operator=(const QuickUnderflow&) = delete;
+  ~QuickUnderflow() { _mm_setcsr(before_); }
+
+ private:
+  unsigned before_ = _mm_getcsr();
+#endif
+};
+
 void adder_tree(int step_products, int instruction_k, const Tile& tile) {
+  [[maybe_unused]] const QuickUnderflow quick;
   const Tile local = tile;  // Lets the compiler see that no store changes it.
   for (int first = local.first; first < local.last; first += instruction_k) {
     for (int row = 0; row < local.rows; ++row) {

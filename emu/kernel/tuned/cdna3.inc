@@ -130,7 +130,7 @@ bool late_c_narrow(const Tile& tile) {
   FiniteOperands finite;
   LateCSteps<Products, Groups> steps;
   const auto run = [&](float* sums) HWY_ATTR { return steps.run(finite.of(tile), sums); };
-  if (!has_close_products(tile, -126) || !run_narrow(tile, steps.least_result, run)) return false;
+  if (!has_close_products(tile, -126) || !run_narrow(tile, steps.least_result, false, run)) return false;
   add_specials(tile);
   return true;
 }
@@ -175,7 +175,7 @@ HWY_NOINLINE void late_c_wide(const Tile& tile) {
         hn::MulAdd(hn::Floor(units * top * set(0x1p-16) * scale), set(0x1p-8), hn::Floor(c * scale)) * grid;
     const Doubles last_place = hn::Max(binade_of(total), set(0x1p-126)) * set(0x1p-31);
     const Doubles shortened = hn::Floor(total * reciprocal_of_power(last_place)) * last_place;
-    return hn::IfThenElse(hn::IsFinite(special), rounding.with_sign(shortened), special);
+    return hn::IfThenElse(is_finite(special), rounding.with_sign(shortened), special);
   });
 }
 

@@ -21,7 +21,7 @@ void add_row_factors(const Packed& packed, int depth) {
     for (int at = row * row_pitch; at < row * row_pitch + depth; at += lanes) {
       for (int i = at; i < at + lanes; i += static_cast<int>(hn::MaxLanes(tag))) {
         const auto value = load_as(tag, local.values + i);
-        const auto size = hn::IfThenElseZero(hn::IsFinite(value), hn::Abs(value) * growth);
+        const auto size = hn::IfThenElseZero(is_finite(value), hn::Abs(value) * growth);
         hn::Store(hn::CopySignToAbs(hn::Max(size, tiny), value), tag, factors + i);
       }
       const Ints negative = hn::BroadcastSignBit(hn::BitCast(ints, hn::Load(floats, local.values + at)));

@@ -1,9 +1,16 @@
 // Compiles the vector kernels once for each instruction set, and picks one at run time.
+
+// On x86, g++ otherwise leaves long chains of vector instructions one after another, where they wait.
+#if defined(__x86_64__) && !defined(__clang__)
+#pragma GCC optimize("schedule-insns", "sched-pressure", "fp-contract=off")
+#endif
+
 #include "kernel/tuned/kernels.hpp"
 
 #include <array>
 #include <bit>
 #include <cmath>
+#include <cstring>
 #include <limits>
 
 #include "unit/sparse.hpp"
@@ -27,6 +34,7 @@ const Kernels* target_kernels() { return nullptr; }
 // clang-format off
 #include "kernel/tuned/lanes.inc"
 #include "kernel/tuned/factors.inc"
+#include "kernel/tuned/gather.inc"
 #include "kernel/tuned/pack.inc"
 #include "kernel/tuned/ieee.inc"
 #include "kernel/tuned/wide_lanes.inc"

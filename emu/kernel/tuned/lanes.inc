@@ -34,8 +34,12 @@ HWY_INLINE Words exponent_of(Floats x) { return hn::And(bits_of(x), splat(f32_ex
 HWY_INLINE bool any_bit(Words x) { return !hn::AllTrue(words, hn::Eq(x, hn::Zero(words))); }
 
 HWY_INLINE bool any_above(Words x, Words limit) { return any_bit(hn::Xor(hn::Max(x, limit), limit)); }
+template <typename Vector>
+HWY_INLINE auto is_finite(Vector x) {
+  return hn::Lt(hn::Abs(x), hn::Inf(hn::DFromV<Vector>{}));
+}
 HWY_INLINE Floats positive_if_zero(Floats x) { return hn::IfThenZeroElse(hn::Eq(x, hn::Zero(floats)), x); }
-HWY_INLINE Floats finite_or_zero(Floats x) { return hn::IfThenElseZero(hn::IsFinite(x), x); }
+HWY_INLINE Floats finite_or_zero(Floats x) { return hn::IfThenElseZero(is_finite(x), x); }
 HWY_INLINE Bytes splat_byte(int byte) { return hn::Set(bytes, static_cast<std::uint8_t>(byte)); }
 HWY_INLINE Bytes bytes_of(Words x) { return hn::BitCast(bytes, x); }
 

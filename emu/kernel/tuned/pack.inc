@@ -1,32 +1,19 @@
-// From codes in any layout to the packed operands of a tile.
+// From codes to the packed operands of a tile.
 
-// Copies a matrix into rows of `pitch` words, walking it in the order in which it lies in memory.
-template <typename Word>
-HWY_INLINE void gather_words(const Matrix& matrix, std::uint32_t* HWY_RESTRICT codes, std::int64_t pitch) {
-  const auto [data, format, rows, columns, row_stride, column_stride] = matrix;
-  if (column_stride == 1) {
-    for (std::int64_t i = 0; i < rows; ++i) {
-      for (std::int64_t j = 0; j < columns; ++j)
-        codes[i * pitch + j] = load_word<Word>(data, i * row_stride + j);
-    }
-    return;
-  }
-  for (std::int64_t j = 0; j < columns; ++j) {
-    for (std::int64_t i = 0; i < rows; ++i) {
-      codes[i * pitch + j] = load_word<Word>(data, i * row_stride + j * column_stride);
-    }
-  }
+// One vector of an operand. A field is a nominal exponent plus 127; it is 0 for a zero, and 255 if not
+// finite.
+struct Decoded {
+  Floats values;
+  Words fields;
+};
+
+HWY_INLINE Decoded with_fields(Floats values, Words least_nominal) {
+  const Words size = bits_of(hn::Abs(values));
+  return {values, hn::IfThenZeroElse(hn::Eq(size, hn::Zero(words)),
+                                     hn::ShiftRight<23>(hn::Max(size, least_nominal)))};
 }
 
-void gather(const Matrix& matrix, std::uint32_t* codes, int rows, int pitch) {
-  if (matrix.rows < rows || matrix.columns < pitch) std::fill_n(codes, rows * pitch, 0);
-  switch (matrix.format.bytes()) {
-    case 1: gather_words<std::uint8_t>(matrix, codes, pitch); break;
-    case 2: gather_words<std::uint16_t>(matrix, codes, pitch); break;
-    default: gather_words<std::uint32_t>(matrix, codes, pitch); break;
-  }
-}
-
+// Any format of floats, and any reading.
 class Decoder {
  public:
   Decoder(const Format& format, const Packed& packed)
@@ -39,18 +26,15 @@ class Decoder {
         rebias_(splat(f32_power(-format.bias))),
         smallest_normal_(splat(f32_power(format.min_exponent()))),
         least_nominal_(splat(f32_power(packed.min_exponent))),
-        least_seen_(splat(255)),
-        largest_nominal_(hn::Zero(words)),
-        any_value_(hn::Zero(words)),
+
         magnitude_shift_(23 - format.fraction_bits - format.padding_bits),
         sign_shift_(32 - format.bits()),
         reading_(packed.reading),
         lone_nan_(detail::nan_is_negative_zero(format)) {}
 
-  // Stores the values of one vector of codes, and returns their slacks. Only folding calls `scale`.
+  // Only folding calls `scale`.
   template <typename Scale>
-  HWY_INLINE Words decode(const std::uint32_t* codes, float* values, const Scale& scale) {
-    const Words code = hn::Load(words, codes);
+  HWY_INLINE Decoded operator()(Words code, const Scale& scale) const {
     const Words placed = hn::And(hn::ShiftLeftSame(code, magnitude_shift_), magnitude_mask_);
     const Ints magnitude = hn::BitCast(ints, placed);
     const auto where = [](auto mask) HWY_ATTR { return hn::RebindMask(words, mask); };
@@ -67,49 +51,93 @@ class Decoder {
     Words sign = hn::And(hn::ShiftLeftSame(code, sign_shift_), splat(0x80000000));
     if (lone_nan_) value = hn::IfThenElse(hn::Eq(code, splat(0x80)), splat(0x7fffffff), value);
 
-    const auto finite = where(hn::Lt(hn::BitCast(ints, value), hn::Set(ints, f32_exponent_mask)));
-    const auto ignored = hn::Or(hn::Eq(value, hn::Zero(words)), hn::Not(finite));
-    any_value_ = hn::Max(any_value_, value);
-    Words nominal = hn::Max(value, least_nominal_);
-    if (reading_ == Reading::folded) {
-      const Floats factor = scale();
-      value = bits_of(floats_of(value) * factor);
-      nominal = bits_of(floats_of(nominal) * factor);
-      // A NaN scale counts even if its values are zero.
-      largest_nominal_ = hn::Max(largest_nominal_, hn::IfThenElseZero(where(hn::IsNaN(factor)), splat(255)));
-    } else if (reading_ != Reading::exact) {
+    if (reading_ == Reading::flushed || reading_ == Reading::flushed_to_positive) {
       value = hn::IfThenZeroElse(below_normal, value);
       if (reading_ == Reading::flushed_to_positive) sign = hn::IfThenZeroElse(below_normal, sign);
     }
-    hn::Store(floats_of(hn::Or(value, sign)), floats, values);
-
-    const Words field = hn::IfThenZeroElse(ignored, hn::ShiftRight<23>(nominal));
-    const Words slack = hn::Sub(splat(127 + max_operand_exponent), field);
-    largest_nominal_ = hn::Max(largest_nominal_, field);
-    least_seen_ = hn::IfThenElse(ignored, least_seen_, hn::Min(least_seen_, field));
-    return hn::IfThenElse(ignored, splat(255), hn::And(slack, splat(255)));
-  }
-
-  void report(Packed& packed) const {
-    packed.least = static_cast<int>(hn::GetLane(hn::MinOfLanes(words, least_seen_))) - 127;
-    packed.largest = static_cast<int>(hn::GetLane(hn::MaxOfLanes(words, largest_nominal_))) - 127;
-    packed.finite = hn::GetLane(hn::MaxOfLanes(words, any_value_)) < f32_exponent_mask;
+    const Decoded decoded = with_fields(floats_of(hn::Or(value, sign)), least_nominal_);
+    return reading_ == Reading::folded ? folded(decoded, scale()) : decoded;
   }
 
  private:
+  // A product beyond the range of f32 gets the field 1 or 254. So does one with a NaN scale.
+  static HWY_INLINE Decoded folded(const Decoded& plain, Floats scale) {
+    const Words sum = plain.fields + hn::ShiftRight<23>(bits_of(scale));
+    const Words moved = hn::Min(hn::Max(sum, splat(128)) - splat(127), splat(254));
+    const auto stays = hn::Or(hn::Eq(plain.fields, hn::Zero(words)), hn::Eq(plain.fields, splat(255)));
+    const auto invalid = hn::RebindMask(words, hn::IsNaN(scale));
+    return {plain.values * scale,
+            hn::IfThenElse(invalid, splat(254), hn::IfThenElse(stays, plain.fields, moved))};
+  }
+
   Words magnitude_mask_;
   Ints largest_;
   Ints infinity_;
   Words rebias_;
   Words smallest_normal_;
   Words least_nominal_;
-  Words least_seen_;  // These two are exponent fields.
-  Words largest_nominal_;
-  Words any_value_;  // The largest magnitude.
   int magnitude_shift_;
   int sign_shift_;
   Reading reading_;
   bool lone_nan_;
+};
+
+// Calls `pack(decode)` with the quickest decoder that serves.
+template <typename Pack>
+HWY_INLINE void with_decoder(const Packed& packed, const Pack& pack) {
+  const Format& format = packed.codes.format;
+  const Words least = splat(f32_power(packed.min_exponent));
+  if (packed.reading == Reading::exact && format.exponent_bits == 8) {
+    // bf16 and tf32 are the upper bits of an f32.
+    const Words kept = splat(~0U << (23 - format.fraction_bits));
+    return pack([&, shift = 32 - format.bits()](Words code, const auto& /*scale*/) HWY_ATTR {
+      return with_fields(floats_of(hn::And(hn::ShiftLeftSame(code, shift), kept)), least);
+    });
+  }
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+  if (packed.reading == Reading::exact && format == formats::f16) {
+    return pack([&](Words code, const auto& /*scale*/) HWY_ATTR {
+      const auto halves = hn::DemoteTo(hn::Rebind<std::uint16_t, decltype(words)>{}, hn::BitCast(ints, code));
+      return with_fields(
+          hn::PromoteTo(floats, hn::BitCast(hn::Rebind<hwy::float16_t, decltype(words)>{}, halves)), least);
+    });
+  }
+#endif
+  pack(Decoder(format, packed));
+}
+
+// Turns fields into slacks, and remembers the extremes.
+class Census {
+ public:
+  HWY_INLINE Census() : least_(splat_byte(255)), largest_(hn::Zero(bytes)), any_(hn::Zero(bytes)) {}
+
+  HWY_INLINE Words slacks(Words packed_fields) {
+    const Bytes fields = bytes_of(packed_fields);
+    const Bytes above = fields + splat_byte(1);
+    least_ = hn::Min(least_, fields - splat_byte(1));
+    largest_ = hn::Max(largest_, above);
+    any_ = hn::Max(any_, fields);
+    const auto ignored = hn::Eq(hn::SaturatedSub(above, splat_byte(1)), hn::Zero(bytes));
+    return hn::BitCast(
+        words, hn::IfThenElse(ignored, splat_byte(255), splat_byte(127 + max_operand_exponent) - fields));
+  }
+
+  HWY_INLINE void report(Packed& packed) const {
+    packed.least = 255 - greatest(hn::Not(least_)) + 1 - 127;
+    packed.largest = greatest(largest_) - 1 - 127;
+    packed.finite = greatest(any_) < 255;
+  }
+
+ private:
+  static HWY_INLINE int greatest(Bytes x) {
+    x = hn::Max(x, bytes_of(hn::ShiftLeft<16>(hn::BitCast(words, x))));
+    x = hn::Max(x, bytes_of(hn::ShiftLeft<8>(hn::BitCast(words, x))));
+    return static_cast<int>(hn::GetLane(hn::MaxOfLanes(words, hn::BitCast(words, x))) >> 24);
+  }
+
+  Bytes least_;    // Less 1, so that a zero wraps away,
+  Bytes largest_;  // and plus 1, so that what is not finite does.
+  Bytes any_;
 };
 
 // Returns false if the codes are not integers.
@@ -132,18 +160,22 @@ void pack_rows(int depth, Packed& packed) {
   const int rows = static_cast<int>(local.codes.rows);
   const int pitch = (depth + lanes - 1) / lanes * lanes;
   gather(local.codes, codes, rows, pitch);
-  Decoder decoder(local.codes.format, local);
-  for (int row = 0; row < rows; ++row) {
-    if (decode_integers(local, codes + row * pitch, depth, local.values + row * row_pitch)) continue;
-    for (int k = 0; k < depth; k += lanes) {
-      const auto scale = [&]() HWY_ATTR {
-        return hn::Set(floats, local.scales[row * max_blocks + k / local.scale_block]);
-      };
-      const Words slack = decoder.decode(codes + row * pitch + k, local.values + row * row_pitch + k, scale);
-      hn::Store(hn::Mul(slack, splat(0x01010101)), words, local.slacks + row * row_pitch + k);
+  Census census;
+  with_decoder(local, [&](const auto& decode) HWY_ATTR {
+    for (int row = 0; row < rows; ++row) {
+      if (decode_integers(local, codes + row * pitch, depth, local.values + row * row_pitch)) continue;
+      for (int k = 0; k < depth; k += lanes) {
+        const auto scale = [&]() HWY_ATTR {
+          return hn::Set(floats, local.scales[row * max_blocks + k / local.scale_block]);
+        };
+        const Decoded decoded = decode(hn::Load(words, codes + row * pitch + k), scale);
+        hn::Store(decoded.values, floats, local.values + row * row_pitch + k);
+        hn::Store(census.slacks(decoded.fields * splat(0x01010101)), words,
+                  local.slacks + row * row_pitch + k);
+      }
     }
-  }
-  decoder.report(packed);
+  });
+  census.report(packed);
   add_row_factors(packed, depth);
 }
 
@@ -152,18 +184,23 @@ void pack_panel(int depth, Packed& packed) {
   const Packed local = packed;
   gather(local.codes, codes, depth, width);
   if (decode_integers(local, codes, depth * width, local.values)) return;
-  Decoder decoder(local.codes.format, local);
-  for (int k = 0; k < depth; ++k) {
-    Words slacks = hn::Zero(words);
-    for (int quarter = 3; quarter >= 0; --quarter) {
-      const int at = k * width + quarter * lanes;
-      const auto scale = [&]() HWY_ATTR {
-        return hn::Load(floats, local.scales + k / local.scale_block * width + quarter * lanes);
-      };
-      slacks = hn::Or(hn::ShiftLeft<8>(slacks), decoder.decode(codes + at, local.values + at, scale));
+  Census census;
+  with_decoder(local, [&](const auto& decode) HWY_ATTR {
+    for (int k = 0; k < depth; ++k) {
+      Words fields = hn::Zero(words);
+#pragma GCC unroll 4
+      for (int q = 0; q < 4; ++q) {
+        const int at = k * width + q * lanes;
+        const auto scale = [&]() HWY_ATTR {
+          return hn::Load(floats, local.scales + k / local.scale_block * width + q * lanes);
+        };
+        const Decoded decoded = decode(hn::Load(words, codes + at), scale);
+        hn::Store(decoded.values, floats, local.values + at);
+        fields = hn::Or(fields, hn::ShiftLeftSame(decoded.fields, 8 * q));
+      }
+      hn::Store(census.slacks(fields), words, local.slacks + k * lanes);
     }
-    hn::Store(slacks, words, local.slacks + k * lanes);
-  }
-  decoder.report(packed);
+  });
+  census.report(packed);
   add_panel_factors(packed, depth);
 }

@@ -61,7 +61,7 @@ HWY_INLINE bool run_rdna_narrow(const FlooredGroups& rule, Held held, const Tile
     run_steps<Products>(finite.of(tile), options, sums, step);
     return true;
   };
-  if (!has_close_products(tile, -76) || !run_narrow(tile, -100, run)) return false;
+  if (!has_close_products(tile, -76) || !run_narrow(tile, -100, held == Held::f16, run)) return false;
   if (!tile.a.finite || !tile.b.finite) add_rdna_specials<Products>(rule, held, tile);
   return true;
 }
@@ -83,18 +83,23 @@ HWY_INLINE void run_rdna_wide(const FlooredGroups& rule, Held held, bool flushes
   const WideRounding rounding(format, flushes ? -500 : format.min_exponent());
   const Doubles smallest_normal = hn::Set(doubles, 0x1p-126);
   const RdnaSpecials<hn::ScalableTag<double>> specials(held, rule.one_nan);
+  const Doubles kept =
+      hn::BitCast(doubles, hn::Set(double_words, ~std::uint64_t{0} << (held == Held::bf16 ? 45 : 0)));
   const bool finite = tile.a.finite && tile.b.finite;
   const StepOptions options{.nominal_weight = 4, .swaps_middle_steps = rule.swaps_middle_steps};
-  run_wide_steps<Products>(tile, options, [&](Doubles c, const auto& operands) HWY_ATTR {
-    Doubles sum = rounding(step(c, operands));
-    if (flushes) sum = hn::IfThenZeroElse(hn::Lt(hn::Abs(sum), smallest_normal), sum);
-    if (held == Held::bf16) {
-      // With this added, a subnormal has its last place where the others do.
-      const Doubles lift = hn::IfThenElseZero(hn::Lt(hn::Abs(sum), smallest_normal), smallest_normal);
-      const Doubles upper_half = hn::BitCast(doubles, hn::Set(double_words, ~std::uint64_t{0} << 45));
-      sum = hn::CopySignToAbs(hn::And(hn::Abs(sum) + lift, upper_half) - lift, sum);
-    }
-    return finite ? hn::IfThenElse(hn::IsFinite(c), sum, c)
+  const auto rounded = [&](Doubles /*c*/, const auto& /*operands*/, Doubles sum)
+                           HWY_ATTR { return rounding(sum); };
+  const auto shortened = [&](Doubles /*c*/, const auto& /*operands*/, Doubles sum) HWY_ATTR {
+    const auto subnormal = hn::Lt(hn::Abs(sum), smallest_normal);
+    if (flushes) return hn::IfThenZeroElse(subnormal, hn::And(sum, kept));
+    if (held != Held::bf16) return sum;
+    // With this added, a subnormal has its last place where the others do.
+    const Doubles lift = hn::IfThenElseZero(subnormal, smallest_normal);
+    return hn::CopySignToAbs(hn::And(hn::Abs(sum) + lift, kept) - lift, sum);
+  };
+  const auto settled = [&](Doubles c, const auto& operands, Doubles sum) HWY_ATTR {
+    return finite ? hn::IfThenElse(is_finite(c), sum, c)
                   : specials.template settle<Products>(c, operands, sum);
-  });
+  };
+  run_wide_steps<Products>(tile, options, step, rounded, shortened, settled);
 }

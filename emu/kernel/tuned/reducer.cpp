@@ -123,7 +123,10 @@ class TunedReducer {
 
   [[nodiscard]] std::int64_t sum_count() const { return rows_ * round_up(columns_, kernels_.width); }
   float* sums_of(std::int64_t row, std::int64_t panel) {
-    return sums_.reserve(0) + (panel * rows_ + row) * kernels_.width;
+    const std::int64_t first = row / tile_rows * tile_rows;
+    const std::int64_t height = std::min<std::int64_t>(tile_rows, rows_ - first);
+    return sums_.reserve(0) + first * round_up(columns_, kernels_.width) +
+           (panel * height + row - first) * kernels_.width;
   }
 
   template <typename Visit>
@@ -225,7 +228,7 @@ class TunedReducer {
   bool turned_ = false;
   std::int64_t rows_ = 0;  // These two are of the block as it is computed.
   std::int64_t columns_ = 0;
-  Scratch<float> sums_;    // [panel][row][width]
+  Scratch<float> sums_;    // Tile by tile, in the order in which they run.
   Scratch<float> chains_;  // Zero between chains.
   Scratch<float> scales_;
   PackedMemory a_memory_;

@@ -32,10 +32,11 @@ struct StepOptions {
   bool swaps_middle_steps = false;
 };
 
-// Replaces each vector c of `sums` by `step(c, operands)`, for each step in turn.
-template <int Products, typename T, typename RunStep>
+// Replaces each vector c of `sums` by `step(c, operands)`, for each step in turn. Any later stages are
+// called as `stage(c, operands, result)`. Each runs on four vectors before the next, which hides its latency.
+template <int Products, typename T, typename RunStep, typename... Stages>
 HWY_INLINE void run_steps(const Tile& tile, const StepOptions& options, T* HWY_RESTRICT sums,
-                          const RunStep& step) {
+                          const RunStep& step, const Stages&... stages) {
   constexpr hn::ScalableTag<T> tag;
   constexpr int size = static_cast<int>(hn::MaxLanes(tag));
   constexpr int depth = 16;
@@ -62,13 +63,23 @@ HWY_INLINE void run_steps(const Tile& tile, const StepOptions& options, T* HWY_R
       for (std::ptrdiff_t row = 0; row < local.rows; ++row) {
 #pragma GCC unroll 1
         for (int start = 0; start < width; start += 4 * size) {
+          T* const at = sums + row * width + start;
+          hn::Vec<decltype(tag)> results[4];
+          const auto on_each = [&](const auto& work) HWY_ATTR {
 #pragma GCC unroll 4
-          for (int column = start; column < start + 4 * size; column += size) {
-            const StepOperands<hn::ScalableTag<T>> operands{a[0] + row * depth + k, a[1] + row * depth + k,
-                                                            b[0] + column, b[1] + column};
-            T* at = sums + row * width + column;
-            hn::Store(step(hn::Load(tag, at), operands), tag, at);
-          }
+            for (int v = 0; v < 4; ++v) {
+              const StepOperands<hn::ScalableTag<T>> operands{a[0] + row * depth + k, a[1] + row * depth + k,
+                                                              b[0] + start + v * size,
+                                                              b[1] + start + v * size};
+              results[v] = work(hn::Load(tag, at + v * size), operands, v);
+            }
+          };
+          on_each([&](auto c, const auto& operands, int /*v*/) HWY_ATTR { return step(c, operands); });
+          (on_each([&](auto c, const auto& operands, int v)
+                       HWY_ATTR { return stages(c, operands, results[v]); }),
+           ...);
+#pragma GCC unroll 4
+          for (int v = 0; v < 4; ++v) hn::Store(results[v], tag, at + v * size);
         }
       }
     }
@@ -76,12 +87,12 @@ HWY_INLINE void run_steps(const Tile& tile, const StepOptions& options, T* HWY_R
 }
 
 // The same in f64, on the tile's own accumulators.
-template <int Products, typename RunStep>
-HWY_INLINE void run_wide_steps(const Tile& tile, const StepOptions& options, const RunStep& step) {
+template <int Products, typename... Stages>
+HWY_INLINE void run_wide_steps(const Tile& tile, const StepOptions& options, const Stages&... stages) {
   HWY_ALIGN double sums[tile_rows * width];
   for (int i = 0; i < tile.rows * width; i += wide_lanes)
     hn::Store(load_wide(tile.accumulators + i), doubles, sums + i);
-  run_steps<Products>(tile, options, sums, step);
+  run_steps<Products>(tile, options, sums, stages...);
   for (int i = 0; i < tile.rows * width; i += wide_lanes)
     store_narrowed(hn::Load(doubles, sums + i), tile.accumulators + i);
 }

@@ -14,7 +14,7 @@ HWY_INLINE Doubles reciprocal_of_power(Doubles x) {
 template <typename Vector>
 HWY_INLINE Vector nominal_power(Vector x, Vector least) {
   const hn::DFromV<Vector> tag;
-  return hn::IfThenElseZero(hn::AndNot(hn::Eq(x, hn::Zero(tag)), hn::IsFinite(x)),
+  return hn::IfThenElseZero(hn::AndNot(hn::Eq(x, hn::Zero(tag)), is_finite(x)),
                             hn::Max(hn::And(x, hn::Inf(tag)), least));
 }
 
