@@ -113,20 +113,26 @@ add_library(lastbit STATIC
   ptx/families.cpp
   ptx/linker.cpp
   ptx/module.cpp
+  ptx/peeks.cpp
   ptx/run/access.cpp
   ptx/run/cluster.cpp
+  ptx/run/global_access.cpp
   ptx/run/global_memory.cpp
   ptx/run/grid.cpp
+  ptx/run/heap.cpp
   ptx/run/interpreter.cpp
+  ptx/run/local_memory.cpp
   ptx/run/machine.cpp
   ptx/run/mbarrier.cpp
   ptx/run/shadow.cpp
+  ptx/run/shared_access.cpp
   ptx/run/wording.cpp
   ptx/scalar/arithmetic.cpp
   ptx/scalar/async.cpp
   ptx/scalar/atomic.cpp
   ptx/scalar/barrier.cpp
   ptx/scalar/bits.cpp
+  ptx/scalar/call.cpp
   ptx/scalar/collective.cpp
   ptx/scalar/comparison.cpp
   ptx/scalar/control.cpp
@@ -139,6 +145,7 @@ add_library(lastbit STATIC
   ptx/scalar/move.cpp
   ptx/scalar/system_calls.cpp
   ptx/scalar/uneven_sums.cpp
+  ptx/scalar/video.cpp
   ptx/special.cpp
   ptx/survey.cpp
   ptx/matrix/forms.cpp

@@ -26,10 +26,12 @@ void decode_instruction(Decoder& decoder) {
       decode_bits,
       decode_load_store,
       decode_atomic,
+      decode_call_or_return,
       decode_control,
       decode_collective,
       decode_barrier,
       decode_async,
+      decode_video,
   };
   // clang-format on
   for (const Family family : families) {

@@ -4,6 +4,8 @@
 #include <charconv>
 
 #include "ptx/decoder.hpp"
+#include "ptx/peeks.hpp"
+#include "ptx/special.hpp"
 #include "support/integer.hpp"
 #include "support/text.hpp"
 
@@ -33,10 +35,42 @@ void spend(std::size_t& budget, std::size_t instructions) {
   budget -= instructions;
 }
 
-const Operand* callee_of(const Statement& statement) {
+// Null unless it calls a function of the module by name.
+const Function* function_called(const Syntax& syntax, const Statement& statement,
+                                bool& calls_through_pointers) {
   if (!statement.spelling.starts_with("call")) return nullptr;
-  const auto found = std::ranges::find(statement.operands, Operand::Kind::name, &Operand::kind);
-  return found == statement.operands.end() ? nullptr : &*found;
+  const auto name = std::ranges::find(statement.operands, Operand::Kind::name, &Operand::kind);
+  if (name == statement.operands.end()) return nullptr;
+  const auto found = syntax.functions.find(name->name);
+  calls_through_pointers |= found == syntax.functions.end();
+  return found == syntax.functions.end() || found->second.is_entry || !found->second.is_defined
+             ? nullptr
+             : &found->second;
+}
+
+// Returns its offset.
+std::uint32_t append(const Variable& variable, std::uint32_t& used, std::uint64_t limit) {
+  const auto start =
+      static_cast<std::uint64_t>(internal::round_up(used, static_cast<std::int64_t>(variable.align)));
+  if (start + variable.size > limit)
+    fail("'{}' of line {} does not fit in the {} bytes of its space", printable(variable.name), variable.line,
+         limit);
+  used = static_cast<std::uint32_t>(start + variable.size);
+  return static_cast<std::uint32_t>(start);
+}
+
+// C++ turns `tile` into `_ZZ6kernelPfE4tile`, and a second of that name into `_ZZ6kernelPfE4tile_0`.
+std::string_view name_in_source(std::string_view name) {
+  for (std::size_t at = name.find('E'); name.starts_with("_ZZ") && at != std::string_view::npos;
+       at = name.find('E', at + 1)) {
+    std::size_t length = 0;
+    const char* start = std::from_chars(name.data() + at + 1, name.data() + name.size(), length).ptr;
+    const std::string_view rest = name.substr(start - name.data());
+    if (length != 0 && length <= rest.size() &&
+        (length == rest.size() || (length + 2 == rest.size() && rest[length] == '_')))
+      return rest.substr(0, length);
+  }
+  return name;
 }
 
 }  // namespace
@@ -48,101 +82,141 @@ Linker::Linker(const Syntax& syntax, const Variables& variables, const internal:
       budget_(budget),
       program_{.syntax = &syntax, .gpu = &gpu, .rows = 2} {}
 
-// Callees come first. The lanes at the lowest address run first, so those in a call catch up with the rest.
-void Linker::order(const Function& function, std::vector<const Function*>& callers) {
-  if (!function.is_defined || !frames_.try_emplace(&function).second) return;
-  if (callers.size() == limits::nesting)
+// Returns whether the function, or one that it leads to, is called while it runs.
+bool Linker::find_recursion(const Function& function, int depth) {
+  // It counts as such while its callees are looked at, which is just right for one that calls it back.
+  const auto [known, is_new] = leads_to_recursion_.try_emplace(&function, true);
+  if (!is_new) return known->second;
+  if (depth == limits::nesting)
     fail("line {} of the PTX: calls nest more than {} deep", function.line, limits::nesting);
-  callers.push_back(&function);
+  bool recurses = false;
   for (const Statement& statement : function.body) {
-    const Operand* name = callee_of(statement);
-    if (name == nullptr) continue;
-    const auto callee = syntax_.functions.find(name->name);
-    if (callee == syntax_.functions.end()) {
-      calls_through_pointers_ = true;
-    } else if (std::ranges::count(callers, &callee->second) != 0) {
-      fail("line {} of the PTX: the call of '{}' is recursive, which is not supported", statement.line,
-           printable(name->name));
-    } else if (!callee->second.is_entry) {
-      order(callee->second, callers);
-    }
+    if (const Function* callee = function_called(syntax_, statement, calls_through_pointers_))
+      recurses |= find_recursion(*callee, depth + 1);
   }
-  callers.pop_back();
-  if (!function.is_entry) functions_.push_back(&function);
+  return known->second = recurses;
 }
 
-std::uint32_t Linker::offset_of(const Variable& variable, std::uint32_t& used, std::uint64_t limit) {
-  const auto [at, is_new] = offsets_.try_emplace(&variable);
+std::optional<Linker::Copy> Linker::called_from(Copy caller, const Function& function) const {
+  if (!leads_to_recursion_.at(&function)) return Copy{&function};
+  return caller.level == limits::nesting ? std::nullopt : std::optional(Copy{&function, caller.level + 1});
+}
+
+// Callees come first. The lanes at the lowest address run first, so those in a call catch up with the rest.
+void Linker::order(Copy copy) {
+  if (!frames_.try_emplace(copy).second) return;
+  spend(budget_, copy.function->body.size());
+  for (const Statement& statement : copy.function->body) {
+    const Function* function = function_called(syntax_, statement, calls_through_pointers_);
+    if (const auto callee = function == nullptr ? std::nullopt : called_from(copy, *function)) order(*callee);
+  }
+  if (!copy.function->is_entry) copies_.push_back(copy);
+}
+
+std::uint32_t Linker::place_local(const Variable& variable, int level) {
+  const auto [at, is_new] = offsets_.try_emplace({&variable, level});
   if (!is_new) return at->second;
-  const auto start =
-      static_cast<std::uint64_t>(internal::round_up(used, static_cast<std::int64_t>(variable.align)));
-  if (start + variable.size > limit)
-    fail("'{}' of line {} does not fit in the {} bytes of its space", printable(variable.name), variable.line,
-         limit);
-  used = static_cast<std::uint32_t>(start + variable.size);
-  return at->second = static_cast<std::uint32_t>(start);
+  // nvcc joins all of a function's arrays in one variable. The others are parameters.
+  const bool is_array = variable.space == Space::local;
+  const std::uint32_t gap = is_array ? 32 : 0;
+  std::vector<LocalByte>& map = program_.local_map;
+  auto used = static_cast<std::uint32_t>(map.size() + gap);
+  at->second = append(variable, used, limits::local_bytes);
+  map.resize(at->second, LocalByte::gap);
+  map.resize(used, is_array ? LocalByte::unwritten : LocalByte::written);
+  map.resize(used + gap, LocalByte::gap);
+  return at->second;
+}
+
+std::uint32_t Linker::place_shared(const Variable& variable) {
+  // A gap keeps every alignment. With more of them, an address might not fit the descriptor of a matrix.
+  constexpr std::uint32_t gap = 1024;
+  constexpr std::size_t most_arrays = 24;
+  const auto [at, is_new] = offsets_.try_emplace({&variable, 0});
+  if (!is_new) return at->second;
+  std::vector<Program::Array>& arrays = program_.shared_arrays;
+  const std::uint32_t packed =
+      append(variable, program_.static_shared_bytes, program_.gpu->shared_kib * 1024);
+  const auto size = static_cast<std::uint32_t>(variable.size);
+  const auto gaps = static_cast<std::uint32_t>(std::min(arrays.size(), most_arrays - 1));
+  at->second = shared_start + packed + gap * gaps;
+  if (arrays.size() < most_arrays) {
+    arrays.push_back({at->second, size, fmt::format("shared {}", printable(name_in_source(variable.name)))});
+  } else {
+    arrays.back().size = at->second + size - arrays.back().start;
+    arrays.back().name = "the last shared arrays";
+  }
+  return at->second;
 }
 
 void Linker::lay_out_parameters() {
   for (const std::string& name : program_.entry->parameters) {
     const Variable& parameter = program_.entry->scopes[0].variables.at(name);
-    program_.parameters.push_back(
-        {.offset = offset_of(parameter, program_.parameter_bytes, limits::parameter_bytes),
-         .size = static_cast<std::uint32_t>(parameter.size)});
+    const std::uint32_t offset = append(parameter, program_.parameter_bytes, limits::parameter_bytes);
+    offsets_[{&parameter, 0}] = offset;
+    program_.parameters.push_back({.offset = offset, .size = static_cast<std::uint32_t>(parameter.size)});
   }
 }
 
 Program Linker::link(const Function& entry) && {
   program_.entry = &entry;
   lay_out_parameters();
-  std::vector<const Function*> callers;
-  order(entry, callers);
+  find_recursion(entry, 0);
+  order({&entry});
   if (calls_through_pointers_) {
     for (const Function* function : variables_.pointed_to()) {
       if (function->is_entry || !function->is_defined) continue;
       pointed_to_.push_back(function);
-      order(*function, callers);
+      find_recursion(*function, 0);
+      order({function});
     }
   }
-  functions_.push_back(&entry);
+  copies_.push_back({&entry});
   std::size_t size = 0;
-  for (const Function* function : functions_) {
-    Frame& frame = frames_.at(function);
+  for (const Copy copy : copies_) {
+    Frame& frame = frames_.at(copy);
     frame = {.start = static_cast<std::uint32_t>(size), .return_to = new_register(32)};
-    for (std::size_t i = 0; i < function->results.size(); ++i)
+    for (std::size_t i = 0; i < copy.function->results.size(); ++i)
       frame.result_places.push_back(new_register(32));
-    size += function->body.size();
+    size += copy.function->body.size();
   }
-  spend(budget_, size);
-  program_.start = frames_.at(&entry).start;
+  program_.start = frames_.at({&entry}).start;
   program_.code.resize(size);
   std::vector<bool> starts_run(size);
-  for (const Function* function : functions_) {
-    function_ = function;
+  for (const Copy copy : copies_) {
+    function_ = copy.function;
+    level_ = copy.level;
     starts_run[pc_] = true;
-    for (const Scope& scope : function->scopes) {
+    for (const Scope& scope : function_->scopes) {
       for (const auto& [name, index] : scope.labels) starts_run[pc_ + index] = true;
     }
-    for (const Statement& statement : function->body) {
+    for (const Statement& statement : function_->body) {
       decode(statement, program_.code[pc_]);
       ++pc_;
     }
   }
   fuse_products(*this, program_.code, starts_run);
+  mark_peeks(program_);
   program_.is_read.resize(program_.rows);
   for (const Instruction& instruction : program_.code) {
     for (const Reg reg : instruction.reads) program_.is_read[reg.row] = true;
   }
+  program_.has_grid_barrier = std::ranges::any_of(program_.presets, [](const Preset& preset) {
+    return preset.kind == Preset::Kind::special && needs_workspace(static_cast<std::uint32_t>(preset.value));
+  });
   return std::move(program_);
 }
 
 void Linker::decode(const Statement& statement, Instruction& instruction) {
   scope_ = statement.scope;
   instruction.statement = &statement;
+  if (!function_->is_entry && !syntax_.is_users(statement))
+    instruction.return_to = frames_.at(current()).return_to;
   try {
     Decoder decoder(*this, statement, instruction);
     decode_instruction(decoder);
     decoder.finish();
+    instruction.computes = !internal::is_listed(decoder.opcode(), "mov cvt prmt bfi bfe and or shl shr shf");
   } catch (const InputError& error) {
     fail("line {} of the PTX{}: cannot run '{}': {}", statement.line,
          statement.source < 0 ? "" : fmt::format(", from {}", syntax_.place_of(statement)),
@@ -169,6 +243,12 @@ Reg Linker::preset(Preset::Kind kind, std::uint64_t value, int bits) {
   return {.row = at->second.row, .bits = static_cast<std::uint8_t>(bits)};
 }
 
+Reg Linker::register_of(const Variable& variable, int level, std::uint64_t element) {
+  const auto [at, is_new] = registers_.try_emplace({&variable, element, level});
+  if (is_new) at->second = new_register(variable.type.bits);
+  return at->second;
+}
+
 std::vector<Reg> Linker::registers(std::string_view name) {
   const std::string_view whole = name.substr(0, name.find('.'));
   const Variable* variable = nullptr;
@@ -183,11 +263,9 @@ std::vector<Reg> Linker::registers(std::string_view name) {
   }
   if (variable == nullptr || variable->space != Space::reg) return {};
   std::vector<Reg> elements;
-  for (int i = 0; i < variable->vector; ++i) {
-    const auto [at, is_new] = registers_.try_emplace({variable, number * 4 + i});
-    if (is_new) at->second = new_register(variable->type.bits);
-    elements.push_back(at->second);
-  }
+  elements.reserve(variable->vector);
+  for (int i = 0; i < variable->vector; ++i)
+    elements.push_back(register_of(*variable, level_, number * 4 + i));
   if (whole.size() == name.size()) return elements;
   const std::size_t element = name.size() == whole.size() + 2 ? std::string_view("xyzwrgba").find(name.back())
                                                               : std::string_view::npos;
@@ -205,7 +283,7 @@ const Variable* Linker::find_variable(std::string_view name) const {
   return found == syntax_.variables.end() ? nullptr : &found->second;
 }
 
-Linker::Symbol Linker::symbol_of(const Variable& variable, int bits) {
+Linker::Symbol Linker::symbol_of(const Variable& variable, int bits, int level) {
   using Kind = Preset::Kind;
   Symbol symbol{.space = variable.space, .size = variable.size};
   const auto& of_entry = program_.entry->scopes[0].variables;
@@ -214,26 +292,24 @@ Linker::Symbol Linker::symbol_of(const Variable& variable, int bits) {
   const bool is_far = variable.space == Space::global || variable.space == Space::constant;
   if (is_far && bits < 64) fail("the address of '{}' needs 64 bits", printable(variable.name));
   if (symbol.of_entry) {
-    symbol.offset = offsets_.at(&variable);
+    symbol.offset = offsets_.at({&variable, 0});
     symbol.address = preset(Kind::constant, parameter_start + symbol.offset, bits);
   } else if (is_far) {
     symbol.address = preset(Kind::constant, variables_.address_of(variable), bits);
   } else if (variable.space != Space::shared) {
-    symbol.offset = offset_of(variable, program_.local_bytes, limits::local_bytes);
+    symbol.offset = place_local(variable, level);
     symbol.address = preset(Kind::constant, symbol.offset, bits);
   } else if (variable.is_extern || variable.size == 0) {
     symbol.address = preset(Kind::dynamic_shared, 0, bits);
   } else {
-    const std::uint64_t limit = static_cast<std::uint64_t>(program_.gpu->shared_kib) << 10;
-    symbol.address =
-        preset(Kind::shared, shared_start + offset_of(variable, program_.static_shared_bytes, limit), bits);
+    symbol.address = preset(Kind::shared, place_shared(variable), bits);
   }
   return symbol;
 }
 
 std::optional<Linker::Symbol> Linker::symbol(std::string_view name, int bits) {
   if (const Variable* variable = find_variable(name)) {
-    return variable->space == Space::reg ? std::nullopt : std::optional(symbol_of(*variable, bits));
+    return variable->space == Space::reg ? std::nullopt : std::optional(symbol_of(*variable, bits, level_));
   }
   const auto function = syntax_.functions.find(name);
   if (function == syntax_.functions.end()) return std::nullopt;
@@ -244,7 +320,7 @@ std::uint32_t Linker::label(std::string_view name) const {
   for (int at = scope_; at >= 0; at = function_->scopes[at].parent) {
     const auto& labels = function_->scopes[at].labels;
     if (const auto found = labels.find(name); found != labels.end())
-      return frames_.at(function_).start + static_cast<std::uint32_t>(found->second);
+      return frames_.at(current()).start + static_cast<std::uint32_t>(found->second);
   }
   fail("there is no label '{}'", printable(name));
 }

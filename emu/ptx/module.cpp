@@ -78,7 +78,8 @@ Launch checked(const Program& program, Launch launch) {
   const std::int64_t warps = internal::ceil_div(launch.block.count(), warp_size);
   if (launch.grid.count() > most_warps / warps)
     fail("a grid has at most {} warps here", internal::grouped(most_warps));
-  if (warps * launch.cluster->count() * warp_size * (std::int64_t{program.rows} * 4 + program.local_bytes) >
+  if (warps * launch.cluster->count() * warp_size *
+          (std::int64_t{program.rows} * 4 + 2 * std::ssize(program.local_map)) >
       most_state)
     fail("the registers and local memory of one cluster would take more than {} GiB", most_state >> 30);
   const std::int64_t room = program.gpu->shared_kib * 1024 - std::int64_t{program.static_shared_bytes};
@@ -186,6 +187,10 @@ Run Module::launch(std::string_view name, const std::vector<Argument>& arguments
   }
   for (std::size_t i = 0; i < launch.buffers.size(); ++i) add_buffer(launch.buffers[i], "buffer", i, false);
   for (const Buffer& variable : loaded_->variables.buffers()) buffers.push_back({variable, false});
+  if (const Heap* heap = loaded_->variables.heap()) buffers.push_back({heap->buffer(), false, heap});
+  alignas(16) std::array<std::uint32_t, 4> counts{};
+  const Buffer workspace{.data = counts.data(), .size = sizeof counts, .name = "the grid's barrier"};
+  if (program.has_grid_barrier) buffers.push_back({workspace, false});
 
   const std::int64_t clusters = valid.grid.count() / valid.cluster->count();
   const auto threads =
@@ -203,7 +208,9 @@ Run Module::launch(std::string_view name, const std::vector<Argument>& arguments
       std::ranges::copy(argument.bytes, to);
     }
   }
-  return Grid(program, survey, valid, memory, threads).run();
+  Grid grid(program, survey, valid, memory, threads);
+  if (program.has_grid_barrier) grid.workspace = memory.address_of(workspace);
+  return grid.run();
 }
 
 }  // namespace lastbit::ptx

@@ -76,7 +76,11 @@ struct Instruction {
   bool guarded = false;
   bool aligned = false;     ///< It waits until every lane that has not exited is here.
   bool own_queued = false;  ///< The handler settles its queued registers itself, or leaves them queued.
+  bool computes = false;    ///< It does more with its operands than move their bits.
+  bool peeks = false;       ///< A plain load that counts as atomic; see peeks.hpp.
   Reg guard{};
+  /// In a function that is not the user's, the register that tells where it was called. Else row 0.
+  Reg return_to{};
   std::uint32_t target = 0;
   std::vector<Reg> reads{};  ///< Without constants.
   std::vector<Reg> writes{};
@@ -101,7 +105,15 @@ inline constexpr std::uint32_t shared_start = 1024;
 /// memory.
 inline constexpr std::uint32_t parameter_start = 1 << 30;
 
+enum class LocalByte : std::uint8_t { written, unwritten, tainted, gap };
+
 struct Program {
+  struct Array {
+    std::uint32_t start = 0;
+    std::uint32_t size = 0;
+    std::string name{};
+  };
+
   struct Parameter {
     std::uint32_t offset = 0;
     std::uint32_t size = 0;
@@ -117,8 +129,10 @@ struct Program {
   std::vector<Preset> presets{};
   std::vector<Parameter> parameters{};
   std::uint32_t parameter_bytes = 0;
-  std::uint32_t static_shared_bytes = 0;
-  std::uint32_t local_bytes = 0;
+  std::uint32_t static_shared_bytes = 0;  ///< As a GPU counts them.
+  std::vector<Array> shared_arrays{};     ///< In order, with gaps that catch an overrun.
+  std::vector<LocalByte> local_map{};     ///< How each byte of a thread's local memory starts.
+  bool has_grid_barrier = false;
 
   [[nodiscard]] std::string place_of(std::uint32_t pc) const { return syntax->place_of(*code[pc].statement); }
 };

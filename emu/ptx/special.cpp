@@ -30,7 +30,7 @@ struct SpecialRow {
 };
 
 // A block's multiprocessor is not modelled, so all say that they are on the only one.
-constexpr std::array<SpecialRow, 24> special_rows{{
+constexpr std::array<SpecialRow, 26> special_rows{{
     {"%tid",
      [](const Asker& a) -> std::uint64_t {
        return coordinates_of(a.warp.index * warp_size + a.lane, a.launch().block)[a.axis];
@@ -59,6 +59,8 @@ constexpr std::array<SpecialRow, 24> special_rows{{
     {"%lanemask_le", [](const Asker& a) -> std::uint64_t { return 2 * bit_of(a.lane) - 1; }},
     {"%lanemask_gt", [](const Asker& a) -> std::uint64_t { return ~(2 * bit_of(a.lane) - 1); }},
     {"%lanemask_ge", [](const Asker& a) -> std::uint64_t { return ~(bit_of(a.lane) - 1); }},
+    {"%envreg1", [](const Asker& a) { return a.warp.cluster->grid->workspace >> 32; }},
+    {"%envreg2", [](const Asker& a) { return a.warp.cluster->grid->workspace & 0xffff'ffff; }},
     {"%dynamic_smem_size", [](const Asker& a) -> std::uint64_t { return a.launch().shared; }},
     {"%total_smem_size",
      [](const Asker& a) -> std::uint64_t {
@@ -82,6 +84,10 @@ std::optional<Special> find_special(std::string_view name) {
 bool varies_by_lane(std::uint32_t index) {
   const std::string_view name = special_rows[index / special_axes].name;
   return name == "%tid" || name.starts_with("%lane");
+}
+
+bool needs_workspace(std::uint32_t index) {
+  return special_rows[index / special_axes].name.starts_with("%envreg");
 }
 
 std::uint64_t special_value(std::uint32_t index, const Warp& warp, int lane) {

@@ -17,6 +17,8 @@ struct Special {
 /// Not for clocks, which change.
 [[nodiscard]] std::optional<Special> find_special(std::string_view name);
 [[nodiscard]] bool varies_by_lane(std::uint32_t index);
+/// Whether it holds a part of `Grid::workspace`.
+[[nodiscard]] bool needs_workspace(std::uint32_t index);
 [[nodiscard]] std::uint64_t special_value(std::uint32_t index, const Warp& warp, int lane);
 
 }  // namespace lastbit::ptx

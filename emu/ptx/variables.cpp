@@ -1,6 +1,7 @@
 #include "ptx/variables.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 
 #include "lastbit/rounding.hpp"
@@ -61,6 +62,8 @@ Variables::Variables(const Syntax& syntax) {
            limits::variable_bytes >> 20);
   }
   storage_ = internal::allocate(static_cast<std::int64_t>(total), "the module's variables");
+  if (syntax.functions.contains("malloc") || syntax.functions.contains("free"))
+    heap_ = std::make_unique<Heap>();
   auto* next = static_cast<std::byte*>(storage_.get());
   for (const Variable* variable : all) {
     next += (0 - reinterpret_cast<std::uintptr_t>(next)) % variable->align;
@@ -87,7 +90,9 @@ Variables::Variables(const Syntax& syntax) {
 
 void Variables::initialise(const Syntax& syntax, const Variable& variable) {
   std::byte* next = places_.at(&variable);
-  for (const Operand& given : variable.initial) {
+  for (const Operand& item : variable.initial) {
+    const bool is_masked = item.kind == Operand::Kind::masked;
+    const Operand& given = is_masked ? item.items[0] : item;
     std::uint64_t bits = 0;
     if (given.kind != Operand::Kind::name) {
       bits = literal_bits(given, variable.type);
@@ -99,6 +104,7 @@ void Variables::initialise(const Syntax& syntax, const Variable& variable) {
     } else {
       fail("'{}' is not declared", printable(given.name));
     }
+    if (is_masked) bits = (bits & item.value) >> std::countr_zero(item.value);
     std::memcpy(next, &bits, std::min<std::size_t>(variable.type.bytes(), sizeof bits));
     next += variable.type.bytes();
   }

@@ -3,9 +3,9 @@
 
 #include <map>
 #include <memory>
-
 #include <vector>
 
+#include "ptx/run/heap.hpp"
 #include "ptx/text/syntax.hpp"
 
 namespace lastbit::ptx {
@@ -23,6 +23,8 @@ class Variables {
   /// A host address. Throws InputError for a variable that is only declared.
   [[nodiscard]] std::uint64_t address_of(const Variable& variable) const;
   [[nodiscard]] const std::vector<Buffer>& buffers() const { return buffers_; }
+  /// Null unless the module calls `malloc` or `free`.
+  [[nodiscard]] Heap* heap() const { return heap_.get(); }
   /// The functions whose address is taken.
   [[nodiscard]] const std::vector<const Function*>& pointed_to() const { return pointed_to_; }
 
@@ -30,6 +32,7 @@ class Variables {
   void initialise(const Syntax& syntax, const Variable& variable);
 
   std::shared_ptr<void> storage_;
+  std::unique_ptr<Heap> heap_;
   std::map<const Variable*, std::byte*> places_;
   std::vector<Buffer> buffers_;
   std::vector<const Function*> pointed_to_;

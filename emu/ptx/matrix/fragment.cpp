@@ -8,7 +8,7 @@
 namespace lastbit::ptx::matrix {
 namespace {
 
-bool is_same_fragment(const Fragment& one, const Fragment& other) {
+inline bool is_same_fragment(const Fragment& one, const Fragment& other) {
   if (one.registers.size() != other.registers.size()) return false;
   std::uint32_t differences = 0;
   for (std::size_t i = 0; i < one.registers.size(); ++i)
@@ -54,6 +54,11 @@ class OwedSums : public Extension {
                                                                       : read(warp, product.c, d.bits);
     queue.multiply(product.instruction, a, b, sum);
     place_for(warp, product.d) = {.fragment = &product.d, .sum = std::move(sum), .completes = completes};
+  }
+
+  Sum* sum_in(const Warp& warp, const Fragment& fragment) {
+    Owed* owed = find(warp, fragment);
+    return owed == nullptr ? nullptr : &owed->sum;
   }
 
  private:
@@ -226,6 +231,31 @@ void Fragment::set_taints(Warp& warp, const std::function<std::optional<std::uin
   for (std::size_t i = 0; i < registers.size(); ++i)
     warp.set_taint(registers[i], all_lanes,
                    {.lanes = taints[i].lanes & ~clean[i], .origin = taints[i].origin});
+}
+
+bool RegisterProduct::extend(Warp& warp, const Fragment& a, const Fragment& b) const {
+  if (!warp.taints.empty() || !is_same_fragment(c, d)) return false;
+  auto& shared = warp.cluster->extensions.get<ClusterQueue>();
+  Sum* sum = warp.extensions.get<OwedSums>().sum_in(warp, d);
+  if (sum == nullptr || !shared.queue.can_extend(instruction, *sum)) return false;
+  if (shared.streak_of != &warp || shared.next_step != warp.cluster->steps) ++shared.streak;
+  const auto number_of = [&](const Fragment& fragment) -> std::optional<std::uint32_t> {
+    ClusterQueue::Known& known = shared.known[fragment.registers[0].row % shared.known.size()];
+    if (known.streak == shared.streak && is_same_fragment(*known.fragment, fragment)) return known.number;
+    if (std::ranges::any_of(fragment.registers, [&](Reg reg) { return warp.queued[reg.row] != 0; }))
+      return std::nullopt;
+    known = {.streak = shared.streak,
+             .fragment = &fragment,
+             .number = shared.queue.keep(fragment.factor(warp, shared.a))};
+    return known.number;
+  };
+  const std::optional<std::uint32_t> of_a = number_of(a);
+  const std::optional<std::uint32_t> of_b = number_of(b);
+  if (!of_a || !of_b) return false;
+  shared.queue.extend(*of_a, *of_b, *sum);
+  shared.streak_of = &warp;
+  shared.next_step = warp.cluster->steps + 1;
+  return true;
 }
 
 void RegisterProduct::issue(Warp& warp, const Factors& factors, bool adds_c, Epoch completes) const {

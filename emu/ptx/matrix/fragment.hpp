@@ -68,7 +68,21 @@ struct ClusterQueue : Extension {
   std::vector<std::byte> a;  ///< Scratch for the two factors.
   std::vector<std::byte> b;
 
-  void reset() override { queue = {}; }
+  /// In a streak of `mma`, no register changes, so a factor's number serves all that name its registers.
+  struct Known {
+    std::uint64_t streak = 0;
+    const Fragment* fragment = nullptr;
+    std::uint32_t number = 0;
+  };
+  std::array<Known, 256> known{};  ///< By the first row.
+  std::uint64_t streak = 0;
+  std::int64_t next_step = -1;  ///< Of the cluster, should the streak go on.
+  const Warp* streak_of = nullptr;
+
+  void reset() override {
+    queue.clear();
+    streak_of = nullptr;
+  }
 };
 
 /// D = A B + C, where C and D are in registers.
@@ -86,6 +100,8 @@ struct RegisterProduct {
 
   /// Queues it. Without `adds_c`, C is zero. A later use of D orders `completes` before the warp.
   void issue(Warp& warp, const Factors& factors, bool adds_c = true, Epoch completes = {}) const;
+  /// The short way, where C is D and is queued already. Returns false, having done nothing, in other cases.
+  [[nodiscard]] bool extend(Warp& warp, const Fragment& a, const Fragment& b) const;
 };
 
 }  // namespace lastbit::ptx::matrix

@@ -26,7 +26,7 @@ struct Mma {
     require_whole_warp(warp, active);
     if (form->alone) {
       run_alone(warp);
-    } else {
+    } else if (form->spelled.scales != 0 || !product.extend(warp, a, b)) {
       enqueue(warp);
     }
     return 0;

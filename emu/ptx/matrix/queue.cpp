@@ -4,6 +4,8 @@
 #include <array>
 #include <bit>
 #include <map>
+#include <memory_resource>
+#include <numeric>
 #include <tuple>
 
 #include "kernel/reducer.hpp"
@@ -19,8 +21,10 @@ using namespace internal;
 struct FactorStore {
   struct Entry {
     std::shared_ptr<const FactorForm> form;
-    std::vector<std::byte> bytes;
+    std::span<const std::byte> bytes;
+    std::uint64_t hash = 0;
   };
+  std::pmr::monotonic_buffer_resource memory{1 << 14};
   std::vector<Entry> entries;
 };
 
@@ -47,30 +51,53 @@ std::uint64_t hash_of(std::span<const std::byte> bytes) {
   const auto mixed = [&](std::uint64_t state, std::uint64_t word) {
     return std::rotl((state ^ word) * odd, 29);
   };
-  // Four at a time, so that no multiplication waits for the last.
-  std::array<std::uint64_t, 4> states{1, 2, 3, 4};
+  // Eight at a time, so that no multiplication waits for the last.
+  std::array<std::uint64_t, 8> states{1, 2, 3, 4, 5, 6, 7, 8};
   const std::int64_t words = std::ssize(bytes) / 8;
   std::int64_t i = 0;
-  for (; i + 4 <= words; i += 4) {
-    for (int j = 0; j < 4; ++j) states[j] = mixed(states[j], load_word<std::uint64_t>(bytes.data(), i + j));
+  for (; i + 8 <= words; i += 8) {
+#pragma GCC unroll 8
+    for (int j = 0; j < 8; ++j) states[j] = mixed(states[j], load_word<std::uint64_t>(bytes.data(), i + j));
   }
   for (; i < words; ++i) states[0] = mixed(states[0], load_word<std::uint64_t>(bytes.data(), i));
-  return mixed(mixed(mixed(mixed(0, states[0]), states[1]), states[2]), states[3]);
+  return std::accumulate(states.begin(), states.end(), std::uint64_t{0}, mixed);
 }
 
+// Whether positions come in runs of `length` that are `bits` apart.
+bool has_runs(std::span<const int> positions, std::size_t length, int bits) {
+  for (std::size_t i = 0; i < positions.size(); i += length) {
+    for (std::size_t j = 1; j < length; ++j) {
+      if (positions[i + j] != positions[i + j - 1] + bits) return false;
+    }
+  }
+  return true;
+}
+
+// No factor has fewer than four lines or columns, or a number that four does not divide.
 template <typename Word>
-void gather_line(const std::byte* from, std::span<const int> positions, bool is_dense, Word sign,
-                 std::byte* to) {
-  const std::int64_t count = std::ssize(positions);
-  if (sign == 0 && is_dense) {
-    std::memcpy(to, from, count * sizeof(Word));
+void gather_lines(const std::byte* from, std::span<const int> outer, std::span<const int> inner, Word sign,
+                  std::byte* to, std::int64_t pitch) {
+  constexpr int bits = 8 * sizeof(Word);
+  const auto at = [&](std::size_t i, std::size_t j) { return to + (i * pitch + j) * sizeof(Word); };
+  if (sign == 0 && has_runs(inner, inner.size(), bits)) {
+    for (std::size_t i = 0; i < outer.size(); ++i)
+      std::memcpy(at(i, 0), from + outer[i] / 8, inner.size() * sizeof(Word));
     return;
   }
-  // No factor has fewer than four lines or columns, or a number that four does not divide.
-  for (std::int64_t j = 0; j < count; j += 4) {
-    std::array<Word, 4> words{};
-    for (int i = 0; i < 4; ++i) words[i] = load_word<Word>(from + (positions[j + i] >> 3), 0) ^ sign;
-    std::memcpy(to + j * sizeof(Word), words.data(), sizeof words);
+  const bool in_pairs = sign == 0 && has_runs(inner, 2, bits);
+  for (std::size_t j = 0; j < inner.size(); j += 4) {
+    const std::array<const std::byte*, 4> starts{from + inner[j] / 8, from + inner[j + 1] / 8,
+                                                 from + inner[j + 2] / 8, from + inner[j + 3] / 8};
+    for (std::size_t i = 0; in_pairs && i < outer.size(); ++i) {
+      const int line = outer[i] >> 3;
+      std::memcpy(at(i, j), starts[0] + line, 2 * sizeof(Word));
+      std::memcpy(at(i, j + 2), starts[2] + line, 2 * sizeof(Word));
+    }
+    for (std::size_t i = 0; !in_pairs && i < outer.size(); ++i) {
+      const int line = outer[i] >> 3;
+      for (int k = 0; k < 4; ++k)
+        store_word(at(i, j), k, static_cast<Word>(load_word<Word>(starts[k] + line, 0) ^ sign));
+    }
   }
 }
 
@@ -123,15 +150,9 @@ class Side {
     with_word_type(codes.format.bytes(), [&]<typename Word>(Word) {
       const auto sign = static_cast<Word>(std::uint64_t{factor.form->negated} << (codes.format.bits() - 1));
       const bool whole = packing.bits == 8 * sizeof(Word);
-      const bool is_dense = std::ranges::adjacent_find(inner, [](int one, int next) {
-                              return next - one != 8 * sizeof(Word);
-                            }) == inner.end();
       std::byte* to = codes_.data() + first * sizeof(Word);
+      if (whole) return gather_lines(from, outer, inner, sign, to, pitch);
       for (int i = 0; i < std::ssize(outer); ++i, to += pitch * sizeof(Word)) {
-        if (whole) {
-          gather_line(from + outer[i] / 8, inner, is_dense, sign, to);
-          continue;
-        }
         for (int j = 0; j < std::ssize(inner); ++j)
           store_word(to, j, static_cast<Word>(packing.read(from, by_lines ? i : j, by_lines ? j : i) ^ sign));
       }
@@ -240,31 +261,45 @@ Sum Queue::given(std::vector<std::uint64_t> codes) {
 std::uint32_t Queue::keep(const Factor& factor) {
   std::vector<FactorStore::Entry>& entries = store_->entries;
   const auto is_kept_as = [&](std::uint32_t number) {
-    if (number >= entries.size()) return false;
     const FactorStore::Entry& old = entries[number];
     return old.bytes.size() == factor.bytes.size() &&
            std::memcmp(old.bytes.data(), factor.bytes.data(), old.bytes.size()) == 0 &&
            (old.form == factor.form || *old.form == *factor.form);
   };
   std::uint32_t& last = last_from_[factor.site % last_from_.size()];
-  if (is_kept_as(last)) return last;
-  const auto next = static_cast<std::uint32_t>(entries.size());
-  std::uint32_t& number = numbers_.try_emplace(hash_of(factor.bytes), next).first->second;
-  if (!is_kept_as(number)) {
-    number = next;
-    entries.push_back({factor.form, {factor.bytes.begin(), factor.bytes.end()}});
-    held_bytes_ += factor.bytes.size();
+  if (last < entries.size() && is_kept_as(last)) return last;
+  const std::uint64_t hash = hash_of(factor.bytes);
+  auto& alike = numbers_[hash % numbers_.size()];
+  for (const std::uint16_t number : alike) {
+    if (number < entries.size() && entries[number].hash == hash && is_kept_as(number)) return last = number;
   }
-  return last = number;
+  last = static_cast<std::uint32_t>(entries.size());
+  alike = {static_cast<std::uint16_t>(last), alike[0], alike[1], alike[2]};
+  auto* copy = static_cast<std::byte*>(store_->memory.allocate(factor.bytes.size()));
+  std::ranges::copy(factor.bytes, copy);
+  entries.push_back({factor.form, {copy, factor.bytes.size()}, hash});
+  held_bytes_ += factor.bytes.size();
+  return last;
+}
+
+bool Queue::can_extend(const internal::Instruction& instruction, const Sum& sum) const {
+  const QueuedChain& chain = *sum.chain;
+  return held_bytes_ <= max_queued_bytes && sum.length != 0 && sum.length == chain.a.size() &&
+         chain.result.empty() && chain.instruction.unit == instruction.unit &&
+         chain.instruction.k == instruction.k;
+}
+
+void Queue::extend(std::uint32_t a, std::uint32_t b, Sum& sum) {
+  sum.chain->a.push_back(a);
+  sum.chain->b.push_back(b);
+  held_bytes_ += 2 * sizeof(std::uint32_t);
+  ++sum.length;
 }
 
 void Queue::multiply(const internal::Instruction& instruction, const Factor& a, const Factor& b, Sum& sum) {
   if (held_bytes_ > max_queued_bytes) run_all();
-  const QueuedChain& before = *sum.chain;
-  const bool continues = sum.length != 0 && sum.length == before.a.size() && before.result.empty() &&
-                         before.instruction.unit == instruction.unit && before.instruction.k == instruction.k;
-  if (!continues) {
-    if (!before.a.empty()) {
+  if (!can_extend(instruction, sum)) {
+    if (!sum.chain->a.empty()) {
       const std::span<const std::uint64_t> codes = value(sum);
       sum = given({codes.begin(), codes.end()});
     }
@@ -277,10 +312,8 @@ void Queue::multiply(const internal::Instruction& instruction, const Factor& a, 
     open_.push_back(sum.chain);
     held_bytes_ += sizeof chain;
   }
-  sum.chain->a.push_back(keep(a));
-  sum.chain->b.push_back(keep(b));
-  held_bytes_ += 2 * sizeof(std::uint32_t);
-  ++sum.length;
+  const std::uint32_t of_a = keep(a);
+  extend(of_a, keep(b), sum);
 }
 
 std::span<const std::uint64_t> Queue::value(Sum& sum) {
@@ -307,8 +340,12 @@ void Queue::run_all() {
     const DefaultFloatEnvironment environment;
     run_tile(grid);
   }
+  clear();
+}
+
+void Queue::clear() {
   open_.clear();
-  numbers_.clear();
+
   store_.reset();
   held_bytes_ = 0;
 }

@@ -7,7 +7,7 @@
 #include <cstdint>
 #include <memory>
 #include <span>
-#include <unordered_map>
+
 #include <vector>
 
 #include "ptx/matrix/packing.hpp"
@@ -51,14 +51,23 @@ class Queue {
   /// Row-major codes, which last as long as `sum`.
   [[nodiscard]] std::span<const std::uint64_t> value(Sum& sum);
 
- private:
+  /// The steps of `multiply`, for a caller that knows a factor again. Its number lasts while sums can be
+  /// extended.
+  [[nodiscard]] bool can_extend(const internal::Instruction& instruction, const Sum& sum) const;
   [[nodiscard]] std::uint32_t keep(const Factor& factor);
+  void extend(std::uint32_t a, std::uint32_t b, Sum& sum);
+
+  /// Drops all that waits.
+  void clear();
+
+ private:
   void run_all();
 
   std::shared_ptr<FactorStore> store_;
-  /// Equal factors get one number, whichever warp brought them. The key is a hash.
-  std::unordered_map<std::uint64_t, std::uint32_t> numbers_;
-  std::array<std::uint32_t, 1021> last_from_{};  ///< By site.
+  /// Equal factors get one number, whichever warp brought them. These two only give guesses, so they
+  /// may be stale.
+  std::array<std::array<std::uint16_t, 4>, 4096> numbers_{};  ///< By hash, with the newest first.
+  std::array<std::uint32_t, 1021> last_from_{};               ///< By site.
   std::vector<std::weak_ptr<QueuedChain>> open_;
   std::size_t held_bytes_ = 0;
 };

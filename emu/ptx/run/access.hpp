@@ -49,6 +49,7 @@ struct Access {
   /// Below 7, consecutive lanes from `lane` on have 2^this bytes each.
   std::uint32_t lane_log2 = 7;
   bool may_be_unused = false;  ///< A global read that races within its block is suspect, and no fault yet.
+  bool* depends_on_order = nullptr;  ///< As in `Visit`.
 };
 
 struct Read {

@@ -49,7 +49,7 @@ void start_warp(Warp& warp) {
   warp.waits_at.fill(program.start);
   std::memset(warp.rows, 0, program.rows * Warp::row_bytes);
   for (const Preset& preset : program.presets) fill_preset(warp, preset);
-  std::ranges::fill(warp.local, std::byte{});
+  warp.local.reset(program.local_map, warp.cluster->checks());
   warp.clock.clear();
   warp.clock.times.resize(warp.cluster->warps);
   warp.clock.times[warp.agent] = 1;
@@ -58,7 +58,6 @@ void start_warp(Warp& warp) {
   warp.queued.assign(program.rows, 0);
   warp.queue = nullptr;
   warp.taints.clear();
-  warp.local_taints.clear();
 }
 
 std::uint64_t digest_of(const Cluster& cluster) {
@@ -139,15 +138,18 @@ bool run_round(Cluster& cluster) {
 
 std::unique_ptr<Cluster> make_cluster(Grid& grid) {
   constexpr std::int64_t swizzle_period = 1024;  // Triton declares 16, and counts on this.
+  constexpr std::int64_t least_gap = 512;
   const Program& program = grid.program();
   const Launch& launch = grid.launch();
   auto cluster = std::make_unique<Cluster>();
   cluster->grid = &grid;
   cluster->program = &program;
   cluster->launch = &launch;
-  cluster->static_end = shared_start + program.static_shared_bytes;
-  cluster->dynamic_start =
-      static_cast<std::uint32_t>(internal::round_up(cluster->static_end, swizzle_period));
+  const std::vector<Program::Array>& arrays = program.shared_arrays;
+  cluster->dynamic_start = static_cast<std::uint32_t>(
+      arrays.empty()
+          ? shared_start
+          : internal::round_up(arrays.back().start + arrays.back().size + least_gap, swizzle_period));
   cluster->dynamic_end = cluster->dynamic_start + static_cast<std::uint32_t>(launch.shared);
   cluster->notes.resize(program.code.size());
   cluster->blocks.resize(launch.cluster->count());
@@ -166,7 +168,6 @@ std::unique_ptr<Cluster> make_cluster(Grid& grid) {
       warp.storage = internal::allocate(program.rows * Warp::row_bytes + cache_line, "a warp's registers");
       warp.rows = static_cast<std::byte*>(warp.storage.get()) +
                   (0 - reinterpret_cast<std::uintptr_t>(warp.storage.get())) % cache_line;
-      warp.local.resize(std::size_t{program.local_bytes} * warp_size);
     }
   }
   return cluster;

@@ -28,6 +28,7 @@ GlobalMemory::GlobalMemory(std::vector<Reachable> buffers, std::span<std::byte> 
           {.data = static_cast<std::byte*>(const_cast<void*>(buffer.data)),
            .address = first_address + (regions_.size() << spacing_log2) + half_spacing + start % 16,
            .name = std::move(buffer.name),
+           .heap = buffer.heap,
            .records_reads = std::make_unique<std::atomic<bool>>()});
     }
     Region& region = regions_.back();

@@ -11,6 +11,8 @@
 
 namespace lastbit::ptx {
 
+class Heap;
+
 /// Buffers that overlap are one region. It has two addresses: the host's, for pointers inside structs, and
 /// one that is far from every other region, so that no stray access lands in a neighbour.
 struct Region {
@@ -21,6 +23,8 @@ struct Region {
   std::string name{};
   std::unique_ptr<Shadow> shadow{};  ///< Null where there can be no race, or none is looked for.
 
+  const Heap* heap = nullptr;  ///< If it is the heap, of which only what is allocated may be touched.
+
   /// Reads are recorded from the start if a write is expected, and otherwise from the first that comes.
   std::unique_ptr<std::atomic<bool>> records_reads{};
 
@@ -30,6 +34,7 @@ struct Region {
 
 struct Reachable : Buffer {
   bool is_only_read = false;  ///< As far as the code shows.
+  const Heap* heap = nullptr;
 };
 
 class GlobalMemory {

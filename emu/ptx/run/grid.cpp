@@ -43,7 +43,6 @@ Grid::Grid(const Program& program, const Survey& survey, const Launch& launch, c
       survey_(survey),
       launch_(launch),
       memory_(memory),
-
       threads_(threads),
       clusters_(launch.grid.count() / launch.cluster->count()),
       notes_(program.code.size()) {}

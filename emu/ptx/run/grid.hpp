@@ -42,6 +42,8 @@ class Grid {
   [[nodiscard]] std::uint32_t publish(const Cluster& cluster);
 
   Releases releases{};  ///< Only for the cluster whose turn it is.
+  /// The address at which the barrier of cooperative groups counts the blocks.
+  std::uint64_t workspace = 0;
 
  private:
   struct Abandoned {};
@@ -62,7 +64,6 @@ class Grid {
   const Survey& survey_;
   const Launch& launch_;
   const GlobalMemory& memory_;
-
   int threads_;
   std::int64_t clusters_;
 

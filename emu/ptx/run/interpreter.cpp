@@ -28,6 +28,7 @@ Tainted taint_of_operands(const Warp& warp, const Instruction& instruction) {
     if (taint.lanes != 0) result.origin = taint.origin;
     result.lanes = needs_all ? result.lanes & taint.lanes : result.lanes | taint.lanes;
   }
+  if (instruction.computes) result.origin &= ~Tainted::only_copied;
   return result;
 }
 

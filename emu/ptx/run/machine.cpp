@@ -46,6 +46,16 @@ void Warp::write(Reg reg, Mask active, const void* values) const {
   }
 }
 
+std::uint32_t Warp::site_of(std::uint32_t instruction, Mask lanes) const {
+  const Program& program = *cluster->program;
+  for (const int lane : Lanes{program.code[instruction].return_to.row == 0 ? 0 : lanes}) {
+    std::uint32_t call = instruction;
+    while (u32(program.code[call].return_to)[lane] != 0) call = u32(program.code[call].return_to)[lane] - 1;
+    if (call != instruction) return program.code[call].statement->source >= 0 ? call : instruction;
+  }
+  return instruction;
+}
+
 void Warp::set_taint(Reg reg, Mask active, Tainted taint) {
   taint.lanes &= active;
   if (taints.empty()) {
@@ -63,14 +73,15 @@ void Warp::require_untainted(Reg reg, Mask active, std::string_view use) const {
 }
 
 void Warp::fault(Fault kind, int lane, std::string_view what) const {
-  throw KernelError(kind, fmt::format("{} at {}: {} {}", to_string(kind), instruction_name(*cluster, at),
+  throw KernelError(kind, fmt::format("{} at {}: {} {}", to_string(kind),
+                                      instruction_name(*cluster, site_of(at, bit_of(lane))),
                                       thread_name(*cluster, cluster->first_warp + agent, lane), what));
 }
 
-void Warp::depend(Dependence::Cause cause) const { cluster->notes[at] |= 1U << static_cast<int>(cause); }
+void Warp::depend(Dependence::Cause cause) const { cluster->notes[site()] |= 1U << static_cast<int>(cause); }
 
 bool Warp::depends(Dependence::Cause cause) const {
-  return (cluster->notes[at] >> static_cast<int>(cause) & 1) != 0;
+  return (cluster->notes[site()] >> static_cast<int>(cause) & 1) != 0;
 }
 
 }  // namespace ptx

@@ -7,13 +7,13 @@
 #include <memory>
 #include <set>
 #include <string>
-
 #include <unordered_map>
 #include <vector>
 
 #include "lastbit/kernel_error.hpp"
 #include "ptx/program.hpp"
 #include "ptx/run/clock.hpp"
+#include "ptx/run/local_memory.hpp"
 #include "ptx/run/shadow.hpp"
 
 namespace lastbit::ptx {
@@ -58,10 +58,13 @@ class Extensions {
 /// The lanes of a register whose value must not be used, and the load that gave it.
 struct Tainted {
   Mask lanes = 0;
-  std::uint32_t origin = 0;
-};
+  std::uint32_t origin = 0;  ///< With the flags below.
 
-constexpr std::uint64_t local_key(int lane, std::uint64_t address) { return address * warp_size + lane; }
+  static constexpr std::uint32_t of_local = 1U << 30;
+  /// It may be the padding of a struct, or an unused part of one, so storing it is no fault until it is
+  /// computed with.
+  static constexpr std::uint32_t only_copied = 1U << 29;
+};
 
 struct Warp {
   Block* block = nullptr;
@@ -73,7 +76,7 @@ struct Warp {
   std::array<std::uint32_t, warp_size> pc{};
   std::shared_ptr<void> storage{};
   std::byte* rows = nullptr;
-  std::vector<std::byte> local{};  ///< Lane after lane.
+  LocalMemory local{};
   Clock clock{};
 
   std::array<std::uint32_t, warp_size> waits_at{};  ///< For the report of a deadlock.
@@ -88,7 +91,6 @@ struct Warp {
   Extension* queue = nullptr;
 
   std::vector<Tainted> taints{};  ///< By row. Empty until the warp has a taint.
-  std::unordered_map<std::uint64_t, std::uint32_t> local_taints{};  ///< The origins, by local_key().
 
   /// 32 values. Of a register of 8 or 16 bits, the upper bits mean nothing.
   [[nodiscard]] std::uint32_t* u32(Reg reg) const { return reinterpret_cast<std::uint32_t*>(row(reg)); }
@@ -117,10 +119,14 @@ struct Warp {
     return address.base.is_wide() ? sum : static_cast<std::uint32_t>(sum);
   }
 
+  /// The instruction to name for this one: itself, or within a library's function the user's call.
+  [[nodiscard]] std::uint32_t site_of(std::uint32_t instruction, Mask lanes) const;
+  [[nodiscard]] inline std::uint32_t site() const;
+
   /// For an instruction that looks at what others may change: the next loop lets them run.
   void poll() {
     polled = true;
-    polled_at = at;
+    polled_at = site();
   }
 
   [[nodiscard]] Epoch now() const { return {.agent = agent, .time = clock.times[agent]}; }
@@ -180,8 +186,7 @@ struct Cluster {
   std::uint32_t warps = 0;
   std::uint32_t first_warp = 0;  ///< Counted through the grid.
   std::uint32_t agents = 0;
-  std::uint32_t static_end = 0;  ///< The valid shared addresses are below this, or in the dynamic range.
-  std::uint32_t dynamic_start = 0;
+  std::uint32_t dynamic_start = 0;  ///< Of shared memory. The static arrays lie before it.
   std::uint32_t dynamic_end = 0;
   Extensions extensions{};
 
@@ -206,5 +211,7 @@ struct Cluster {
 
   static constexpr std::uint8_t ran = 0x80;
 };
+
+std::uint32_t Warp::site() const { return at >= cluster->program->start ? at : site_of(at, live); }
 
 }  // namespace lastbit::ptx

@@ -25,6 +25,7 @@ struct alignas(64) Cell {
 
   std::array<Stamp, 3> stamps{};
   std::array<Bytes, 3> bytes{};
+  bool has_strong_write = false;  // Perhaps, among its readers.
   std::unique_ptr<std::array<Cell, 4>> parts{};
 };
 
@@ -62,6 +63,48 @@ bool merge(Stamp& kept, Bytes kept_bytes, const Stamp& added, Bytes added_bytes)
   return false;
 }
 
+// The short cut for the usual case: a plain access to a whole cell, after all that the cell remembers.
+class PlainVisitor {
+ public:
+  explicit PlainVisitor(const Visit& visit)
+      : times_(visit.clock->times), first_warp_(visit.first_warp), warps_(visit.warps), own_(visit.stamp) {}
+
+  // Returns false, and changes nothing, in any other case. Only global memory has stamps from `Afar`.
+  template <bool Writes, bool Afar>
+  [[gnu::always_inline]] bool enter(Cell& cell, std::uint32_t lane) const {
+    if (cell.parts || !is_past<Afar>(cell, Cell::write)) return false;
+    int slot = Cell::write;
+    if constexpr (Writes) {
+      if (!is_past<Afar>(cell, 1) || !is_past<Afar>(cell, 2)) return false;
+      cell.bytes = {};
+      cell.has_strong_write = false;
+    } else {
+      const Stamp& first = cell.stamps[1];
+      const bool is_own = first.warp == own_.warp && first.epoch.agent == own_.epoch.agent;
+      slot = is_own || is_past<Afar>(cell, 1) ? 1 : 2;
+      if (cell.has_strong_write) return false;
+    }
+    cell.stamps[slot] = own_;
+    cell.stamps[slot].lane = lane & 31;
+    cell.bytes[slot] = whole_cell;
+    return true;
+  }
+
+ private:
+  template <bool Afar>
+  [[nodiscard, gnu::always_inline]] bool is_past(const Cell& cell, int slot) const {
+    const Stamp& stamp = cell.stamps[slot];
+    return cell.bytes[slot] == 0 ||
+           ((!Afar || stamp.warp - first_warp_ < warps_) && stamp.epoch.agent < times_.size() &&
+            times_[stamp.epoch.agent] >= stamp.epoch.time);
+  }
+
+  std::span<const std::uint32_t> times_;
+  std::uint32_t first_warp_;
+  std::uint32_t warps_;
+  Stamp own_;
+};
+
 class Visitor {
  public:
   Visitor(const Visit& visit, std::uint64_t start) : visit_(visit), start_(start), own_(visit.stamp) {}
@@ -75,6 +118,7 @@ class Visitor {
     const std::uint32_t from_start = at < start_ ? whole_cell << (start_ - at) : whole_cell;
     const auto bytes =
         static_cast<Bytes>(end - at < cell_bytes ? from_start & ((1U << (end - at)) - 1) : from_start);
+    cell.has_strong_write |= (own_.strong & own_.writes) != 0;
     if (cell.parts || !enter_leaf(cell, bytes)) enter_parts(cell, whole_cell, bytes);
   }
 
@@ -149,9 +193,12 @@ class Visitor {
       return true;
     for (const int slot : {1, 2}) {
       const Stamp& other = cell.stamps[slot];
-      if ((cell.bytes[slot] & bytes) != 0 && (own_.writes | other.writes) != 0 &&
-          (own_.strong & other.strong) == 0 && !is_ordered(other))
+      if ((cell.bytes[slot] & bytes) == 0 || (own_.writes | other.writes) == 0 || is_ordered(other)) continue;
+      if ((own_.strong & other.strong) == 0) {
         report(other, cell.bytes[slot] & bytes);
+      } else if (visit_.depends_on_order != nullptr && own_.writes != other.writes) {
+        *visit_.depends_on_order = true;
+      }
     }
     if (!visit_.leaves_stamp) return true;
     if (!is_plain_write()) return put_among_readers(cell, bytes);
@@ -210,6 +257,7 @@ void Shadow::clear() {
     Page* page = slot.load();
     for (; page != nullptr && page->used > 0; --page->used) {
       page->cells[page->used - 1].bytes = {};
+      page->cells[page->used - 1].has_strong_write = false;
       page->cells[page->used - 1].parts.reset();
     }
   }
@@ -231,6 +279,15 @@ std::optional<Conflict> Shadow::visit_pages(std::uint64_t offset, std::uint64_t 
   using namespace shadow;
   const std::uint64_t end = offset + size;
   Visitor visitor(visit, offset);
+  const PlainVisitor plain(visit);
+  const Stamp own = visit.stamp;
+  const bool is_plain = size >= cell_bytes && own.strong == 0 && visit.leaves_stamp;
+  const auto enter_plainly = [&](Cell& cell, std::uint64_t at) {
+    if (!is_plain || at < offset || at + cell_bytes > end) return false;
+    const auto lane = static_cast<std::uint32_t>(
+        own.lane + (own.lane_log2 == one_lane ? 0 : (at - offset) >> own.lane_log2));
+    return own.writes != 0 ? plain.enter<true, true>(cell, lane) : plain.enter<false, true>(cell, lane);
+  };
   for (std::uint64_t at = offset / cell_bytes * cell_bytes; at < end;) {
     Page& page = page_at(at);
     std::unique_lock lock(page.lock, std::defer_lock);
@@ -238,7 +295,10 @@ std::optional<Conflict> Shadow::visit_pages(std::uint64_t offset, std::uint64_t 
     const std::uint64_t start = std::max(at, offset);
     const std::uint64_t stop = std::min(end, (at / page_bytes + 1) * page_bytes);
     page.used = std::max(page.used, (stop - 1) % page_bytes / cell_bytes + 1);
-    for (; at < stop; at += cell_bytes) visitor.enter(page.cells[at % page_bytes / cell_bytes], at, end);
+    for (; at < stop; at += cell_bytes) {
+      Cell& cell = page.cells[at % page_bytes / cell_bytes];
+      if (!enter_plainly(cell, at)) visitor.enter(cell, at, end);
+    }
     while_locked(start - offset, stop - start);
   }
   return visitor.conflict;
@@ -257,44 +317,29 @@ std::optional<Conflict> Shadow::store(std::uint64_t offset, std::uint64_t size, 
   });
 }
 
-std::size_t Shadow::visit_cells(std::span<const std::uint32_t> addresses, std::uint32_t offset_mask,
-                                const Visit& visit, bool by_lanes) {
+template <bool Writes>
+std::size_t Shadow::visit_cells_to(std::span<const std::uint32_t> addresses, std::uint32_t base,
+                                   const Visit& visit, std::uint32_t lane_step) {
   using namespace shadow;
-  const std::span<const std::uint32_t> times = visit.clock->times;
-  const auto is_past = [times](const Cell& cell, int slot) {
-    const Epoch epoch = cell.stamps[slot].epoch;
-    return cell.bytes[slot] == 0 || (epoch.agent < times.size() && times[epoch.agent] >= epoch.time);
-  };
-  const Stamp own = visit.stamp;
-  const auto prefetch = [&](std::size_t i) {
-    if (i >= addresses.size()) return;
-    if (const Page* page = pages_[(addresses[i] & offset_mask) / page_bytes].load(std::memory_order_relaxed))
-      __builtin_prefetch(&page->cells[addresses[i] % page_bytes / cell_bytes], 1);
-  };
-  constexpr std::size_t ahead = 32;
-  for (std::size_t i = 0; i < ahead; ++i) prefetch(i);
-  for (std::size_t i = 0; i < addresses.size(); ++i) {
-    prefetch(i + ahead);
-    Page& page = page_at(addresses[i] & offset_mask);
-    const std::uint64_t index = addresses[i] % page_bytes / cell_bytes;
-    Cell& cell = page.cells[index];
-    if (cell.parts || !is_past(cell, Cell::write)) return i;
-    int slot = Cell::write;
-    if (own.writes != 0) {
-      if (!is_past(cell, 1) || !is_past(cell, 2)) return i;
-      cell.bytes = {};
-    } else {
-      const Stamp& first = cell.stamps[1];
-      if ((first.writes | cell.stamps[2].writes) != 0) return i;
-      slot = (first.warp == own.warp && first.epoch.agent == own.epoch.agent) || is_past(cell, 1) ? 1 : 2;
+  const PlainVisitor plain(visit);
+  std::uint32_t lane = visit.stamp.lane;
+  for (const std::uint32_t* next = addresses.data(); next != std::to_address(addresses.end());) {
+    const std::uint32_t start = *next / page_bytes * page_bytes;
+    Page& page = page_at(start - base);
+    page.used = page_cells;
+    for (; next != std::to_address(addresses.end()) && *next - start < page_bytes;
+         ++next, lane += lane_step) {
+      if (!plain.enter<Writes, false>(page.cells[(*next - start) / cell_bytes], lane))
+        return next - addresses.data();
     }
-    Stamp stamp = own;
-    stamp.lane = (own.lane + (by_lanes ? i : 0)) & 31;
-    cell.stamps[slot] = stamp;
-    cell.bytes[slot] = whole_cell;
-    if (index >= page.used) page.used = index + 1;
   }
   return addresses.size();
+}
+
+std::size_t Shadow::visit_cells(std::span<const std::uint32_t> addresses, std::uint32_t base,
+                                const Visit& visit, bool by_lanes) {
+  return visit.stamp.writes != 0 ? visit_cells_to<true>(addresses, base, visit, by_lanes ? 1 : 0)
+                                 : visit_cells_to<false>(addresses, base, visit, by_lanes ? 1 : 0);
 }
 
 std::uint32_t& Shadow::ticket(std::uint64_t offset) {

@@ -40,6 +40,8 @@ struct Visit {
   const std::byte* before = nullptr;
   const std::byte* after = nullptr;
   bool leaves_stamp = true;
+  /// Is set if a strong read and a strong write meet in no fixed order.
+  bool* depends_on_order = nullptr;
 };
 
 struct Conflict {
@@ -63,8 +65,9 @@ class Shadow {
   [[nodiscard]] std::optional<Conflict> store(std::uint64_t offset, std::uint64_t size, const Visit& visit,
                                               std::byte* to, bool& changed);
   /// A short cut for plain accesses of one cluster to whole cells of 16 bytes, lane after lane if `by_lanes`.
-  /// It stops at the first cell that needs `visit`, and returns how many it has recorded.
-  [[nodiscard]] std::size_t visit_cells(std::span<const std::uint32_t> addresses, std::uint32_t offset_mask,
+  /// Their addresses count from `base`. It stops at the first cell that needs `visit`, and returns how many
+  /// it has recorded.
+  [[nodiscard]] std::size_t visit_cells(std::span<const std::uint32_t> addresses, std::uint32_t base,
                                         const Visit& visit, bool by_lanes);
   /// The newest release through this address. Only for the cluster whose turn it is.
   [[nodiscard]] std::uint32_t& ticket(std::uint64_t offset);
@@ -72,6 +75,9 @@ class Shadow {
  private:
   struct Page;
   Page& page_at(std::uint64_t offset);
+  template <bool Writes>
+  std::size_t visit_cells_to(std::span<const std::uint32_t> addresses, std::uint32_t base, const Visit& visit,
+                             std::uint32_t lane_step);
   template <typename Action>
   std::optional<Conflict> visit_pages(std::uint64_t offset, std::uint64_t size, const Visit& visit,
                                       const Action& while_locked);

@@ -47,7 +47,7 @@ std::string waiting_text(const Cluster& cluster) {
   for (const Block& block : cluster.blocks) {
     for (const Warp& warp : block.warps) {
       for (const int lane : Lanes{warp.live}) {
-        Waiters& waiters = places[warp.waits_at[lane]];
+        Waiters& waiters = places[warp.site_of(warp.waits_at[lane], bit_of(lane))];
         if (waiters.count++ == 0) waiters.first = thread_name(cluster, cluster.first_warp + warp.agent, lane);
       }
     }

@@ -69,7 +69,7 @@ struct Atomic {
   bool replaces;
   std::vector<Reg> results{};
   std::vector<Reg> operands{};
-  Reg swapped{};
+  std::vector<Reg> swapped{};  // For `cas`, which swaps all its elements or none.
 
   void update(Warp& warp, int lane, Located at) const {
     constexpr std::size_t most_bytes = 16;
@@ -83,12 +83,16 @@ struct Atomic {
     }
     std::array<std::byte, most_bytes> bytes{};
     std::array<u64, most_bytes / 2> old{};
+    bool is_equal = true;
     for (std::size_t i = 0; i < form.vector; ++i) {
       std::memcpy(&old[i], read.data + i * element_bytes, element_bytes);
-      const u64 value =
-          operation(old[i], warp.get(operands[i], lane), warp.get(swapped, lane), at.space == Space::global);
+      const u64 operand = warp.get(operands[i], lane);
+      const u64 value = operation(old[i], operand, swapped.empty() ? 0 : warp.get(swapped[i], lane),
+                                  at.space == Space::global);
       std::memcpy(&bytes[i * element_bytes], &value, element_bytes);
+      is_equal &= old[i] == operand;
     }
+    if (swapped.size() > 1 && !is_equal) std::memcpy(bytes.data(), read.data, size);
     write_memory(warp, at, bytes.data(), size, access);
     if (unwritten.lanes != 0 && !replaces) taint_shared(warp, at.address, size, unwritten.origin);
     for (const Reg operand : operands) {
@@ -127,21 +131,31 @@ bool decode_atomic(Decoder& d) {
   if ((!returns && d.opcode() != "red") || d.has("async")) return false;
   const MemoryForm form = take_memory_form(d);
   const std::string name = d.need(AtomicOperation::names);
-  const Type type = d.type("b16 b32 b64 u32 s32 u64 s64 f16 f16x2 bf16 bf16x2 f32 f64");
+  const Type type = d.type("b16 b32 b64 b128 u32 s32 u64 s64 f16 f16x2 bf16 bf16x2 f32 f64");
+  const bool is_double = type.bits == 128;
+  if (is_double && !internal::is_listed(name, "exch cas")) fail("'.{}' is not for .b128", name);
   if (type.is_float() && format_of(type).bits() == 16) d.need("noftz");
-  if (form.vector > 1) d.require_sm(90);
+  if (form.vector > 1 || is_double) d.require_sm(90);
   if (form.vector * type.bytes() > 16) fail("the vector is too long");
   const std::size_t first = returns ? 1 : 0;
-  Atomic atomic{.operation = AtomicOperation(name, type),
+  Atomic atomic{.operation = AtomicOperation(name, is_double ? b64 : type),
                 .form = form,
                 .element_bytes = static_cast<std::size_t>(type.bytes()),
                 .address = take_address(d, first, form.space),
                 .replaces = name == "exch"};
   if (returns) atomic.results = d.targets(0, type);
   atomic.operands = d.sources(first + 1, type);
-  if (name == "cas") atomic.swapped = d.source(first + 2, type);
+  if (name == "cas") atomic.swapped = {d.source(first + 2, type)};
+  if (name == "cas" && form.vector > 1) fail("it takes no vector");
   if (atomic.operands.size() != form.vector || (returns && atomic.results.size() != form.vector))
     fail("it needs {} in each operand", internal::counted(static_cast<s64>(form.vector), "register"));
+  if (is_double) {
+    atomic.form.vector = 2;
+    atomic.element_bytes /= 2;
+    for (auto* registers : {&atomic.results, &atomic.operands, &atomic.swapped}) {
+      if (!registers->empty()) *registers = halves_of(registers->front());
+    }
+  }
   d.instruction().taint = Taint::custom;
   d.emit(std::move(atomic));
   return true;

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "lastbit/rounding.hpp"
 #include "ptx/linker.hpp"
 #include "ptx/scalar/families.hpp"
 #include "ptx/scalar/lanewise.hpp"
@@ -162,13 +163,14 @@ void decode_product(Decoder& d) {
       lanewise(compute, target, {d.source(1, type), d.source(2, type), adds ? d.source(3, result) : Reg{}}));
 }
 
-// The flag of a subtraction is its borrow.
+// A subtraction adds the complement, so its flag is set if it does not borrow. The PTX ISA calls the flag a
+// borrow, but nvcc's own division of 128 bits reads it with `addc`, and is right only so.
 void decode_carrying(Decoder& d) {
   const Type type = d.type("s32 u32 s64 u64");
   const bool multiplies = d.opcode().starts_with("mad");
   const bool subtracts = d.opcode().starts_with("sub");
   const Kernel product = multiplies ? product_kernel(type, d.need("lo hi")) : nullptr;
-  const Reg carry_in = d.opcode().ends_with('c') ? d.linker().carry() : Reg{};
+  const Reg carry_in = d.opcode().ends_with('c') ? d.linker().carry() : d.constant(subtracts ? 1 : 0);
   const Reg carry_out = d.flag("cc") ? d.linker().carry() : d.linker().new_register(32);
   const Reg target = d.target(0, type);
   const Reg a = d.source(1, type);
@@ -182,8 +184,8 @@ void decode_carrying(Decoder& d) {
       const Sum x = !multiplies   ? warp.get(a, lane)
                     : a.is_wide() ? products.wide[lane]
                                   : products.narrow[lane];
-      const Sum y = Sum{warp.get(term, lane)} + warp.u32(carry_in)[lane];
-      const Sum sum = subtracts ? x - y : x + y;
+      const u64 y = warp.get(term, lane) ^ (subtracts ? detail::low_bits(type.bits) : 0);
+      const Sum sum = x + y + warp.u32(carry_in)[lane];
       warp.set(target, lane, static_cast<u64>(sum));
       warp.u32(carry_out)[lane] = static_cast<u32>(sum >> type.bits) & 1;
     }

@@ -22,12 +22,13 @@ struct Transfer {
   std::vector<Reg> registers{};
   std::uint32_t size = 0;  // Of one lane's access.
 
-  [[nodiscard]] Access access_of(int lane) const {
+  [[nodiscard]] Access access_of(int lane, bool& depends_on_order) const {
     return {.lane = lane,
             .align = size,
             .strong = form.strong,
             .lane_log2 = static_cast<u32>(std::countr_zero(size)),
-            .may_be_unused = !form.strong};
+            .may_be_unused = !form.strong,
+            .depends_on_order = form.is_volatile ? &depends_on_order : nullptr};
   }
 };
 
@@ -44,6 +45,17 @@ struct Staging {
       for (int lane = 0; lane < warp_size; ++lane)
         addresses[lane] = static_cast<u32>(warp.u32(address.base)[lane] + offset);
     }
+  }
+
+  // If all lanes take 16 bytes of shared memory, which has a quick way.
+  [[nodiscard]] std::optional<std::array<u32, warp_size>> shared_cells(const Transfer& transfer,
+                                                                       Mask lanes) const {
+    if (transfer.size != 16 || transfer.address.space != Space::shared || transfer.form.strong ||
+        lanes != all_lanes)
+      return std::nullopt;
+    std::array<u32, warp_size> cells;
+    for (int lane = 0; lane < warp_size; ++lane) cells[lane] = static_cast<u32>(addresses[lane]);
+    return cells;
   }
 
   // How many of `lanes` from the first on follow each other in memory.
@@ -108,26 +120,28 @@ std::optional<u32> origin_of_taint(const Transfer& load, Warp& warp, int lane, L
   if (at.space == Space::shared) return shared_taint(warp, at.address, bytes);
   if (at.space == Space::global) {
     const bool races = read_global(warp, at.address, bytes, {.lane = lane, .may_be_unused = true}).suspect;
-    return races ? std::optional(warp.at) : std::nullopt;
+    return races ? std::optional(warp.site()) : std::nullopt;
   }
-  const auto first = warp.local_taints.find(local_key(lane, at.address));
-  if (first == warp.local_taints.end() ||
-      !warp.local_taints.contains(local_key(lane, at.address + bytes - 1)))
-    return std::nullopt;
-  return first->second;
+  return warp.local.taint_of(lane, at.address, bytes, warp.site() | Tainted::of_local | Tainted::only_copied);
 }
 
 void taint_results(const Transfer& load, const Staging& staging, Warp& warp, Mask active, Mask suspects) {
-  u64 offset = 0;
-  for (const Reg reg : load.registers) {
-    Tainted taint;
+  constexpr std::size_t most_elements = 8;
+  std::array<Tainted, most_elements> taints{};
+  Mask wholly = suspects;
+  for (std::size_t i = 0; i < load.registers.size(); ++i) {
     for (const int lane : Lanes{suspects}) {
-      if (const auto origin =
-              origin_of_taint(load, warp, lane, locate(load.address.space, staging.addresses[lane] + offset)))
-        taint = {.lanes = taint.lanes | bit_of(lane), .origin = *origin};
+      const Located at = locate(load.address.space, staging.addresses[lane] + i * load.type.bytes());
+      if (const auto origin = origin_of_taint(load, warp, lane, at))
+        taints[i] = {.lanes = taints[i].lanes | bit_of(lane), .origin = *origin};
     }
-    warp.set_taint(reg, active, taint);
-    offset += load.type.bytes();
+    wholly &= taints[i].lanes;
+  }
+  for (std::size_t i = 0; i < load.registers.size(); ++i) {
+    // What is unwritten beside written elements of a vector may be the padding of a struct.
+    if (wholly == 0 && taints[i].lanes != 0 && !warp.cluster->suspect_reads.contains(taints[i].origin))
+      taints[i].origin |= Tainted::only_copied;
+    warp.set_taint(load.registers[i], active, taints[i]);
   }
 }
 
@@ -136,16 +150,12 @@ void pass_on_taints(const Transfer& store, const Staging& staging, Warp& warp, M
   u64 offset = 0;
   for (const Reg reg : store.registers) {
     const Tainted taint = warp.taint_of(reg);
-    for (const int lane : Lanes{warp.local_taints.empty() ? active & taint.lanes : active}) {
+    for (const int lane : Lanes{active & taint.lanes}) {
       const Located at = locate(store.address.space, staging.addresses[lane] + offset);
-      const bool is_tainted = has_lane(taint.lanes, lane);
-      if (is_tainted && at.space == Space::global)
+      if (at.space == Space::global && (taint.origin & Tainted::only_copied) == 0)
         fault_tainted(warp, lane, taint.origin, "reaches global memory");
-      if (is_tainted && at.space == Space::shared) taint_shared(warp, at.address, bytes, taint.origin);
-      for (u32 i = 0; at.space == Space::local && i < bytes; ++i) {
-        warp.local_taints.erase(local_key(lane, at.address + i));
-        if (is_tainted) warp.local_taints.emplace(local_key(lane, at.address + i), taint.origin);
-      }
+      if (at.space == Space::shared) taint_shared(warp, at.address, bytes, taint.origin);
+      if (at.space == Space::local) warp.local.taint(lane, at.address, bytes, taint.origin);
     }
     offset += bytes;
   }
@@ -191,14 +201,17 @@ void run_load(const Transfer& load, Warp& warp, Mask active) {
   Mask suspects = 0;
   Read read;
   u64 last = 0;
-  for (Mask left = gather_unwatched(load, staging, warp, active) ? 0 : active; left != 0;) {
+  bool depends_on_order = false;
+  const auto cells = staging.shared_cells(load, active);
+  if (cells && read_shared_cells(warp, *cells, staging.bytes.data(), {}, true)) suspects = active;
+  for (Mask left = cells || gather_unwatched(load, staging, warp, active) ? 0 : active; left != 0;) {
     const int lane = first_lane(left);
     const Located at = locate(load.address.space, staging.addresses[lane]);
     const bool is_private = at.space == Space::local;
     const int count = is_private ? 1 : staging.run_from(left, size);
     if (load.form.strong && at.space == Space::global) take_turn(warp);
     if (read.data == nullptr || is_private || count > 1 || staging.addresses[lane] != last)
-      read = read_memory(warp, at, count * size, load.access_of(lane));
+      read = read_memory(warp, at, count * size, load.access_of(lane, depends_on_order));
     last = staging.addresses[lane];
     std::memcpy(&staging.bytes[lane * size], read.data, count * size);
     const Mask rest = without_run(left, count);
@@ -208,6 +221,26 @@ void run_load(const Transfer& load, Warp& warp, Mask active) {
   unstage(load, staging, warp, active);
   if (suspects != 0 || !warp.taints.empty()) taint_results(load, staging, warp, active, suspects);
   if (load.form.strong) order_lanes(load, staging, warp, active, false);
+  if (depends_on_order) warp.depend(Dependence::Cause::atomic_order);
+}
+
+// The lanes that have peeked, and wait for one round.
+struct Peekers : Extension {
+  Mask lanes = 0;
+
+  void reset() override { lanes = 0; }
+};
+
+// The other warps get to look too before this one acts, as they usually do on a GPU.
+Mask run_peek(Transfer load, Warp& warp, Mask active) {
+  Mask& waiting = warp.extensions.get<Peekers>().lanes;
+  const Mask fresh = active & ~waiting;
+  waiting ^= active;
+  if (fresh == 0) return 0;
+  load.form.strong = true;
+  run_load(load, warp, fresh);
+  warp.depend(Dependence::Cause::atomic_order);
+  return fresh;
 }
 
 // Returns the lanes whose store an earlier lane makes too.
@@ -228,8 +261,8 @@ Mask repeated_stores(const Transfer& store, const Staging& staging, const Warp& 
     const int other = slots[slot] - 1;
     if (std::memcmp(&staging.bytes[lane * store.size], &staging.bytes[other * store.size], store.size) == 0) {
       repeated |= bit_of(lane);
-    } else if (stores_uneven_sum(warp, lane, other)) {
-      warp.depend(Dependence::Cause::fusion);
+    } else if (const auto cause = uneven_sum_cause(warp, lane, other)) {
+      warp.depend(*cause);
       repeated |= bit_of(lane);
     } else {
       fault_colliding_lanes(warp, lane, other);
@@ -246,16 +279,23 @@ void run_store(const Transfer& store, Warp& warp, Mask active) {
   if (warp.cluster->checks() && !store.form.strong &&
       without_run(active, staging.run_from(active, size)) != 0)
     left &= ~repeated_stores(store, staging, warp, active);
+  if (const auto cells = staging.shared_cells(store, left)) {
+    write_shared_cells(warp, *cells, staging.bytes.data(), {}, true);
+    left = 0;
+  }
+  bool depends_on_order = false;
   while (left != 0) {
     const int lane = first_lane(left);
     const Located at = locate(store.address.space, staging.addresses[lane]);
     const int count = at.space == Space::local ? 1 : staging.run_from(left, size);
     if (store.form.strong && at.space == Space::global) take_turn(warp);
-    write_memory(warp, at, &staging.bytes[lane * size], count * size, store.access_of(lane));
+    write_memory(warp, at, &staging.bytes[lane * size], count * size,
+                 store.access_of(lane, depends_on_order));
     left = without_run(left, count);
   }
   if (!warp.taints.empty()) pass_on_taints(store, staging, warp, active);
   if (store.form.strong) order_lanes(store, staging, warp, active, true);
+  if (depends_on_order) warp.depend(Dependence::Cause::atomic_order);
 }
 
 }  // namespace
@@ -271,6 +311,7 @@ MemoryForm take_memory_form(Decoder& d) {
   if (space == "local") form.space = Space::local;
   const std::string order = d.take("weak volatile relaxed acquire release acq_rel");
   form.strong = !order.empty() && order != "weak";
+  form.is_volatile = order == "volatile";
   form.releases = order == "release" || order == "acq_rel";
   form.has_policy = d.flag("l2::cache_hint");
   if (const std::string vector = d.take("v2 v4 v8"); !vector.empty()) form.vector = vector[1] - '0';
@@ -310,12 +351,12 @@ bool decode_load_store(Decoder& d) {
     fail("the vector is too long");
   if (transfer.size == widest) d.require_sm(100);
   if (transfer.type.bits == 128) {
-    const u32 row = transfer.registers[0].row;
     transfer.type = b64;
-    transfer.registers = {{.row = row, .bits = 64}, {.row = row + 2, .bits = 64}};
+    transfer.registers = halves_of(transfer.registers[0]);
   }
   d.instruction().taint = Taint::custom;
   d.emit([transfer, stores](Warp& warp, Mask active) -> Mask {
+    if (warp.cluster->program->code[warp.at].peeks) return run_peek(transfer, warp, active);
     (stores ? run_store : run_load)(transfer, warp, active);
     return 0;
   });

@@ -138,7 +138,8 @@ void decode_cvta(Decoder& d) {
 }
 
 void decode_isspacep(Decoder& d) {
-  const std::string name = d.need("global local shared shared::cta shared::cluster");
+  const std::string name = d.need("global local param param::entry shared shared::cta shared::cluster");
+  const bool is_parameter = name.starts_with("param");
   const Space space = name == "global" ? Space::global : name == "local" ? Space::local : Space::shared;
   const bool own_only = name == "shared" || name == "shared::cta";
   const Reg target = d.target(0, pred);
@@ -146,6 +147,7 @@ void decode_isspacep(Decoder& d) {
   d.emit([=](Warp& warp, Mask active) -> Mask {
     warp.set_predicate(target, active, lanes_where([&](int lane) {
                          const Located at = locate(Space::generic, warp.u64(a)[lane]);
+                         if (is_parameter) return at.address >> 32 == parameter_window >> 32;
                          return at.space == space &&
                                 (!own_only || at.address >> rank_shift == warp.block->rank);
                        }));

@@ -32,15 +32,22 @@ class Printer {
 
   // Removes one conversion from the front of `rest`. One that is not known stays as it is.
   std::string convert(std::string_view& rest) {
-    const std::size_t sizes = std::min(rest.find_first_not_of("#-+ .0123456789", 1), rest.size());
+    const std::size_t sizes = std::min(rest.find_first_not_of("#-+ .*0123456789", 1), rest.size());
     const std::size_t end = std::min(rest.find_first_not_of("hlz", sizes), rest.size());
     std::string whole(rest.substr(0, end + 1));
-    const std::string start(rest.substr(0, sizes));
+    std::string start(rest.substr(0, sizes));
     const std::string length(rest.substr(sizes, end - sizes));
     const char kind = end < rest.size() ? rest[end] : '\0';
     rest.remove_prefix(whole.size());
     const auto is_among = [&](std::string_view kinds) { return kinds.find(kind) != std::string_view::npos; };
     if (kind == '%') return "%";
+    for (std::size_t star = start.find('*'); star != std::string::npos; star = start.find('*')) {
+      // A negative precision counts as none.
+      const int number = take<int>();
+      const bool is_dropped = number < 0 && start[star - 1] == '.';
+      start.replace(star - (is_dropped ? 1 : 0), is_dropped ? 2 : 1,
+                    is_dropped ? "" : std::to_string(number));
+    }
     if (!is_modest(start) || !internal::is_listed("x" + length, "x xh xhh xl xll xz")) return whole;
     if (is_among("fFeEgGaA")) return formatted(start + kind, take<double>());
     if (kind == 's') return formatted(start + kind, string_at(warp_, lane_, take<std::uint64_t>()).c_str());
@@ -94,6 +101,25 @@ int print(Warp& warp, int lane, std::uint64_t format, std::uint64_t arguments) {
     if (!rest.empty()) output += printer.convert(rest);
   }
   return printer.count();
+}
+
+// Whoever frees memory releases it to whoever allocates it next.
+std::uint64_t take_from_heap(Warp& warp, Heap& heap, std::uint64_t size) {
+  take_turn(warp);
+  Ordering ordering(warp, true, false, false);
+  ordering.touch({Space::global, heap.start()});
+  ordering.finish();
+  return heap.allocate(size);
+}
+
+void return_to_heap(Warp& warp, int lane, Heap& heap, std::uint64_t address) {
+  if (address == 0) return;
+  take_turn(warp);
+  if (!heap.release(address))
+    warp.fault(Fault::out_of_bounds, lane, "frees what malloc has not given out, or what has been freed");
+  Ordering ordering(warp, false, true, true);
+  ordering.touch({Space::global, heap.start()});
+  ordering.finish();
 }
 
 void fail_assertion(Warp& warp, int lane, std::uint64_t message, std::uint64_t file, std::uint32_t line) {

@@ -16,8 +16,12 @@ class Butterflies : public Extension {
  public:
   void reset() override {}
 
-  // The bits of a lane's number over which the stored value was reduced unevenly.
-  std::uint64_t spanned_by(const Program& program, std::uint32_t store) {
+  struct Reduction {
+    std::uint64_t span = 0;  // The bits of a lane's number over which the stored value was reduced.
+    bool is_fused = false;
+  };
+
+  Reduction stored_by(const Program& program, std::uint32_t store) {
     if (const auto found = spans_.find(store); found != spans_.end()) return found->second;
     if (writers_.empty()) {
       writers_.resize(program.rows);
@@ -36,7 +40,7 @@ class Butterflies : public Extension {
       is_fused = std::ranges::any_of(sources_of(*source, copies),
                                      [](const Instruction* one) { return is_butterfly(*one); });
     }
-    return spans_[store] = is_fused ? span : 0;
+    return spans_[store] = {span, is_fused};
   }
 
  private:
@@ -57,16 +61,21 @@ class Butterflies : public Extension {
   }
 
   std::vector<std::vector<const Instruction*>> writers_;  // By row.
-  std::map<std::uint32_t, std::uint64_t> spans_;
+  std::map<std::uint32_t, Reduction> spans_;
 };
 
 }  // namespace uneven_sums
 
-bool stores_uneven_sum(const Warp& warp, int lane, int other) {
-  Cluster& cluster = *warp.cluster;
-  const std::uint64_t span =
-      cluster.extensions.get<uneven_sums::Butterflies>().spanned_by(*cluster.program, warp.at);
-  return (static_cast<std::uint64_t>(lane ^ other) & ~span) == 0;
+std::optional<Dependence::Cause> uneven_sum_cause(const Warp& warp, int lane, int other) {
+  using namespace uneven_sums;
+  const Program& program = *warp.cluster->program;
+  const auto [span, is_fused] = warp.cluster->extensions.get<Butterflies>().stored_by(program, warp.at);
+  if ((static_cast<std::uint64_t>(lane ^ other) & ~span) != 0) return std::nullopt;
+  if (is_fused) return Dependence::Cause::fusion;
+  // Triton's users cannot store to shared memory, so there the compiler has meant it, whatever the rule.
+  const bool by_triton =
+      is_spelled(program.code[warp.at], "st.shared") && program.syntax->variables.contains("global_smem");
+  return by_triton ? std::optional(Dependence::Cause::atomic_order) : std::nullopt;
 }
 
 }  // namespace lastbit::ptx

@@ -174,6 +174,12 @@ void OperandReader::initialiser(std::vector<Operand>& values) {
     if (lexer_.at("+")) values.back().value += integer();
   } else {
     values.push_back(lexer_.peek().kind == Token::Kind::word ? name() : expression());
+    if (values.back().kind != Operand::Kind::integer || !lexer_.accept("(")) return;
+    Operand& masked = values.back();
+    masked.kind = Operand::Kind::masked;
+    initialiser(masked.items);
+    if (masked.value == 0 || masked.items.size() != 1) lexer_.refuse("a mask takes some bits of one value");
+    lexer_.expect(")");
   }
 }
 

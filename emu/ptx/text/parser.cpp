@@ -173,6 +173,11 @@ class Parser {
     lexer_.take();
     bool of_pointee = false;
     while (lexer_.peek().kind == Token::Kind::directive) {
+      if (lexer_.accept(".attribute")) {
+        // The host is the kernel's own processor, so a managed variable is like any other.
+        for (const char* part : {"(", ".managed", ")"}) lexer_.expect(part);
+        continue;
+      }
       const std::string_view text = lexer_.peek().text;
       const std::optional<Type> type = find_type(text.substr(1));
       if (!type && !is_listed(text, ".align .v2 .v4 .ptr") && !(of_pointee && declared_space(text)))
@@ -236,12 +241,16 @@ class Parser {
     lexer_.expect(";");
   }
 
-  std::vector<std::string> parameter_list(Scope& scope) {
+  std::vector<std::string> parameter_list(Scope& scope, bool of_entry) {
     std::vector<std::string> names;
     if (!lexer_.accept("(") || lexer_.accept(")")) return names;
     do {
-      if (!lexer_.at(".param")) lexer_.unexpected("'.param'");
+      if (!lexer_.at(".param") && (of_entry || !lexer_.at(".reg"))) lexer_.unexpected("'.param'");
       Variable parameter = declarator(attributes());
+      const bool is_one_word =
+          parameter.range == 0 && parameter.vector == 1 && parameter.size != 0 && parameter.size <= 8;
+      if (parameter.space == Space::reg && !is_one_word)
+        lexer_.refuse("a parameter in a register has 8 to 64 bits");
       names.push_back(parameter.name);
       declare(scope.variables, std::move(parameter));
     } while (lexer_.accept(","));
@@ -283,9 +292,9 @@ class Parser {
     Function function{.line = lexer_.peek().line};
     function.is_entry = lexer_.take().text == ".entry";
     function.scopes.emplace_back();
-    if (!function.is_entry) function.results = parameter_list(function.scopes[0]);
+    if (!function.is_entry) function.results = parameter_list(function.scopes[0], false);
     function.name = word("the function's name");
-    function.parameters = parameter_list(function.scopes[0]);
+    function.parameters = parameter_list(function.scopes[0], function.is_entry);
     tuning(function);
     function.is_defined = lexer_.at("{");
     function.number = items_++;

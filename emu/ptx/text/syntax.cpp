@@ -51,6 +51,14 @@ std::optional<Type> find_type(std::string_view name) {
   return found == type_table.end() ? std::nullopt : std::optional(*found);
 }
 
+bool Syntax::is_users(const Statement& statement) const {
+  for (int at = statement.source; at >= 0; at = sources[at].inlined_at) {
+    const std::string_view path = file_of(*this, sources[at]);
+    if (sources[at].line != 0 && !path.empty() && !is_library(path)) return true;
+  }
+  return false;
+}
+
 std::string Syntax::place_of(const Statement& statement) const {
   constexpr std::size_t longest_path = 400;
   // From the innermost line to the kernel's own.

@@ -57,6 +57,7 @@ struct Operand {
     address,  ///< `[a + 4]` or `[map, {x, y}]`
     list,     ///< `(a, b)`
     pair,     ///< `a | b`
+    masked,   ///< `0xff00(a)` in an initialiser: one byte of an address. `value` is the mask.
   };
 
   Kind kind = Kind::integer;
@@ -127,6 +128,8 @@ struct Syntax {
   std::map<std::uint64_t, std::string> files{};
   std::vector<SourceLine> sources{};
 
+  /// Whether it has a line outside the headers of CUDA and the modules of Triton.
+  [[nodiscard]] bool is_users(const Statement& statement) const;
   /// `file:line` in the user's source, or else the line of the PTX.
   [[nodiscard]] std::string place_of(const Statement& statement) const;
 };

@@ -121,11 +121,18 @@ struct BulkCopy {
     });
   }
 
+  // CUTLASS has all lanes of a warp store the same box, and once is enough.
+  [[nodiscard]] bool repeats_store(const Warp& warp, int lane, int first) const {
+    const auto is_alike = [&](Reg reg) { return warp.get(reg, lane) == warp.get(reg, first); };
+    return lane != first && to_global && operation.empty() && is_alike(target.base) &&
+           is_alike(source.base) && std::ranges::all_of(coordinates, is_alike);
+  }
+
   Mask operator()(Warp& warp, Mask active) const {
     for (const int lane : Lanes{active}) {
       if (coordinates.empty()) {
         copy_bytes(warp, lane);
-      } else {
+      } else if (!repeats_store(warp, lane, first_lane(active))) {
         copy_box(warp, lane);
       }
     }

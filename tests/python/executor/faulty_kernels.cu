@@ -150,3 +150,84 @@ KERNEL(expects_too_many) {
 KERNEL(asserts) {
   assert(x[ID] != 70);  // asserts
 }
+
+KERNEL(overruns_into_a_neighbour) {
+  __shared__ int first[60];
+  __shared__ int second[64];
+  first[threadIdx.x] = x[ID];  // overruns_into_a_neighbour
+  __syncthreads();
+  second[threadIdx.x] = first[threadIdx.x / 2];
+  __syncthreads();
+  y[ID] = second[63 - threadIdx.x];
+}
+
+KERNEL(underruns_into_a_neighbour) {
+  __shared__ int first[64];
+  __shared__ int second[64];
+  first[threadIdx.x] = x[ID];
+  __syncthreads();
+  second[threadIdx.x] = first[63 - threadIdx.x];
+  __syncthreads();
+  y[ID] = second[static_cast<int>(threadIdx.x) - 1];  // underruns_into_a_neighbour
+}
+
+KERNEL(overruns_a_local_array) {
+  int own[8] = {};
+  own[x[ID] % 9] = 1;  // overruns_a_local_array
+  y[ID] = own[threadIdx.x % 8];
+}
+
+KERNEL(counts_in_an_unwritten_local_array) {
+  int counts[8];
+  for (int i = 0; i < 7 + y[ID]; ++i) counts[i] = 0;
+  counts[x[ID] % 8] += 1;           // counts_in_an_unwritten_local_array
+  y[ID] = counts[threadIdx.x % 8];  // counts_in_an_unwritten_local_array other
+}
+
+KERNEL(counts_past_the_end) {
+  atomicAdd(y + ID + 1, 1);  // counts_past_the_end
+}
+
+KERNEL(takes_a_ticket_in_two_steps) {
+  const int ticket = y[0];  // takes_a_ticket_in_two_steps
+  atomicAdd(y, 1);          // takes_a_ticket_in_two_steps other
+  x[ID] = ticket;
+}
+
+KERNEL(reads_what_it_has_freed) {
+  auto* own = static_cast<volatile int*>(malloc(8));
+  own[1] = x[ID];
+  free(const_cast<int*>(own));
+  y[ID] = own[1];  // reads_what_it_has_freed
+}
+
+KERNEL(overruns_what_it_has_allocated) {
+  auto* own = static_cast<volatile int*>(malloc(16));
+  own[x[ID] % 5] = 1;  // overruns_what_it_has_allocated
+}
+
+__device__ int descend(int* x, int depth) {
+  return x[depth % 128] < 0 ? 0 : descend(x, depth + 1) / 3 + depth;  // recurses_for_ever
+}
+
+KERNEL(recurses_for_ever) { y[ID] = descend(x, 0); }
+
+extern "C" __global__ void __cluster_dims__(2) leaves_its_neighbour(int* x, int* y) {
+  __shared__ int words[64];
+  words[threadIdx.x] = x[ID];
+  __cluster_barrier_arrive();
+  __cluster_barrier_wait();
+  const auto* other = static_cast<int*>(__cluster_map_shared_rank(words, blockIdx.x ^ 1));
+  y[ID] = other[threadIdx.x];  // leaves_its_neighbour
+}
+
+KERNEL(shuffles_with_absent_lanes) {
+  int v = x[ID];
+  if (threadIdx.x < 16) v += __shfl_down_sync(~0U, v, 1);  // shuffles_with_absent_lanes
+  __syncthreads();                                         // shuffles_with_absent_lanes other
+  y[ID] = v;
+}
+
+KERNEL(counts_for_ever) {
+  for (unsigned i = 1; i != x[0]; i += 2) atomicAdd(y + ID, i);  // counts_for_ever
+}

@@ -55,13 +55,11 @@ def each(instruction, result, *operands, **options):
 
 
 @functools.cache
-def compiled(name, *flags):
+def compiled(name, sm="90", flag="-lineinfo"):
     with tempfile.TemporaryDirectory() as folder:
         output = Path(folder) / "kernels.ptx"
-        subprocess.run(
-            [NVCC, "-ptx", "-lineinfo", "-arch=sm_90", "-o", output, *flags, HERE / name], check=True
-        )
-        return ptx.Module(output.read_text(), "h100")
+        subprocess.run([NVCC, "-ptx", flag, f"-arch=sm_{sm}", "-o", output, HERE / name], check=True)
+        return ptx.Module(output.read_text(), f"sm{sm}")
 
 
 def marked(name, mark):

@@ -125,7 +125,7 @@ FAULTS = {
     "overruns_shared": ("out-of-bounds", "(60,0,0) of block (0,0,0) writes 4 bytes at byte 240 of shared"),
     "overruns_in_a_helper": ("out-of-bounds", "thread (0,0,0) of block (1,0,0)"),
     "loads_a_crooked_vector": ("misaligned", "thread (1,0,0) of block (0,0,0) reads 16 bytes at byte 4"),
-    "lacks_a_barrier": ("race", "byte 128 of shared memory, which thread (31,0,0) of block (0,0,0) read"),
+    "lacks_a_barrier": ("race", "byte 128 of shared words, which thread (31,0,0) of block (0,0,0) read"),
     "overwrites_too_soon": ("race", "no barrier lies between"),
     "lanes_collide": ("race", "in the same instruction"),
     "blocks_collide": ("race", "no release and acquire order the two blocks"),
@@ -143,28 +143,41 @@ FAULTS = {
     "waits_for_a_flag": ("deadlock", "ld.volatile"),
     "expects_too_many": ("deadlock", "mbarrier.try_wait"),
     "asserts": ("trap", "thread (6,0,0) of block (1,0,0) fails the assertion `x[ID] != 70`"),
+    "overruns_into_a_neighbour": ("out-of-bounds", "at byte 240 of shared first, which has 240 bytes"),
+    "underruns_into_a_neighbour": ("out-of-bounds", "at byte -4 of shared second"),
+    "overruns_a_local_array": ("out-of-bounds", "(8,0,0) of block (0,0,0) writes 4 bytes at a place outside"),
+    "counts_in_an_unwritten_local_array": ("uninitialized", "reads local memory that nothing has written"),
+    "counts_past_the_end": ("out-of-bounds", "(63,0,0) of block (1,0,0)"),
+    "takes_a_ticket_in_two_steps": ("race", "byte 0 of argument 1"),
+    "reads_what_it_has_freed": ("out-of-bounds", "reads 4 bytes at a place in the heap"),
+    "overruns_what_it_has_allocated": ("out-of-bounds", "(4,0,0) of block (0,0,0) writes 4 bytes at a place"),
+    "recurses_for_ever": ("out-of-bounds", "overflows its stack"),
+    "leaves_its_neighbour": ("race", "that block has ended"),
+    "shuffles_with_absent_lanes": ("deadlock", "thread (0,0,0) of block (0,0,0) and 15 more"),
+    "counts_for_ever": ("step-limit", "100,000 warp instructions"),
 }
 
 
-@either_thread_count
+@pytest.mark.parametrize(("threads", "flag"), [(1, "-lineinfo"), (3, "-lineinfo"), (1, "-G")])
 @pytest.mark.parametrize("name", FAULTS)
-def test_a_planted_fault_is_reported_at_its_line(name, threads):
+def test_a_planted_fault_is_reported_at_its_line(name, threads, flag):
     source = "faulty_kernels.cu"
     memory = np.arange(-64, 256 + 128, dtype=np.int32)
     x, y = memory[64:192], memory[256:384]
     y[:] = 0
     before = memory.copy()
     with pytest.raises(ptx.KernelError) as raised:
-        compiled(source).launch(name, 2, 64, [x, y], threads=threads)
+        compiled(source, "90", flag).launch(name, 2, 64, [x, y], threads=threads, max_steps=100_000)
     kind, words = FAULTS[name]
     message = str(raised.value)
     assert raised.value.kind == kind, message
     assert words in message
     for mark in re.findall(rf"// ({name}(?: other)?)\n", (HERE / source).read_text()):
-        assert re.search(rf"{marked(source, mark)}\b", message), message
+                if (mark, flag) != ("overruns_in_a_helper other", "-G"):  # Nothing is inlined there.
+            assert re.search(rf"{marked(source, mark)}\b", message), message
     x[:], y[:] = before[64:192], 0
     np.testing.assert_array_equal(memory, before)
 
 
 def test_every_planted_fault_is_run():
-    assert set(compiled("faulty_kernels.cu").entries) == set(FAULTS)
+    assert set(compiled("faulty_kernels.cu", "90", "-lineinfo").entries) == set(FAULTS)

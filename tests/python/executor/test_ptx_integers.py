@@ -156,6 +156,9 @@ def test_carries_join_words():
     pair = ["u64", "u64"]
     check(split + "add.cc.u32 %r5, %r1, %r3; addc.u32 %r6, %r2, %r4" + join, "u64", pair, lambda a, b: a + b)
     check(split + "sub.cc.u32 %r5, %r1, %r3; subc.u32 %r6, %r2, %r4" + join, "u64", pair, lambda a, b: a - b)
+    # The flag is the carry of adding the complement, as nvcc's division of 128 bits needs.
+    flag = "sub.cc.u32 %r5, %r1, %r3; subc.cc.u32 %r6, %r2, %r4; addc.u32 %r5, 0, 0; mov.b32 %r6, 0"
+    check(split + flag + join, "u64", pair, lambda a, b: int(a >= b))
     product = "mad.lo.cc.u32 %r5, %r1, %r2, %r3; madc.hi.u32 %r6, %r1, %r2, %r4"
     check(split + product + join, "u64", pair, lambda a, b: a % 2**32 * (a >> 32) + b)
 
@@ -217,3 +220,44 @@ def test_an_atomic_sum_flushes_subnormals_in_global_memory_alone():
         st.global.f32 [%p0+4], %r0; red.global.add.f32 [%p0], 0f00000001;"""
     run(body, [x], block=1)
     assert x.tolist() == [0, 1]
+
+
+@pytest.mark.parametrize("count", [2, 4])
+@pytest.mark.parametrize("types", ["u32.u32.u32", "s32.s32.s32", "u32.s32.u32"])
+def test_video_instructions(count, types):
+    bits = 32 // count
+    result, first, second = (f"{name[0]}{bits}" for name in types.split("."))
+
+    def parts(word, type):
+        return np.array([word], np.uint32).view(dtype(type)).tolist()
+
+    def joined(values):
+        return sum(value % 2**bits << bits * i for i, value in enumerate(values))
+
+    for name, rule in {
+        "vadd": lambda a, b: a + b,
+        "vsub": lambda a, b: a - b,
+        "vavrg": lambda a, b: truncated(a + b + np.sign(a + b), 2),
+        "vabsdiff": lambda a, b: abs(a - b),
+        "vmin": min,
+        "vmax": max,
+    }.items():
+        for ending, finish in {
+            "": lambda values, c: joined(values),
+            ".sat": lambda values, c: joined(clamp(value, result) for value in values),
+            ".add": lambda values, c: c + sum(values),
+        }.items():
+
+            def define(a, b, c, rule=rule, finish=finish):
+                return finish([int(v) for v in map(rule, parts(a, first), parts(b, second))], c)
+
+            check(f"{name}{count}.{types}{ending}", "u32", ["u32"] * 3, define)
+
+
+@pytest.mark.parametrize(("expected", "swaps"), [([1, 2], True), ([1, 3], False), ([0, 2], False)])
+def test_atomics_of_128_bits(expected, swaps):
+    x = np.array([1, 2, *expected, 7, 8], np.uint64)
+    body = """.reg .b128 a, b; ld.b128 a, [%p0+16]; ld.b128 b, [%p0+32];
+        atom.cas.b128 a, [%p0], a, b; atom.exch.b128 b, [%p0+16], a;"""
+    run(body, [x], block=1)
+    assert x[:4].tolist() == [*([7, 8] if swaps else [1, 2]), 1, 2]

@@ -1,13 +1,14 @@
 """What a module accepts and refuses, and how a launch ends."""
 
 import contextlib
+import math
 import pickle
 import signal
 
 import numpy as np
 import pytest
 from lastbit import InputError, ptx
-from ptx_kernels import kernel, run
+from ptx_kernels import HERE, kernel, run
 
 
 @pytest.mark.parametrize(
@@ -46,11 +47,48 @@ def test_bad_text_is_refused_by_name_and_line(body, words):
     assert not isinstance(raised.value, ptx.KernelError)
 
 
-def test_recursion_and_undefined_functions_are_refused():
-    with pytest.raises(InputError, match="the call of 'f' is recursive"):
-        ptx.Module(kernel("call f;", before=".func f() { call f; }"))
-    with pytest.raises(InputError, match="'malloc' is not defined"):
-        ptx.Module(kernel("call malloc;", before=".extern .func malloc();"))
+def test_rare_declarations_and_recursion():
+    out = np.zeros((21, 2), np.uint64)
+    ptx.Module((HERE / "declarations.ptx").read_text()).launch("k", 1, 21, [out])
+    assert out.tolist() == [[math.factorial(t), 6] for t in range(21)]
+
+
+def test_a_number_as_an_argument():
+    store = ".func f(.reg .u64 to, .reg .f32 value) { st.global.f32 [to], value; }"
+    run("call f, (%p0, 1.5);", [x := np.zeros(1, np.float32)], before=store)
+    assert x[0] == 1.5
+
+
+def test_undefined_functions_are_refused():
+    with pytest.raises(InputError, match="'cudaLaunchDevice' is not defined"):
+        ptx.Module(kernel("call cudaLaunchDevice;", before=".extern .func cudaLaunchDevice();"))
+
+
+def test_a_full_heap_gives_null_until_something_is_freed():
+    declared = ".extern .func (.param .b64 p) malloc(.param .b64 n); .extern .func free(.param .b64 p);"
+    take = "mov.u64 %d0, 5000000; call (%d{0}), malloc, (%d0); st.global.u64 [%p0+{0}*8], %d{0};"
+    body = take.format(1) + take.format(2) + "call free, (%d1);" + take.format(3)
+    run(body, [out := np.zeros(4, np.uint64)], block=1, before=declared)
+    assert (out != 0).tolist() == [False, True, False, True]
+    with pytest.raises(ptx.KernelError, match="frees what"):
+        run(body + "call free, (%d3); call free, (%d3);", [out], block=1, before=declared)
+
+
+@pytest.mark.parametrize(("barrier", "grade"), [("", "atomic-order"), ("bar.sync 0;", "certain")])
+def test_volatile_words_that_warps_share_in_no_order_lower_the_grade(barrier, grade):
+    body = f"""mad.wide.u32 %d0, %t, 4, %p0; st.volatile.u32 [%d0], %t; {barrier}
+        xor.b32 %r0, %t, 32; mad.wide.u32 %d0, %r0, 4, %p0; ld.volatile.u32 %r0, [%d0];"""
+    assert run(body, [np.zeros(64, np.uint32)], block=64).grade == grade
+
+
+@pytest.mark.parametrize(("use", "is_fault"), [("", False), ("add.u32 %r1, %r1, 1;", True)])
+@pytest.mark.parametrize("space", ["shared", "local"])
+def test_the_padding_of_a_struct_may_be_copied(space, use, is_fault):
+    body = f""".{space} .align 8 .b8 s[8]; st.{space}.u32 [s], 7; ld.{space}.v2.u32 {{%r0, %r1}}, [s];
+        {use} st.global.v2.u32 [%p0], {{%r0, %r1}};"""
+    with pytest.raises(ptx.KernelError, match=f"reads {space}") if is_fault else contextlib.nullcontext():
+        run(body, [x := np.zeros(2, np.uint32)], block=1)
+        assert x[0] == 7
 
 
 @pytest.mark.parametrize(("target", "arch"), [("sm_90", "a100"), ("sm_90a", "b200"), ("sm_100f", "sm120")])

@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import lastbit as lb
+import numpy as np
 import pytest
 from lastbit import ptx
 
@@ -86,15 +87,38 @@ def test_every_kind_of_argument(torch, capsys):
     assert f"big: {5 << 32}" in capsys.readouterr().out
 
 
-def test_memory_behind_a_table_must_be_named(torch):
-    hidden, out = torch.tensor([3.0]), torch.zeros(1)
-    table = torch.tensor([hidden.data_ptr()])
+def test_a_table_reaches_the_tensors_that_it_points_to(torch):
+    hidden, out = torch.tensor([1.0, 3.0]), torch.zeros(1)
+    with lb.triton.device("a100"):
+        through_table[(1,)](torch.tensor([hidden[1:].data_ptr()]), out)
+    assert out.item() == 3
+
+
+def test_other_memory_behind_a_table_must_be_named(torch):
+    hidden, out = np.array([3.0], np.float32), torch.zeros(1)
+    table = torch.tensor([hidden.ctypes.data])
     with lb.triton.device("a100") as gpu:
         with pytest.raises(ptx.KernelError):
             through_table[(1,)](table, out)
         gpu.buffers.append(hidden)
         through_table[(1,)](table, out)
     assert out.item() == 3
+
+
+def test_the_habits_of_scripts(torch):
+    with lb.triton.device("h100", as_cuda=True):
+        generator = torch.Generator(device="cuda").manual_seed(1)
+        assert isinstance(generator, torch.Generator)
+        x = torch.rand(131, device=0, generator=generator).pin_memory().to(0)
+        out = torch.empty(128, pin_memory=True)
+        start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
+        start.record()
+        with torch.cuda.device(x.device), torch.cuda.stream(torch.cuda.Stream()):
+            shifted_copy[(1,)](x, out, 3)
+        end.record()
+        torch.cuda.current_stream().synchronize()
+    assert start.elapsed_time(end) > 0
+    assert torch.equal(out, torch.rand(131, generator=torch.Generator().manual_seed(1))[3:])
 
 
 def test_the_autotuner_takes_the_first_that_fits_and_keeps_nothing(torch, tmp_path, monkeypatch):

@@ -110,3 +110,45 @@ def test_scans_and_sorts_through_shared_memory(torch, n):
     wanted = [x.cumsum(0), x.sort()[0], x.flip(0), x.reshape(8, -1).T.flatten(), x.argmax()[None]]
     assert out.tolist() == torch.cat(wanted).tolist()
     assert counts.tolist() == x.bincount(minlength=16).tolist()
+
+
+@triton.jit
+def add_unless_first(x, total, state):
+    at = tl.arange(0, 256)
+    own = tl.load(x + tl.program_id(0) * 256 + at)
+    while tl.atomic_cas(state, 0, 1) == 1:
+        pass
+    if tl.load(state + 1) == 0:
+        tl.atomic_xchg(state + 1, 1)
+    else:
+        own += tl.load(total + at)
+    tl.store(total + at, own)
+    tl.debug_barrier()
+    tl.atomic_xchg(state, 0)
+
+
+def test_all_warps_look_at_a_flag_that_one_then_sets(torch):
+    x, total = torch.arange(6 * 256).reshape(6, 256), torch.full((256,), 99)
+    add_unless_first[(6,)](x, total, torch.zeros(2, dtype=torch.int32))
+    assert torch.equal(total, x.sum(0))
+
+
+@triton.jit
+def join_moments(mean, squares, count, other_mean, other_squares, other_count):
+    step, share = other_mean - mean, other_count / (count + other_count)
+    return mean + step * share, squares + other_squares + step * step * count * share, count + other_count
+
+
+@triton.jit
+def variances(x, out):
+    values = tl.load(x + tl.arange(0, 4)[:, None] * 16 + tl.arange(0, 16)[None, :])
+    _, squares, count = tl.reduce((values, 0 * values, 0 * values + 1), 1, join_moments)
+    tl.store(out + tl.arange(0, 4), squares / count)
+
+
+def test_a_reduction_whose_rule_is_not_symmetric(torch, gpu):
+    x, out = torch.randn(16, 4, 16, generator=torch.Generator().manual_seed(0)), torch.zeros(16, 4)
+    for rows, results in zip(x, out, strict=True):
+        variances[(1,)](rows, results)
+    torch.testing.assert_close(out, x.var(2, correction=0))
+    assert "atomic-order" in gpu.grade

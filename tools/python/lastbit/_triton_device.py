@@ -1,5 +1,6 @@
 """The GPU that Triton is shown, and what ran on it."""
 
+import time
 from dataclasses import dataclass
 from typing import Any
 
@@ -48,6 +49,22 @@ class Launch:
         return "\n".join(lines)
 
 
+class Event:
+    """For `do_bench` and a script's own timing, which then time the emulator and no GPU."""
+
+    def __init__(self, enable_timing: bool = True, blocking: bool = False) -> None:
+        self.seconds = 0.0
+
+    def record(self, stream: Any = None) -> None:
+        self.seconds = time.perf_counter()
+
+    def elapsed_time(self, end: "Event") -> float:
+        return 1000 * (end.seconds - self.seconds)
+
+    def synchronize(self) -> None:
+        """A launch has ended when it returns."""
+
+
 class Device:
     """What `device` gives. `print` lists its kernels, each with its grade and the lines that decide it."""
 
@@ -61,7 +78,7 @@ class Device:
         self.multiprocessors = multiprocessors or published or _USUAL_SMS[self.capability]
         #: In order, without the autotuner's trials.
         self.launches: list[Launch] = []
-        #: Add the tensors that kernels reach through tables of pointers, and not as arguments.
+        #: Add the memory that kernels reach in other ways than by their arguments and tables among them.
         self.buffers: list[Any] = []
 
     @property

@@ -5,7 +5,6 @@ import functools
 import importlib
 import inspect
 import sys
-import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from types import SimpleNamespace
@@ -21,7 +20,8 @@ from triton.runtime.cache import get_cache_manager
 from . import _core, ptx
 from ._elementwise import cast
 from ._errors import InputError
-from ._triton_device import Device, Launch
+from ._triton_device import Device, Event, Launch
+from ._triton_tables import storages_named_by
 
 _FLOATS = {"fp16": "f16", "bf16": "bf16", "fp32": "f32", "f32": "f32", "fp64": "f64"}
 
@@ -54,9 +54,12 @@ class _Arguments:
     def __init__(self, metadata: Any) -> None:
         self.values: list[Any] = []
         self.buffers: list[Any] = []
+        self.wide: list[Any] = []  # The 64-bit integers and tensors of them, which may hold addresses.
         self._maps = iter(getattr(metadata, "tensordesc_meta", None) or ())
 
     def add(self, name: str, kind: Any, value: Any) -> None:
+        if kind in ("i64", "u64", "*i64", "*u64") or (isinstance(value, int) and str(kind).startswith("*")):
+            self.wide.append(value)
         if isinstance(kind, tuple):
             for i, item in enumerate(kind):
                 self.add(f"{name}[{i}]", item, value[i])
@@ -109,6 +112,7 @@ class _Launcher:
         arguments.values.append(self._scratch("global", _allocation._allocator, blocks))
         arguments.values.append(self._scratch("profile", _allocation._profile_allocator, blocks))
         gpu = driver.gpu
+        tables = storages_named_by(arguments.wide)
         if enter_hook is not None:
             enter_hook(hook_data)
         run = _module(metadata.hash, self.source.name, gpu.arch).launch(
@@ -118,7 +122,7 @@ class _Launcher:
             arguments.values,
             metadata.shared,
             cluster=None if cluster == (1, 1, 1) else cluster,
-            buffers=[*arguments.buffers, *gpu.buffers],
+            buffers=[*arguments.buffers, *gpu.buffers, *tables],
             fuse=bool(metadata.enable_fp_fusion),
             **driver.options,
         )
@@ -126,19 +130,6 @@ class _Launcher:
         gpu.launches.append(Launch(metadata.name, (x, y, z), run))
         if exit_hook is not None:
             exit_hook(hook_data)
-
-
-class _Event:
-    """For `do_bench`, which then times the emulator and no GPU."""
-
-    def __init__(self, enable_timing: bool = True) -> None:
-        self.seconds = 0.0
-
-    def record(self) -> None:
-        self.seconds = time.perf_counter()
-
-    def elapsed_time(self, end: "_Event") -> float:
-        return 1000 * (end.seconds - self.seconds)
 
 
 def _tensor_map(
@@ -197,7 +188,7 @@ class _Driver:
         return importlib.import_module("torch").empty(0, device="cpu").device
 
     def get_device_interface(self) -> Any:
-        return SimpleNamespace(Event=_Event, synchronize=lambda device=None: None)
+        return SimpleNamespace(Event=Event, synchronize=lambda device=None: None)
 
     def get_benchmarker(self) -> Callable[..., Any]:
         do_bench: Callable[..., Any] = importlib.import_module("triton.testing").do_bench
