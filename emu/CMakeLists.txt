@@ -126,6 +126,7 @@ add_library(lastbit STATIC
   ptx/run/mbarrier.cpp
   ptx/run/shadow.cpp
   ptx/run/shared_access.cpp
+  ptx/run/taint.cpp
   ptx/run/wording.cpp
   ptx/scalar/arithmetic.cpp
   ptx/scalar/async.cpp

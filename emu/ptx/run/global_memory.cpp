@@ -44,7 +44,8 @@ GlobalMemory::GlobalMemory(std::vector<Reachable> buffers, std::span<std::byte> 
 }
 
 GlobalMemory::Place GlobalMemory::find_on_host(std::uint64_t address) const {
-  constexpr std::uint64_t near = 1 << 16;
+  // Beyond this, an address is more likely that of a buffer which was not listed.
+  constexpr std::uint64_t near = 256;
   const auto after = std::ranges::upper_bound(regions_, address, {}, &Region::host_address);
   if (after != regions_.begin()) {
     const Region& region = *std::prev(after);

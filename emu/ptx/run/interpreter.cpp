@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <limits>
 
+#include "ptx/run/taint.hpp"
+
 namespace lastbit::ptx {
 namespace {
 
@@ -17,28 +19,6 @@ void settle_operands(Warp& warp, const Instruction& instruction) {
       if (warp.queued[reg.row] != 0 && warp.queue != nullptr) warp.queue->settle(warp, reg);
     }
   }
-}
-
-Tainted taint_of_operands(const Warp& warp, const Instruction& instruction) {
-  if (instruction.taint == Taint::cleared || instruction.reads.empty()) return {};
-  const bool needs_all = instruction.taint == Taint::all;
-  Tainted result{.lanes = needs_all ? all_lanes : 0};
-  for (const Reg reg : instruction.reads) {
-    const Tainted taint = warp.taints[reg.row];
-    if (taint.lanes != 0) result.origin = taint.origin;
-    result.lanes = needs_all ? result.lanes & taint.lanes : result.lanes | taint.lanes;
-  }
-  if (instruction.computes) result.origin &= ~Tainted::only_copied;
-  return result;
-}
-
-Mask run_tainted(Warp& warp, const Instruction& instruction, Mask active) {
-  for (const Reg reg : instruction.addresses) warp.require_untainted(reg, active, "is used as an address");
-  if (instruction.taint == Taint::custom) return instruction.run(warp, active);
-  const Tainted taint = taint_of_operands(warp, instruction);
-  const Mask waiting = instruction.run(warp, active);
-  for (const Reg reg : instruction.writes) warp.set_taint(reg, active & ~waiting, taint);
-  return waiting;
 }
 
 class Turn {
@@ -100,8 +80,7 @@ class Turn {
   }
 
   Mask guarded_lanes(const Instruction& instruction, Mask lanes) {
-    if (!warp_.taints.empty() && (instruction.control != Control::none || !instruction.addresses.empty()))
-      warp_.require_untainted(instruction.guard, lanes, "decides a branch");
+    if (!warp_.taints.empty()) check_guard(warp_, instruction, lanes);
     return lanes & warp_.test(instruction.guard);
   }
 

@@ -457,6 +457,17 @@ KERNEL(double_by_cases) {
   }
 }
 
+KERNEL(double_and_drop_the_padding) {
+  __shared__ float s[256];
+  s[T] = x[ID];
+  __syncthreads();
+  for (int i = 0; i < 2; ++i) {
+    const float v = s[T + 128 * i];
+    const float twice = fmodf(2 * v, 1000) * tanhf(v + 20);
+    if (T + 128 * i < blockDim.x) y[ID] = twice;
+  }
+}
+
 KERNEL(largest_by_votes) {
   int best = 0;
   for (int bit = 64; bit > 0; bit /= 2) {

@@ -184,6 +184,15 @@ KERNEL(counts_in_an_unwritten_local_array) {
   y[ID] = counts[threadIdx.x % 8];  // counts_in_an_unwritten_local_array other
 }
 
+KERNEL(chooses_by_an_unwritten_word) {
+  __shared__ int words[64];
+  if (threadIdx.x > 0) words[threadIdx.x] = x[ID];
+  __syncthreads();
+  int chosen = 7;
+  if (words[63 - threadIdx.x] > 3) chosen = fmodf(ID, 3);  // chooses_by_an_unwritten_word
+  y[ID] = chosen;
+}
+
 KERNEL(counts_past_the_end) {
   atomicAdd(y + ID + 1, 1);  // counts_past_the_end
 }

@@ -120,7 +120,7 @@ extern "C" __global__ void mathematics(Job job) {
 }
 
 extern "C" __global__ void greet() {
-  if (threadIdx.x == 1) printf("block %d: %5.2f %s %llx%%\n", blockIdx.x, 1.5, "text", 1ULL << 40);
+  if (threadIdx.x == 1) printf("block %d: %*.*f %s %llx%%\n", blockIdx.x, 5, 2, 1.5, "text", 1ULL << 40);
 }
 
 extern "C" __global__ void pipelined_sum(const int4* x, int* out, int tiles) {

@@ -80,7 +80,7 @@ def test_the_library_of_functions_with_pointers_in_a_struct():
     np.testing.assert_allclose(y.T[:4], [np.sin(x * 1e12), np.exp(x), x**1.7, np.log(x) / np.sqrt(x)], 1e-15)
     singles = [np.sin(x * 2**20), [math.erf(v) for v in x], x ** float(np.float32(1.7)), np.tanh(x)]
     np.testing.assert_allclose(y.T[4:], singles, 4e-7)
-    with pytest.raises(ptx.KernelError, match=r"lies in no argument|which has 512 bytes"):
+    with pytest.raises(ptx.KernelError, match=r"out-of-bounds at .* writes 8 bytes"):
         launch("mathematics", 1, 64, [job], buffers=[x])
 
 
@@ -147,6 +147,7 @@ FAULTS = {
     "underruns_into_a_neighbour": ("out-of-bounds", "at byte -4 of shared second"),
     "overruns_a_local_array": ("out-of-bounds", "(8,0,0) of block (0,0,0) writes 4 bytes at a place outside"),
     "counts_in_an_unwritten_local_array": ("uninitialized", "reads local memory that nothing has written"),
+    "chooses_by_an_unwritten_word": ("uninitialized", "(63,0,0) of block (0,0,0), the value"),
     "counts_past_the_end": ("out-of-bounds", "(63,0,0) of block (1,0,0)"),
     "takes_a_ticket_in_two_steps": ("race", "byte 0 of argument 1"),
     "reads_what_it_has_freed": ("out-of-bounds", "reads 4 bytes at a place in the heap"),
@@ -173,7 +174,7 @@ def test_a_planted_fault_is_reported_at_its_line(name, threads, flag):
     assert raised.value.kind == kind, message
     assert words in message
     for mark in re.findall(rf"// ({name}(?: other)?)\n", (HERE / source).read_text()):
-                if (mark, flag) != ("overruns_in_a_helper other", "-G"):  # Nothing is inlined there.
+        if (mark, flag) != ("overruns_in_a_helper other", "-G"):  # Nothing is inlined there.
             assert re.search(rf"{marked(source, mark)}\b", message), message
     x[:], y[:] = before[64:192], 0
     np.testing.assert_array_equal(memory, before)

@@ -149,6 +149,19 @@ def variances(x, out):
 def test_a_reduction_whose_rule_is_not_symmetric(torch, gpu):
     x, out = torch.randn(16, 4, 16, generator=torch.Generator().manual_seed(0)), torch.zeros(16, 4)
     for rows, results in zip(x, out, strict=True):
-        variances[(1,)](rows, results)
+        variances[(1,)](rows, results, enable_fp_fusion=False)
     torch.testing.assert_close(out, x.var(2, correction=0))
     assert "atomic-order" in gpu.grade
+
+
+@triton.jit
+def squash_in_place(x):
+    at = tl.arange(0, 16)
+    tl.store(x + at, tl.extra.cuda.libdevice.tanh(tl.load(x + at)))
+
+
+def test_warps_with_spare_copies_may_branch_on_them(torch):
+    x = torch.linspace(-2, 2, 16)
+    wanted = x.tanh()
+    squash_in_place[(1,)](x)
+    torch.testing.assert_close(x, wanted)
