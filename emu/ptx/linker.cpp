@@ -129,24 +129,20 @@ std::uint32_t Linker::place_local(const Variable& variable, int level) {
 }
 
 std::uint32_t Linker::place_shared(const Variable& variable) {
-  // A gap keeps every alignment. With more of them, an address might not fit the descriptor of a matrix.
-  constexpr std::uint32_t gap = 1024;
-  constexpr std::size_t most_arrays = 24;
+  // With more gaps, an address might not fit the descriptor of a matrix.
+  constexpr std::size_t most_arrays = 16;
   const auto [at, is_new] = offsets_.try_emplace({&variable, 0});
   if (!is_new) return at->second;
+  append(variable, program_.static_shared_bytes, program_.gpu->shared_kib * 1024);
   std::vector<Program::Array>& arrays = program_.shared_arrays;
-  const std::uint32_t packed =
-      append(variable, program_.static_shared_bytes, program_.gpu->shared_kib * 1024);
-  const auto size = static_cast<std::uint32_t>(variable.size);
-  const auto gaps = static_cast<std::uint32_t>(std::min(arrays.size(), most_arrays - 1));
-  at->second = shared_start + packed + gap * gaps;
   if (arrays.size() < most_arrays) {
-    arrays.push_back({at->second, size, fmt::format("shared {}", printable(name_in_source(variable.name)))});
+    arrays.push_back({program_.next_shared_start(), 0,
+                      fmt::format("shared {}", printable(name_in_source(variable.name)))});
   } else {
-    arrays.back().size = at->second + size - arrays.back().start;
     arrays.back().name = "the last shared arrays";
   }
-  return at->second;
+  return at->second =
+             arrays.back().start + append(variable, arrays.back().size, program_.gpu->shared_kib * 1024);
 }
 
 void Linker::lay_out_parameters() {

@@ -134,6 +134,14 @@ struct Program {
   std::vector<LocalByte> local_map{};     ///< How each byte of a thread's local memory starts.
   bool has_grid_barrier = false;
 
+  /// Where another shared array may start. Kernels count on more alignment than they declare, and Triton's
+  /// swizzles on this much.
+  [[nodiscard]] std::uint32_t next_shared_start() const {
+    constexpr std::uint32_t align = 1024;
+    constexpr std::uint32_t least_gap = 512;
+    if (shared_arrays.empty()) return shared_start;
+    return (shared_arrays.back().start + shared_arrays.back().size + least_gap + align - 1) / align * align;
+  }
   [[nodiscard]] std::string place_of(std::uint32_t pc) const { return syntax->place_of(*code[pc].statement); }
 };
 

@@ -137,19 +137,13 @@ bool run_round(Cluster& cluster) {
 }  // namespace
 
 std::unique_ptr<Cluster> make_cluster(Grid& grid) {
-  constexpr std::int64_t swizzle_period = 1024;  // Triton declares 16, and counts on this.
-  constexpr std::int64_t least_gap = 512;
   const Program& program = grid.program();
   const Launch& launch = grid.launch();
   auto cluster = std::make_unique<Cluster>();
   cluster->grid = &grid;
   cluster->program = &program;
   cluster->launch = &launch;
-  const std::vector<Program::Array>& arrays = program.shared_arrays;
-  cluster->dynamic_start = static_cast<std::uint32_t>(
-      arrays.empty()
-          ? shared_start
-          : internal::round_up(arrays.back().start + arrays.back().size + least_gap, swizzle_period));
+  cluster->dynamic_start = program.next_shared_start();
   cluster->dynamic_end = cluster->dynamic_start + static_cast<std::uint32_t>(launch.shared);
   cluster->notes.resize(program.code.size());
   cluster->blocks.resize(launch.cluster->count());

@@ -180,7 +180,8 @@ bool gather_unwatched(const Transfer& load, Staging& staging, const Warp& warp, 
   const Located at = locate(load.address.space, first);
   if (at.space != Space::global || load.form.strong || load.size > 16) return false;
   const auto [region, offset] = warp.cluster->grid->memory().find(at.address);
-  if (region == nullptr || region->is_watched() || region->size < load.size) return false;
+  if (region == nullptr || region->is_watched() || region->heap != nullptr || region->size < load.size)
+    return false;
   const u64 start = first - offset;
   u64 farthest = 0;
   u64 low_bits = 0;

@@ -268,3 +268,14 @@ def test_a_signal_ends_a_launch(body):
             run(body, [], grid=2, block=1, threads=2, max_steps=2**60)
     finally:
         signal.signal(signal.SIGALRM, previous)
+
+
+def test_many_shared_arrays_stay_apart():
+    body = "".join(
+        f".shared .align 4 .b8 s{i}[{4 + 4 * i}]; st.shared.u32 [s{i}+{4 * i}], {i};" for i in range(40)
+    )
+    body += "".join(
+        f"ld.shared.u32 %r0, [s{i}+{4 * i}]; st.global.u32 [%p0+{4 * i}], %r0;" for i in range(40)
+    )
+    run(body, [out := np.zeros(40, np.uint32)], block=1)
+    assert out.tolist() == list(range(40))
