@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <map>
 #include <set>
 
 #include "norms/search.hpp"
@@ -136,23 +137,46 @@ void keep_best(const Scene& scene, std::vector<Match>& matches) {
                 [&](const Match& match) { return match.noise > (is_sharp ? 4 : alike) * least + absorbed; });
 }
 
-bool is_confirmed(const Scene& scene, const Match& match, int threads) {
-  const bool is_telling =
-      scene.sample.distinct_strays >= thresholds::fewest_strays || scene.sample.strays == 0;
-  if (match.quality != Match::Quality::sharp || !is_telling || !is_determined(scene, match.fault))
-    return false;
+bool gives_every_bit(const Scene& scene, const Match& match, int threads) {
   // A fault that normalises by itself may keep what it has computed, which threads could not share.
-  return !search_recipes(scene.problem, match.fault, scene.got, match.casts, scene.sample.indices(),
+  return match.quality == Match::Quality::sharp &&
+         !search_recipes(scene.problem, match.fault, scene.got, match.casts, scene.sample.indices(),
                          match.fault.normalized ? 1 : threads)
               .empty();
 }
 
-Causes causes_of(const Scene& scene, std::vector<Match> matches, int threads) {
-  bool confirmed = false;
-  for (std::size_t i = 0; i < std::min(matches.size(), most_reruns) && !confirmed; ++i) {
-    confirmed = is_confirmed(scene, matches[i], threads);
-    if (confirmed) std::rotate(matches.begin(), matches.begin() + i, matches.begin() + i + 1);
+// A fault of another kind that gives every bit too. One with more freedom can imitate nearly any, so it is
+// none.
+std::optional<std::size_t> rival_of(const Scene& scene, const std::vector<Match>& matches, int threads) {
+  const Fault& own = matches.front().fault;
+  std::map<std::string, std::size_t> reruns;
+  for (std::size_t i = 1; i < matches.size(); ++i) {
+    const Fault& other = matches[i].fault;
+    if (other.id != own.id && other.freedom <= own.freedom && reruns[other.id]++ < most_reruns &&
+        gives_every_bit(scene, matches[i], threads))
+      return i;
   }
+  return std::nullopt;
+}
+
+// Moves the faults that give every bit to the front, and returns whether there is only one kind of them.
+bool confirm_first(const Scene& scene, std::vector<Match>& matches, int threads) {
+  const auto move_up = [&](std::size_t from, std::size_t to) {
+    std::rotate(matches.begin() + to, matches.begin() + from, matches.begin() + from + 1);
+  };
+  if (scene.sample.distinct_strays < thresholds::fewest_strays && scene.sample.strays > 0) return false;
+  for (std::size_t i = 0; i < std::min(matches.size(), most_reruns); ++i) {
+    if (!is_determined(scene, matches[i].fault) || !gives_every_bit(scene, matches[i], threads)) continue;
+    move_up(i, 0);
+    const std::optional<std::size_t> rival = rival_of(scene, matches, threads);
+    if (rival) move_up(*rival, *rival <= i ? 0 : 1);
+    return !rival;
+  }
+  return false;
+}
+
+Causes causes_of(const Scene& scene, std::vector<Match> matches, int threads) {
+  const bool confirmed = confirm_first(scene, matches, threads);
   Causes causes;
   for (const Match& match : matches) {
     const Fault& fault = match.fault;

@@ -155,6 +155,7 @@ void add_eps_faults(const Scene& scene, Faults& faults) {
     faults.push_back(denominator_fault("wrong-eps",
                                        "eps is outside the root, and the sum of squares is divided by n - 1",
                                        [=](double v) { return std::sqrt(v * n / (n - 1)) + eps; }));
+    faults.back().freedom = 1;  // It is two faults, and either alone is likelier.
   }
   for (const double usual : {1e-5, 1e-6, 1e-8, 1e-12, 1e-7, 1e-4, 1e-3, 1e-2}) use_number(usual);
   for (const Format& format : {formats::f32, formats::f16, formats::bf16}) {
