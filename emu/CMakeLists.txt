@@ -319,6 +319,7 @@ add_library(lastbit STATIC
   diagnose/residual/relocation.cpp
   diagnose/residual/residual.cpp
   diagnose/residual/result_function.cpp
+  diagnose/residual/scaled_lines.cpp
   diagnose/residual/scene.cpp
   diagnose/residual/sheet.cpp
   diagnose/residual/solve_for.cpp

@@ -169,6 +169,13 @@ Candidates::Candidates(const CheckRequest& request, const Problem& dense, Breadt
     orders_.push_back({family, problem.schedule});
   if (!request.search) return;
   known_.insert(orders_.begin(), orders_.end());
+  add_all(dense, breadth, families);
+  known_ = {};
+}
+
+void Candidates::add_all(const Problem& dense, Breadth breadth, std::size_t families) {
+  const CheckRequest& request = request_;
+  const Problem& problem = request.problem;
   const Styles styles =
       breadth == Breadth::usual ? Styles{promotion_styles(request)[0]} : all_styles(request, dense);
   if (breadth != Breadth::usual) term_orders_ = term_orders_of(request);
@@ -206,7 +213,7 @@ void Candidates::add(Order order) {
       !request_.stated.scale_at)
     return;
   cut_short_ = cut_short_ || std::ssize(orders_) >= limit_;
-  if (!cut_short_ && known_.insert(order).second) orders_.push_back(order);
+  if (!cut_short_ && !known_.contains(order)) known_.insert(orders_.emplace_back(order));
 }
 
 void Candidates::add_orders(const std::vector<Schedule>& orders, const Styles& styles, std::size_t families) {

@@ -1,6 +1,7 @@
 // The schedules and units that a correct kernel may have used, given what the caller stated.
 #pragma once
 
+#include <deque>
 #include <string>
 #include <unordered_set>
 #include <vector>
@@ -54,7 +55,7 @@ class Candidates {
   Candidates(const CheckRequest& request, const Problem& dense, Breadth breadth);
 
   /// The likeliest first. A very long sum gets fewer, so that the search costs about the same.
-  [[nodiscard]] const std::vector<Order>& orders() const { return orders_; }
+  [[nodiscard]] const std::deque<Order>& orders() const { return orders_; }
   /// At most 64.
   [[nodiscard]] const std::vector<Finish>& finishes() const { return finishes_; }
   /// A bit for each finish that goes with this order.
@@ -72,6 +73,7 @@ class Candidates {
   [[nodiscard]] std::vector<std::string> flags(const Candidate& candidate) const;
 
  private:
+  void add_all(const Problem& dense, Breadth breadth, std::size_t families);
   void add(Order order);
   void add_orders(const std::vector<Schedule>& orders, const std::vector<Schedule>& styles,
                   std::size_t families);
@@ -82,8 +84,9 @@ class Candidates {
   std::vector<Finish> finishes_;
   std::int64_t limit_;
   std::vector<TermOrder> term_orders_;
-  std::vector<Order> orders_;
-  std::unordered_set<Order, Order::Hash> known_;
+  std::deque<Order> orders_;
+  // Refers to the orders, and only while they are being listed.
+  std::unordered_set<std::reference_wrapper<const Order>, Order::Hash, std::equal_to<Order>> known_;
   bool cut_short_ = false;
 };
 

@@ -200,13 +200,13 @@ double bits_against_unrelated_orders(const Problem& problem, const Tensor& got, 
   const auto side = static_cast<std::int64_t>(
       std::clamp(std::sqrt(products / static_cast<double>(problem.k + 1)), 4.0, 256.0));
   const Selection selection = select_around(problem, {}, {}, side);
-  const Problem dense = dense_copy(part_of(problem, selection));
+  const Problem part = part_of(problem, selection);
   const Tensor sample = part_of(got, selection);
   std::vector<int> disagreeing(sample.size());
   Random random(3);
   for (int decoy = 0; decoy < decoys; ++decoy) {
-    Problem other = dense;
-    shuffled(dense, random).alter(other);
+    Problem other = part;
+    shuffled(part, random).alter(other);
     try {
       const ElementMask differing =
           mismatches_of(sample, solve(other, {.threads = 1, .path = execution.path}));

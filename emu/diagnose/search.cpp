@@ -41,7 +41,8 @@ class Search {
       if (const std::optional<Candidate> first = sieve().next()) adopt(*first, whole_output(*first));
     }
     if (!chosen_) settle_for_nearest();
-    if (differing_.count > 0 && !blind_.is_whole()) sieve().add(around(differing_));
+    if (differing_.count > 0 && !blind_.is_whole() && !sieve().has_refuted_all())
+      sieve().add(around(differing_));
     while (differing_.count > 0 && runs_left_ > 0) {
       const std::optional<Candidate> next = sieve().next();
       if (!next) break;
@@ -101,6 +102,21 @@ class Search {
       problem.out_overflow = Overflow::saturate;
       set_golden(solve(problem, request_.execution));
     }
+    settle_tf32_ties();
+  }
+
+  // One word in 8,192 is a tie, so a patch seldom shows which way they go.
+  void settle_tf32_ties() {
+    using enum Schedule::Tf32;
+    const std::optional<Schedule::Tf32> mode = result_.problem.schedule.tf32;
+    if (differing_.count == 0 || request_.stated.tf32 || request_.problem.kernel) return;
+    if (mode != rna && mode != rne) return;
+    Problem other = result_.problem;
+    other.schedule.tf32 = mode == rna ? rne : rna;
+    const Tensor output = solve(other, request_.execution);
+    if (distance_of(request_.got, output).mean >= distance_of(request_.got, result_.golden).mean) return;
+    result_.problem = other;
+    set_golden(output);
   }
 
   void describe() {

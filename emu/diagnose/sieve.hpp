@@ -16,6 +16,8 @@ class Sieve {
   /// From now on, a candidate must give this patch too.
   void add(const OutputPatch& patch);
 
+  [[nodiscard]] bool has_refuted_all() const { return std::ranges::count(live_, 0) == std::ssize(live_); }
+
   /// The likeliest that gives every patch, from this order on.
   [[nodiscard]] std::optional<Candidate> next(std::size_t first_order = 0);
 

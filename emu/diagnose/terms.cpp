@@ -19,10 +19,10 @@ namespace {
 struct Equations {
   std::int64_t count = 0;
   std::int64_t length = 0;
-  std::vector<double> terms{};  // [length][count]
+  std::vector<float> terms{};  // [length][count]. They only propose a fault, so f32 is precise enough.
   std::vector<double> residuals{};
 
-  [[nodiscard]] std::span<const double> term(std::int64_t k) const {
+  [[nodiscard]] std::span<const float> term(std::int64_t k) const {
     return std::span(terms).subspan(k * count, count);
   }
 };
@@ -37,7 +37,6 @@ double gain_at(const Epilogue& epilogue, std::int64_t index) {
 Equations equations_of(const OutputPatch& patch) {
   const Problem& problem = patch.problem();
   const std::int64_t k = problem.k;
-  const auto [a, b] = scaled_operands(problem);
   const std::vector<double> got = numbers_of(patch.got());
   const std::vector<double> golden = numbers_of(patch.golden());
   // A coarse output says little in each element.
@@ -49,11 +48,14 @@ Equations equations_of(const OutputPatch& patch) {
   Equations equations{.count = std::ssize(chosen), .length = k};
   equations.terms.resize(equations.count * k);
   equations.residuals.resize(equations.count);
+  std::vector<double> a;
   for (std::int64_t e = 0; e < equations.count; ++e) {
     const std::int64_t index = chosen[e];
     const std::int64_t row = index / problem.n;
-    const std::int64_t column = first_line_of_b(problem, row) + index % problem.n;
-    const auto term = [&](std::int64_t i) { return a[row * k + i] * b[column * k + i]; };
+    if (e == 0 || row != chosen[e - 1] / problem.n) a = scaled_line_of_a(problem, row);
+    const std::vector<double> b =
+        scaled_line_of_b(problem, first_line_of_b(problem, row) + index % problem.n);
+    const auto term = [&](std::int64_t i) { return a[i] * b[i]; };
     double squares = 0;
     for (std::int64_t i = 0; i < k; ++i) squares += term(i) * term(i);
     const double weight = 1 / std::sqrt(squares);
@@ -63,17 +65,18 @@ Equations equations_of(const OutputPatch& patch) {
     const bool clipped = problem.epilogue.relu && (got[index] == 0 || golden[index] == 0);
     if (!std::isfinite(residual) || weight == 0 || clipped) continue;
     equations.residuals[e] = residual;
-    for (std::int64_t i = 0; i < k; ++i) equations.terms[i * equations.count + e] = weight * term(i);
+    for (std::int64_t i = 0; i < k; ++i)
+      equations.terms[i * equations.count + e] = static_cast<float>(weight * term(i));
   }
   return equations;
 }
 
 // Term j becomes the sum of those with k mod period = j.
 Equations folded(const Equations& equations, std::int64_t period) {
-  Equations fold{equations.count, period, std::vector<double>(period * equations.count), equations.residuals};
+  Equations fold{equations.count, period, std::vector<float>(period * equations.count), equations.residuals};
   for (std::int64_t k = 0; k < equations.length; ++k) {
-    double* sums = fold.terms.data() + k % period * fold.count;
-    for (const double term : equations.term(k)) *sums++ += term;
+    float* sums = fold.terms.data() + k % period * fold.count;
+    for (const float term : equations.term(k)) *sums++ += term;
   }
   return fold;
 }
@@ -89,7 +92,7 @@ void grow_from(const Equations& equations, std::int64_t anchor, bool forward, Ru
   std::vector<double> left = equations.residuals;
   const std::int64_t most = std::min(forward ? equations.length - anchor : anchor, equations.length - 1);
   for (std::int64_t size = 1; size <= most; ++size) {
-    const std::span<const double> term = equations.term(forward ? anchor + size - 1 : anchor - size);
+    const std::span<const float> term = equations.term(forward ? anchor + size - 1 : anchor - size);
     double error = 0;
     for (std::size_t e = 0; e < left.size(); ++e) {
       left[e] -= term[e];
@@ -111,7 +114,7 @@ std::int64_t likeliest_start(const Equations& equations) {
       score = 0;
       start = k;
     }
-    const std::span<const double> term = equations.term(k);
+    const std::span<const float> term = equations.term(k);
     for (std::size_t e = 0; e < term.size(); ++e) score += term[e] * (2 * equations.residuals[e] - term[e]);
     if (score > best) {
       best = score;

@@ -3,18 +3,27 @@
 #include "diagnose/alter.hpp"
 #include "kernel/operand_loader.hpp"
 #include "support/integer.hpp"
+#include "tensor/codes.hpp"
 
 namespace lastbit::internal::diagnose {
 namespace {
 
-std::vector<double> scaled_lines(const Problem& problem, const Operand& operand, const Operand* scales) {
-  std::vector<double> values = numbers_of(operand.tensor);
+std::vector<double> numbers_in_line(const Tensor& lines, std::int64_t line) {
+  const std::int64_t length = lines.shape().back();
+  std::vector<std::uint64_t> codes(length);
+  read_codes(lines, line * length, codes);
+  std::vector<double> numbers(length);
+  std::ranges::transform(codes, numbers.begin(),
+                         [format = lines.format()](std::uint64_t code) { return number_of(code, format); });
+  return numbers;
+}
+
+std::vector<double> scaled_line(const Problem& dense, const Operand& operand, const Operand* scales,
+                                std::int64_t line) {
+  std::vector<double> values = numbers_in_line(operand.tensor, line);
   if (scales == nullptr) return values;
-  const std::vector<double> factors = numbers_of(scales->tensor);
-  const std::int64_t blocks = scales->tensor.shape().back();
-  for (std::int64_t i = 0; i < std::ssize(values); ++i) {
-    values[i] *= factors[i / problem.k * blocks + i % problem.k / problem.scales->block];
-  }
+  const std::vector<double> factors = numbers_in_line(scales->tensor, line);
+  for (std::int64_t k = 0; k < std::ssize(values); ++k) values[k] *= factors[k / dense.scales->block];
   return values;
 }
 
@@ -37,11 +46,35 @@ std::vector<double> first_values(const Problem& dense) {
   return dense.acc_init ? numbers_of(*dense.acc_init) : std::vector<double>(element_count(dense.shape));
 }
 
+void add_scalar_sums(const Problem& dense, Span columns, std::vector<double>& sums) {
+  const std::int64_t n = columns.count;
+  std::vector<float> across(dense.k * n);
+  std::vector<float> totals(n);
+  for (std::int64_t row = 0; row < dense.batch * dense.m; ++row) {
+    const std::int64_t first = first_line_of_b(dense, row);
+    const bool is_new = row == 0 || first != first_line_of_b(dense, row - 1);
+    for (std::int64_t j = 0; is_new && j < n; ++j) {
+      for (std::int64_t k = 0; const double value : scaled_line_of_b(dense, first + columns.first + j))
+        across[k++ * n + j] = static_cast<float>(value);
+    }
+    const std::span<double> line = std::span(sums).subspan(row * dense.n + columns.first, n);
+    std::ranges::transform(line, totals.begin(), [](double start) { return static_cast<float>(start); });
+    for (std::int64_t k = 0; const double value : scaled_line_of_a(dense, row)) {
+      const auto factor = static_cast<float>(value);
+      for (std::int64_t j = 0; j < n; ++j) totals[j] += factor * across[k * n + j];
+      ++k;
+    }
+    std::ranges::copy(totals, line.begin());
+  }
+}
+
 Reference reference_in_group(const Problem& problem, const Block& block, double subnormal_weight) {
   Reference reference(block.rows, block.columns);
   Reference::Scaling scaling{.subnormal_weight = subnormal_weight};
   OperandLoader loader(problem);
-  std::int64_t depth = loader.depth(std::array{Span{0, problem.k}});
+  // The loader may copy what it reads, and a block of few rows gains nothing from long reads.
+  std::int64_t depth =
+      std::min(loader.depth(std::array{Span{0, problem.k}}), round_up(4 * block.rows + 1, max_instruction_k));
   if (problem.scales) depth = round_up(depth, problem.scales->block);
   for (std::int64_t k = 0; k < problem.k; k += depth) {
     const Span terms{k, std::min(depth, problem.k - k)};
@@ -72,9 +105,12 @@ Reference reference_of(const Problem& problem, const Block& block, double subnor
   return reference;
 }
 
-std::array<std::vector<double>, 2> scaled_operands(const Problem& dense) {
-  return {scaled_lines(dense, dense.a, dense.scales ? &dense.scales->a : nullptr),
-          scaled_lines(dense, dense.b, dense.scales ? &dense.scales->b : nullptr)};
+std::vector<double> scaled_line_of_a(const Problem& dense, std::int64_t line) {
+  return scaled_line(dense, dense.a, dense.scales ? &dense.scales->a : nullptr, line);
+}
+
+std::vector<double> scaled_line_of_b(const Problem& dense, std::int64_t line) {
+  return scaled_line(dense, dense.b, dense.scales ? &dense.scales->b : nullptr, line);
 }
 
 TrueSums true_sums_of(const Problem& dense) {
@@ -100,23 +136,10 @@ Variant with_true_sums() {
 
 Variant with_scalar_sums() {
   return {.run = [](const Problem& dense, const Execution& execution) {
-    const auto [a, b] = scaled_operands(dense);
+    constexpr std::int64_t band = 64;
     std::vector<double> sums = first_values(dense);
-    std::vector<float> across(dense.k * dense.n);
-    std::vector<float> totals(dense.n);
-    for (std::int64_t row = 0; row < dense.batch * dense.m; ++row) {
-      const std::int64_t first = first_line_of_b(dense, row);
-      const bool is_new = row == 0 || first != first_line_of_b(dense, row - 1);
-      for (std::int64_t i = 0; is_new && i < std::ssize(across); ++i)
-        across[i] = static_cast<float>(b[(first + i % dense.n) * dense.k + i / dense.n]);
-      const std::span<double> line = std::span(sums).subspan(row * dense.n, dense.n);
-      std::ranges::transform(line, totals.begin(), [](double start) { return static_cast<float>(start); });
-      for (std::int64_t k = 0; k < dense.k; ++k) {
-        const auto factor = static_cast<float>(a[row * dense.k + k]);
-        for (std::int64_t j = 0; j < dense.n; ++j) totals[j] += factor * across[k * dense.n + j];
-      }
-      std::ranges::copy(totals, line.begin());
-    }
+    for (std::int64_t first = 0; first < dense.n; first += band)
+      add_scalar_sums(dense, {first, std::min(band, dense.n - first)}, sums);
     return finished(dense, sums, execution);
   }};
 }

@@ -1,8 +1,6 @@
 // A problem's sums without its matrix unit.
 #pragma once
 
-#include <array>
-
 #include "diagnose/patch.hpp"
 #include "exact/reference.hpp"
 #include "kernel/blocks.hpp"
@@ -20,8 +18,9 @@ struct TrueSums {
 
 [[nodiscard]] TrueSums true_sums_of(const Problem& dense);
 
-/// A as [batch,M,K] and B as [batch or group,N,K], each times its block scales.
-[[nodiscard]] std::array<std::vector<double>, 2> scaled_operands(const Problem& dense);
+/// One line of A as [batch,M,K], or of B as [batch or group,N,K], times its block scales.
+[[nodiscard]] std::vector<double> scaled_line_of_a(const Problem& dense, std::int64_t line);
+[[nodiscard]] std::vector<double> scaled_line_of_b(const Problem& dense, std::int64_t line);
 
 /// For a dense problem: each true sum is rounded once to the accumulator, and the epilogue follows.
 [[nodiscard]] Variant with_true_sums();

@@ -1,8 +1,7 @@
 #include "kernel/chain_cache.hpp"
 
-#include <boost/container_hash/hash.hpp>
-
 #include "kernel/operand_loader.hpp"
+#include "support/random.hpp"
 
 namespace lastbit::internal {
 namespace {
@@ -26,8 +25,9 @@ std::vector<Number> numbers_in(const Matrix& line) {
 
 }  // namespace
 
-std::size_t ChainCache::KeyHash::operator()(const Key& key) const {
-  return boost::hash_range(key.begin(), key.end());
+void ChainCache::add_to_key(std::uint64_t word) {
+  const std::uint64_t mixed = Random(key_[0] ^ word).next();
+  key_ = {Random(key_[1] + mixed).next(), mixed};
 }
 
 bool ChainCache::serves(const Problem& problem) const {
@@ -39,10 +39,16 @@ bool ChainCache::serves(const Problem& problem) const {
 }
 
 std::uint64_t ChainCache::sum(const Problem& problem, const TermList& chain, std::uint64_t start) {
-  key_.assign({reinterpret_cast<std::uintptr_t>(problem.instruction.unit),
-               static_cast<std::uint64_t>(problem.instruction.k), conversion_of(problem.schedule), start});
-  for (const Span& span : chain)
-    key_.insert(key_.end(), {static_cast<std::uint64_t>(span.first), static_cast<std::uint64_t>(span.count)});
+  key_ = {};
+  add_to_key(reinterpret_cast<std::uintptr_t>(problem.instruction.unit));
+  add_to_key(static_cast<std::uint64_t>(problem.instruction.k));
+  add_to_key(conversion_of(problem.schedule));
+  add_to_key(start);
+  for (const Span& span : chain) {
+    add_to_key(static_cast<std::uint64_t>(span.first));
+    prefix_key_ = key_;
+    add_to_key(static_cast<std::uint64_t>(span.count));
+  }
   const auto known = sums_.find(key_);
   if (known != sums_.end()) return known->second;
   return sums_[key_] = compute(problem, chain, start);
@@ -56,9 +62,7 @@ std::uint64_t ChainCache::extend_prefix(const Instruction& instruction, const Li
   };
   const std::int64_t step = round_up(32, instruction.k);
   if (terms.count <= 4 * step) return run(0, terms.count, start);
-  // The key ends in the chain's length.
-  std::vector<std::uint64_t>& sums =
-      prefixes_.try_emplace({key_.begin(), key_.end() - 1}, 1, start).first->second;
+  std::vector<std::uint64_t>& sums = prefixes_.try_emplace(prefix_key_, 1, start).first->second;
   const std::int64_t steps = terms.count / step;
   while (std::ssize(sums) <= steps) sums.push_back(run((std::ssize(sums) - 1) * step, step, sums.back()));
   return terms.count % step == 0 ? sums[steps] : run(steps * step, terms.count % step, sums[steps]);

@@ -1,6 +1,7 @@
 // Most schedules share their chains, so a search sums each chain of an element once.
 #pragma once
 
+#include <array>
 #include <map>
 #include <unordered_map>
 
@@ -22,21 +23,24 @@ class ChainCache {
   [[nodiscard]] std::uint64_t sum(const Problem& problem, const TermList& chain, std::uint64_t start);
 
  private:
-  using Key = std::vector<std::uint64_t>;
+  // A digest of the unit, the start and the terms, whose list may be as long as the sum.
+  using Key = std::array<std::uint64_t, 2>;
   struct KeyHash {
-    std::size_t operator()(const Key& key) const;
+    std::size_t operator()(const Key& key) const { return key[0]; }
   };
   struct Line {
     std::vector<Number> a{};
     std::vector<Number> b{};
   };
 
+  void add_to_key(std::uint64_t word);
   [[nodiscard]] std::uint64_t compute(const Problem& problem, const TermList& chain, std::uint64_t start);
   [[nodiscard]] std::uint64_t extend_prefix(const Instruction& instruction, const Line& line, Span terms,
                                             std::uint64_t start);
 
   Problem element_;
-  Key key_;
+  Key key_{};
+  Key prefix_key_{};  // Without the last length.
   std::unordered_map<Key, std::uint64_t, KeyHash> sums_;
   // The accumulator after each step of the chains that start alike.
   std::unordered_map<Key, std::vector<std::uint64_t>, KeyHash> prefixes_;

@@ -23,15 +23,19 @@ void set_plain_axes(Problem& problem) {
 
 Operand dense_operand(const Operand& operand, std::span<const Axis::Coordinates> matrices, const Axis& axis,
                       std::int64_t terms) {
+  constexpr std::int64_t band = 32;  // The reader may make a copy of its own.
   const std::int64_t lines = axis.size();
   Tensor copy(operand.format(), {std::ssize(matrices), lines, terms});
   OperandReader reader;
   std::vector<std::uint64_t> codes(terms);
   for (std::int64_t i = 0; i < std::ssize(matrices) && copy.size() > 0; ++i) {
-    const Matrix matrix = reader.read(operand, matrices[i], axis, {0, lines}, std::array{Span{0, terms}});
-    for (std::int64_t line = 0; line < lines; ++line) {
-      matrix.read_row(line, std::span(codes), std::identity{});
-      write_codes(copy, (i * lines + line) * terms, codes);
+    for (std::int64_t first = 0; first < lines; first += band) {
+      const Span some{first, std::min(band, lines - first)};
+      const Matrix matrix = reader.read(operand, matrices[i], axis, some, std::array{Span{0, terms}});
+      for (std::int64_t line = 0; line < some.count; ++line) {
+        matrix.read_row(line, std::span(codes), std::identity{});
+        write_codes(copy, (i * lines + first + line) * terms, codes);
+      }
     }
   }
   return Operand::of(copy);

@@ -131,3 +131,14 @@ def test_a_unit_that_counts_differing_bits_is_not_read_as_a_sum_of_products():
     got = lastbit.gemm(a, b, **options).copy()
     got[:16] = rng.integers(100, 156, (16, 48))
     assert [cause.id for cause in lastbit.check_gemm(a, b, got, **options).causes] == ["bad-region"]
+
+
+@pytest.mark.parametrize("mode", ["rna", "rne"])
+def test_one_tie_of_tf32_is_no_fault_in_an_unknown_order(mode):
+    a, b = np.random.default_rng(0).uniform(1, 2, (2, 192, 64)).astype("f4")
+    a, b = ((x.view("u4") | 1).view("f4") for x in (a, b.T))
+    a[101, 7] = 1 + 2.0**-11
+    order = np.random.default_rng(1).permutation(64)
+    got = lastbit.gemm(a[:, order], b[order], arch="h100", tf32=mode)
+    report = check(a, b, got, format="tf32")
+    assert report.verdict == "plausible" and f"--tf32 {mode}" in report.to_dict()["schedule"]["flags"]

@@ -18,7 +18,7 @@ std::map<double, std::vector<double>> sums_by_class(Scene& scene, std::size_t in
   const Doubles none =
       scaled_lines_of(scene.formula().with(index, own.fixed_at(0)), own.side, sheet.slab(), lines).values;
   const Doubles partners =
-      sheet.lines(own.side == Side::rows ? Side::columns : Side::rows).values.transposed();
+      sheet.lines(own.side == Side::rows ? Side::columns : Side::rows)->values.transposed();
   const std::int64_t columns = std::ssize(sheet.area().columns);
   std::map<double, std::vector<double>> classes;
   for (std::int64_t line = 0; line < ones.rows; ++line) {

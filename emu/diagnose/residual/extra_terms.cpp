@@ -38,10 +38,8 @@ Formula overrunning(Formula formula, const std::array<Overrun, 2>& overruns, boo
 
 // The terms past K alone.
 Doubles overrun_of(const Sheet& sheet, const Formula& formula, Side side) {
-  const Doubles all = scaled_lines_of(formula, side, sheet.slab(), sheet.area().lines(side)).values;
-  Doubles past;
-  for (std::int64_t line = 0; line < all.rows; ++line) past.add_row(all[line].subspan(formula.problem.k));
-  return past.transposed();
+  const Span past{formula.problem.k, formula.terms() - formula.problem.k};
+  return scaled_lines_of(formula, side, sheet.slab(), sheet.area().lines(side), past).values.transposed();
 }
 
 // How many of them leave the least, and what share of the squared errors that is.

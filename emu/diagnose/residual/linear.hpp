@@ -50,6 +50,8 @@ class NormalEquations {
 
   explicit NormalEquations(Doubles features);
 
+  [[nodiscard]] const Doubles& features() const { return features_; }
+
   /// The errors assume a noise of at least `least_rms`. `equations` are those that are not all zero.
   [[nodiscard]] Solution solve(std::span<const double> target, double least_rms = 0,
                                std::int64_t equations = 0) const;

@@ -14,8 +14,9 @@ namespace {
 
 // Each element's running sum after every `grain` terms.
 Doubles running_sums(const Sheet& sheet, std::int64_t grain) {
-  const Doubles& a = sheet.lines(Side::rows).values;
-  const Doubles& b = sheet.lines(Side::columns).values;
+  const std::array lines{sheet.lines(Side::rows), sheet.lines(Side::columns)};
+  const Doubles& a = lines[0]->values;
+  const Doubles& b = lines[1]->values;
   Doubles sums(sheet.size(), ceil_div(a.columns, grain) + 1);
   for (std::int64_t i = 0; i < sheet.size(); ++i) {
     for (std::int64_t first = 0, step = 0; first < a.columns; first += grain, ++step) {

@@ -123,7 +123,7 @@ double Residual::norm_of(Side side, std::int64_t slab, std::int64_t line) const 
   const Problem& stated = problem();
   double& norm = side == Side::rows ? norms_[0][(stated.group_ends ? 0 : slab) * stated.m + line]
                                     : norms_[1][slab * stated.n + line];
-  if (norm < 0) norm = scaled_lines_of(formula_, side, slab, {line}).norms[0];
+  if (norm < 0) norm = std::sqrt(scaled_lines_of(formula_, side, slab, {line}).squares[0]);
   return norm;
 }
 

@@ -4,7 +4,6 @@
 #include <set>
 
 #include "kernel/epilogue.hpp"
-#include "kernel/widening.hpp"
 #include "support/random.hpp"
 
 namespace lastbit::internal::diagnose {
@@ -23,52 +22,13 @@ Indices some_of(const Indices& lines, std::int64_t most) {
   return chosen;
 }
 
-// As the unit receives an f32 word.
-void convert_to_tf32(std::span<double> values, const Schedule& schedule) {
-  using enum Schedule::Tf32;
-  const Schedule::Tf32 mode = schedule.tf32.value_or(truncate);
-  if (mode > rna) return;
-  for (double& value : values) {
-    const auto word = std::bit_cast<std::uint32_t>(static_cast<float>(value));
-    if (std::isfinite(value))
-      value = std::bit_cast<float>((word + (mode == truncate ? 0 : 0x1000U)) & ~0x1fffU);
+Doubles counted_products(const Doubles& a, const Doubles& b, std::span<const int> counts) {
+  if (std::ranges::count(counts, 1) == std::ssize(counts)) return row_products(a, b);
+  Doubles counted = a;
+  for (std::int64_t row = 0; row < counted.rows; ++row) {
+    for (std::int64_t k = 0; double& value : counted[row]) value *= counts[k++];
   }
-}
-
-// Returns whether every number is known.
-bool apply_to_line(const Ingredient& ingredient, std::int64_t slab, std::int64_t line,
-                   std::span<double> values) {
-  const std::int64_t terms = std::ssize(values);
-  if (ingredient.role == Ingredient::Role::operand && !ingredient.misread) {
-    const Numbers& numbers = ingredient.numbers();
-    for (Place at = ingredient.place(slab, line, 0); at.entry < std::min(terms, numbers.extents().entry);
-         ++at.entry)
-      values[at.entry] = numbers(at);
-    return true;
-  }
-  bool is_known = true;
-  for (std::int64_t first = 0, entry = 0; first < terms; first += ingredient.span, ++entry) {
-    const std::optional<double> read = ingredient.at(slab, line, entry);
-    const double number = read.value_or(ingredient.given->spread.mean);
-    is_known = is_known && read;
-    for (double& value : values.subspan(first, std::min(ingredient.span, terms - first))) {
-      value = ingredient.role == Ingredient::Role::operand ? number
-              : ingredient.role == Ingredient::Role::zero  ? value - number
-                                                           : value * number;
-    }
-  }
-  return is_known;
-}
-
-bool reads_alike(const Formula& one, const Formula& other, Side side) {
-  if (one.terms() != other.terms()) return false;
-  for (std::size_t i = 0; i < one.ingredients.size(); ++i) {
-    const Ingredient& own = one.ingredients[i];
-    const Ingredient& theirs = other.ingredients[i];
-    if (own.runs_along_k() && (own.side == side || theirs.side == side) && own.misread != theirs.misread)
-      return false;
-  }
-  return true;
+  return row_products(counted, b);
 }
 
 }  // namespace
@@ -86,27 +46,6 @@ Area Area::thinned_to(std::int64_t elements, std::int64_t most_lines) const {
   const auto side = std::max<std::int64_t>(std::llround(std::sqrt(elements)), 1);
   return thinned(std::min(most_lines, elements / std::min(side, std::ssize(columns))),
                  std::min(most_lines, elements / std::min(side, std::ssize(rows))));
-}
-
-ScaledLines scaled_lines_of(const Formula& formula, Side side, std::int64_t slab, const Indices& lines) {
-  const Problem& problem = formula.problem;
-  ScaledLines scaled{.values = Doubles(std::ssize(lines), formula.terms())};
-  for (std::int64_t i = 0; i < std::ssize(lines); ++i) {
-    const std::span<double> values = scaled.values[i];
-    bool is_known = true;
-    for (const Ingredient& ingredient : formula.ingredients) {
-      if (ingredient.runs_along_k() && ingredient.side == side)
-        is_known = apply_to_line(ingredient, slab, lines[i], values) && is_known;
-    }
-    if ((side == Side::rows ? problem.a : problem.b).format() == formats::tf32)
-      convert_to_tf32(values, problem.schedule);
-    if (const Widening* widening = side == Side::columns ? problem.b.widening.get() : nullptr;
-        widening != nullptr && widening->form != WidenForm::unscaled)
-      std::ranges::transform(values, values.begin(), Rounder(widening->format));
-    scaled.norms.push_back(std::sqrt(dot(values, values)));
-    scaled.is_open.push_back(!is_known);
-  }
-  return scaled;
 }
 
 void finish_prediction(Predicted& element, const Formula& formula, const Place& at,
@@ -166,11 +105,13 @@ Sheet::Sheet(Formula formula, const Numbers& got, Area area, const Allowance& al
       allowance_(allowance),
       budget_(&budget),
       slab_(formula_.slab_of(area_.batch, area_.rows.front())),
-      a_(read(formula_, Side::rows)),
-      b_(read(formula_, Side::columns)),
-      predicted_(predict(formula_, a_, b_)),
       weights_(size()),
       residual_(size()) {
+  for (const Side side : {Side::rows, Side::columns}) {
+    spend_on_reading(formula_, side);
+    if (slices().size() == 1) held_[static_cast<std::size_t>(side)] = lines(side);
+  }
+  predicted_ = predict(formula_);
   for (std::int64_t i = 0; i < size(); ++i) {
     const Predicted& element = predicted_[i];
     got_.push_back(got(place(i)));
@@ -195,40 +136,46 @@ bool Sheet::has_errors_everywhere() const {
   return 2 * std::ranges::count_if(residual_, [&](double error) { return std::abs(error) > half; }) > size();
 }
 
-ScaledLines Sheet::read(const Formula& other, Side side) const {
+void Sheet::spend_on_reading(const Formula& other, Side side) const {
   const bool is_misread = other.ingredients[side == Side::rows ? 0 : 1].misread != nullptr;
   budget_->spend((is_misread ? 25 : 6) * static_cast<double>(std::ssize(area_.lines(side)) * other.terms()));
-  return scaled_lines_of(other, side, slab_, area_.lines(side));
+}
+
+Sheet::Lines Sheet::read(const Formula& other, Side side, std::optional<Span> terms) const {
+  const Lines& held = held_[static_cast<std::size_t>(side)];
+  if (held && (!terms || terms->count == other.terms()) && reads_alike(formula_, other, side)) return held;
+  return std::make_shared<const ScaledLines>(scaled_lines_of(other, side, slab_, area_.lines(side), terms));
 }
 
 std::vector<Predicted> Sheet::predict(const Formula& other) const {
-  std::optional<ScaledLines> a;
-  std::optional<ScaledLines> b;
-  if (!reads_alike(formula_, other, Side::rows)) a = read(other, Side::rows);
-  if (!reads_alike(formula_, other, Side::columns)) b = read(other, Side::columns);
-  return predict(other, a ? *a : a_, b ? *b : b_);
-}
-
-std::vector<Predicted> Sheet::predict(const Formula& other, const ScaledLines& a,
-                                      const ScaledLines& b) const {
+  for (const Side side : {Side::rows, Side::columns}) {
+    if (!reads_alike(formula_, other, side)) spend_on_reading(other, side);
+  }
   const auto terms = static_cast<double>(other.terms());
-  budget_->spend(static_cast<double>(size()) * (terms / 8 + 50) +
-                 static_cast<double>(a.values.values.size() + b.values.values.size()) + 4000);
-  std::optional<Doubles> counted;
-  if (std::ranges::count(other.counts, 1) < other.terms()) {
-    counted = a.values;
-    for (std::int64_t row = 0; row < counted->rows; ++row) {
-      for (std::int64_t k = 0; double& value : (*counted)[row]) value *= other.counts[k++];
+  budget_->spend(static_cast<double>(size()) * (terms / 8 + 50) + static_cast<double>(line_count()) * terms +
+                 4000);
+  const std::int64_t rows = std::ssize(area_.rows);
+  std::vector<Predicted> elements(size());
+  // For the rows, and then for the columns.
+  std::vector<double> norms(line_count());
+  std::vector<bool> is_open(line_count());
+  for (const Span& slice : slices_for(line_count(), other.terms())) {
+    const Lines a = read(other, Side::rows, slice);
+    const Lines b = read(other, Side::columns, slice);
+    const Doubles sums =
+        counted_products(a->values, b->values, std::span(other.counts).subspan(slice.first, slice.count));
+    for (std::int64_t i = 0; i < size(); ++i) elements[i].sum += sums.values[i];
+    for (std::int64_t i = 0; i < line_count(); ++i) {
+      norms[i] += i < rows ? a->squares[i] : b->squares[i - rows];
+      is_open[i] = is_open[i] || (i < rows ? a->is_open[i] : b->is_open[i - rows]);
     }
   }
-  const Doubles sums = row_products(counted ? *counted : a.values, b.values);
-  std::vector<Predicted> elements(size());
-  for (std::int64_t row = 0, i = 0; row < sums.rows; ++row) {
-    for (std::int64_t column = 0; column < sums.columns; ++column, ++i) {
-      elements[i] = {.sum = sums[row][column],
-                     .size = a.norms[row] * b.norms[column] / std::sqrt(terms),
-                     .is_determined = !a.is_open[row] && !b.is_open[column]};
-      finish_prediction(elements[i], other, {area_.batch, area_.rows[row], area_.columns[column]},
+  for (double& norm : norms) norm = std::sqrt(norm);
+  for (std::int64_t row = 0, i = 0; row < rows; ++row) {
+    for (std::int64_t column = rows; column < line_count(); ++column, ++i) {
+      elements[i].size = norms[row] * norms[column] / std::sqrt(terms);
+      elements[i].is_determined = !is_open[row] && !is_open[column];
+      finish_prediction(elements[i], other, {area_.batch, area_.rows[row], area_.columns[column - rows]},
                         allowance_);
     }
   }

@@ -1,8 +1,7 @@
 // Some rows and columns of an output in doubles, beside what a formula makes of them.
 #pragma once
 
-#include "diagnose/residual/formula.hpp"
-#include "diagnose/residual/linear.hpp"
+#include "diagnose/residual/scaled_lines.hpp"
 
 namespace lastbit::internal::diagnose {
 
@@ -33,27 +32,6 @@ struct Allowance {
   double of_output = 0;  ///< One step of the output's format, relative,
   double least = 0;      ///< and absolute.
 };
-
-/// Rounds to a format's precision, by Veltkamp's split. It ignores the format's range.
-struct Rounder {
-  double splitter;
-
-  explicit Rounder(const Format& format) : splitter(std::ldexp(1, 52 - format.fraction_bits) + 1) {}
-  double operator()(double value) const {
-    const double large = value * splitter;
-    return std::isfinite(large) ? large - (large - value) : value;
-  }
-};
-
-/// A or B, times its scales.
-struct ScaledLines {
-  Doubles values{};
-  std::vector<double> norms{};
-  std::vector<bool> is_open{};  ///< Some number of the line is unknown, and stands at its tensor's mean.
-};
-
-[[nodiscard]] ScaledLines scaled_lines_of(const Formula& formula, Side side, std::int64_t slab,
-                                          const Indices& lines);
 
 /// One element as a formula gives it.
 struct Predicted {
@@ -91,6 +69,8 @@ class Sheet {
     double energy = 0;  ///< What it leaves of the squared errors, in the elements that are bad.
   };
 
+  using Lines = std::shared_ptr<const ScaledLines>;
+
   /// `got` is the whole output. The budget must outlive it.
   Sheet(Formula formula, const Numbers& got, Area area, const Allowance& allowance, Budget& budget);
 
@@ -102,7 +82,13 @@ class Sheet {
     return {area_.batch, area_.rows[index / std::ssize(area_.columns)],
             area_.columns[index % std::ssize(area_.columns)]};
   }
-  [[nodiscard]] const ScaledLines& lines(Side side) const { return side == Side::rows ? a_ : b_; }
+
+  /// In doubles they may be larger than the operands, so a sheet holds them only if they make one slice.
+  [[nodiscard]] Lines lines(Side side, std::optional<Span> terms = std::nullopt) const {
+    return read(formula_, side, terms);
+  }
+  [[nodiscard]] std::vector<Span> slices() const { return slices_for(line_count(), formula_.terms()); }
+  void release_lines() { held_ = {}; }
 
   // These are by rows of the area.
   [[nodiscard]] const std::vector<double>& got() const { return got_; }
@@ -136,17 +122,16 @@ class Sheet {
   [[nodiscard]] Misfit misfit_of(const std::vector<Predicted>& other) const;
 
  private:
-  [[nodiscard]] std::vector<Predicted> predict(const Formula& other, const ScaledLines& a,
-                                               const ScaledLines& b) const;
-  [[nodiscard]] ScaledLines read(const Formula& other, Side side) const;
+  [[nodiscard]] std::int64_t line_count() const { return std::ssize(area_.rows) + std::ssize(area_.columns); }
+  void spend_on_reading(const Formula& other, Side side) const;
+  [[nodiscard]] Lines read(const Formula& other, Side side, std::optional<Span> terms) const;
 
   Formula formula_;
   Area area_;
   Allowance allowance_;
   Budget* budget_;
   std::int64_t slab_;
-  ScaledLines a_;
-  ScaledLines b_;
+  std::array<Lines, 2> held_;
   std::vector<Predicted> predicted_;
   std::vector<double> got_;
   std::vector<double> weights_;

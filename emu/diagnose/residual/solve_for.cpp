@@ -19,6 +19,7 @@ class TensorSolver {
         entries_(entries_to_solve()),
         sheet_(scene.residual().sheet(scene.formula(), area_to_solve())),
         lines_(sheet_.area().lines(own_.side)),
+        partner_lines_(own_.runs_along_k() ? sheet_.lines(other_side(own_.side)) : nullptr),
         partners_(std::ssize(sheet_.area().lines(other_side(own_.side)))) {}
 
   Solved run() {
@@ -43,7 +44,7 @@ class TensorSolver {
       for (std::int64_t line = 0; line < std::ssize(lines_); ++line) solve_line(line);
     }
     solved_.fits = fitting_lines_ > 0 && 4 * after_ <= before_ && 10 * fitting_lines_ >= 9 * tested_lines_;
-    return solved_;
+    return std::move(solved_);
   }
 
  private:
@@ -118,8 +119,8 @@ class TensorSolver {
       const std::int64_t at = element(line, partner);
       if (sheet_.weights()[at] == 0) continue;
       if (!own_.runs_along_k()) features[0][partner] = slopes_.values[at];
-      const std::span<const double> other = sheet_.lines(other_side(own_.side)).values[partner];
       for (std::int64_t entry = 0; own_.runs_along_k() && entry < features.rows; ++entry) {
+        const std::span<const double> other = partner_lines_->values[partner];
         const std::int64_t first = entry * own_.span;
         features[entry][partner] =
             sheet_.weights()[at] * sheet_.predicted()[at].gain *
@@ -188,16 +189,18 @@ class TensorSolver {
 
   // All lines share their features, which are the other operand's columns.
   void solve_operand() {
-    const ScaledLines& other = sheet_.lines(other_side(own_.side));
+    own_squares_ = sheet_.lines(own_.side)->squares;
+    solved_.measurements.reserve(lines_.size() * entries_.size());
     Doubles features(std::ssize(entries_), partners_);
     Doubles targets(std::ssize(lines_), partners_);
     for (std::int64_t partner = 0; partner < partners_; ++partner) {
-      if (!std::isnormal(other.norms[partner])) continue;
+      const double norm = std::sqrt(partner_lines_->squares[partner]);
+      if (!std::isnormal(norm)) continue;
       for (std::int64_t i = 0; i < features.rows; ++i)
-        features[i][partner] = other.values[partner][entries_[i]] / other.norms[partner];
+        features[i][partner] = partner_lines_->values[partner][entries_[i]] / norm;
       for (std::int64_t line = 0; line < targets.rows; ++line) {
         const std::int64_t at = element(line, partner);
-        const double unit = sheet_.weights()[at] * sheet_.predicted()[at].gain * other.norms[partner];
+        const double unit = sheet_.weights()[at] * sheet_.predicted()[at].gain * norm;
         targets[line][partner] = std::isnormal(unit) ? target(at) / unit : 0;
       }
     }
@@ -225,7 +228,7 @@ class TensorSolver {
 
   // Of an operand's targets.
   [[nodiscard]] double size_of(std::int64_t line) const {
-    return sheet_.lines(own_.side).norms[line] / std::sqrt(static_cast<double>(sheet_.formula().terms()));
+    return std::sqrt(own_squares_[line] / static_cast<double>(sheet_.formula().terms()));
   }
 
   void solve_operand_exactly(const Doubles& features, const Doubles& targets) {
@@ -253,8 +256,10 @@ class TensorSolver {
   std::optional<Formula> blank_formula_;
   Sheet sheet_;
   const Indices& lines_;
+  Sheet::Lines partner_lines_;
   std::int64_t partners_;
-  Doubles slopes_;  // Of the scaled lines, or of each element, in the tensor's numbers.
+  Doubles slopes_;                   // Of the scaled lines, or of each element, in the tensor's numbers.
+  std::vector<double> own_squares_;  // Of an operand's lines.
   double pooled_rms_ = 0;
   double before_ = 0;  // The squared errors of the lines that were solved,
   double after_ = 0;   // and what is left of them.

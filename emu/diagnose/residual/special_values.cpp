@@ -23,9 +23,10 @@ Formula unscaled(Formula formula, unsigned sides) {
 
 // The largest that a product or a running sum gets.
 double peak_of(const Sheet& sheet, std::int64_t index) {
-  const std::int64_t columns = std::ssize(sheet.area().columns);
-  const std::span<const double> a = sheet.lines(Side::rows).values[index / columns];
-  const std::span<const double> b = sheet.lines(Side::columns).values[index % columns];
+  const Place at = sheet.place(index);
+  const std::vector a = scaled_lines_of(sheet.formula(), Side::rows, sheet.slab(), {at.row}).values.values;
+  const std::vector b =
+      scaled_lines_of(sheet.formula(), Side::columns, sheet.slab(), {at.entry}).values.values;
   double sum = 0;
   double peak = 0;
   for (std::size_t k = 0; k < a.size(); ++k)

@@ -63,7 +63,8 @@ Indices run_around(const Indices& lines, std::int64_t line) {
 Survey::Survey(const Residual& residual)
     : residual_(residual), open_{residual.bad().shape, std::vector<bool>(residual.bad().marked.size())} {
   for (const Area& area : areas_to_survey(residual)) {
-    const Sheet& sheet = sheets_.emplace_back(residual.sheet(residual.formula(), area));
+    Sheet& sheet = sheets_.emplace_back(residual.sheet(residual.formula(), area));
+    sheet.release_lines();
     for (std::int64_t i = 0; i < sheet.size(); ++i) {
       const std::int64_t index = residual.got().flat(sheet.place(i));
       open_.marked[index] = residual.bad().marked[index];

@@ -53,8 +53,6 @@ class TermSolver {
         budget_(budget),
         terms_(sheet.formula().terms()),
         most_features_(std::min<std::int64_t>(sheet.equations() / 2, 256)),
-        a_(finite_by_terms(sheet.lines(Side::rows).values)),
-        b_(finite_by_terms(sheet.lines(Side::columns).values)),
         gains_(sheet.gains()),
         best_{sheet.formula().counts, sheet.residual()} {}
 
@@ -102,16 +100,30 @@ class TermSolver {
     return sets;
   }
 
-  [[nodiscard]] std::vector<double> partial_product(const Indices& terms) const {
-    budget_.spend(0.6 * static_cast<double>(std::ssize(terms) * sheet_.size()));
-    std::vector<double> sums(sheet_.size());
-    for (const std::int64_t k : terms) {
-      double* sum = sums.data();
-      for (const double left : a_[k]) {
-        for (const double right : b_[k]) *sum++ += left * right;
+  // One for each set, with room for another row.
+  [[nodiscard]] Doubles partial_products(const TermSets& sets) const {
+    Indices set_of(terms_, -1);
+    for (std::int64_t f = 0; f < std::ssize(sets); ++f) {
+      budget_.spend(0.6 * static_cast<double>(std::ssize(sets[f]) * sheet_.size()));
+      for (const std::int64_t k : sets[f]) set_of[k] = f;
+    }
+    Doubles sums(std::ssize(sets) + 1, sheet_.size());
+    sums.values.resize(--sums.rows * sums.columns);
+    for (const Span& slice : sheet_.slices()) {
+      const auto chosen = std::span(set_of).subspan(slice.first, slice.count);
+      if (std::ranges::max(chosen) < 0) continue;
+      const Doubles a = finite_by_terms(sheet_.lines(Side::rows, slice)->values);
+      const Doubles b = finite_by_terms(sheet_.lines(Side::columns, slice)->values);
+      for (std::int64_t k = 0; k < slice.count; ++k) {
+        if (chosen[k] < 0) continue;
+        double* sum = sums[chosen[k]].data();
+        for (const double left : a[k]) {
+          for (const double right : b[k]) *sum++ += left * right;
+        }
       }
     }
-    for (std::size_t i = 0; i < sums.size(); ++i) sums[i] *= gains_[i];
+    for (std::int64_t f = 0; f < sums.rows; ++f)
+      std::ranges::transform(sums[f], gains_, sums[f].begin(), std::multiplies{});
     return sums;
   }
 
@@ -119,15 +131,15 @@ class TermSolver {
   NormalEquations::Solution settle(const TermSets& sets, State& state) {
     constexpr double clear_error = 0.15;
     constexpr int most_times = 256;
-    Doubles features;
-    for (const Indices& set : sets) features.add_row(partial_product(set));
+    Doubles features = partial_products(sets);
     // A wrong bias must not hide a missing tile.
     if (std::ssize(sets) + 4 < sheet_.equations())
       features.add_row(sheet_.weighted([&](std::int64_t i) { return sheet_.predicted()[i].addend; }));
     budget_.spend(NormalEquations::cost(features.rows, features.columns));
-    NormalEquations::Solution fit = NormalEquations(features).solve(
+    const NormalEquations equations(std::move(features));
+    NormalEquations::Solution fit = equations.solve(
         state.leftover, std::min(sheet_.noise(), rms_of(sheet_.residual())) / 8, sheet_.equations());
-    if (result_.runs.empty()) keep_runs(sets, fit, features);
+    if (result_.runs.empty()) keep_runs(sets, fit, equations.features());
     for (std::size_t f = 0; f < sets.size(); ++f) {
       const double whole = std::round(fit.coefficients[f]);
       const double count = state.counts[sets[f].front()] + whole;
@@ -136,7 +148,8 @@ class TermSolver {
         continue;
       for (const std::int64_t k : sets[f])
         state.counts[k] = std::max(state.counts[k] + static_cast<int>(whole), 0);
-      for (std::int64_t i = 0; i < sheet_.size(); ++i) state.leftover[i] -= whole * features[f][i];
+      for (std::int64_t i = 0; i < sheet_.size(); ++i)
+        state.leftover[i] -= whole * equations.features()[f][i];
       fit.coefficients[f] -= whole;
     }
     if (rms_of(state.leftover) < rms_of(best_.leftover)) best_ = state;
@@ -203,8 +216,6 @@ class TermSolver {
   Budget& budget_;
   std::int64_t terms_;
   std::int64_t most_features_;
-  Doubles a_;
-  Doubles b_;
   std::vector<double> gains_;
   State best_;
   bool may_be_periodic_ = false;
