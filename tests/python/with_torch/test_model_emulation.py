@@ -1,6 +1,8 @@
 """`emulate`. Direct calls judge the bits, and PyTorch's own kernels what each operator means."""
 
 import contextlib
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import lastbit as lb
 import pytest
@@ -270,6 +272,65 @@ def test_modules_keep_their_names(torch, small):
     first, second = "layers.1.mlp.0", "layers.1.mlp.2"
     assert [call.module for call in run.calls if call.backward] == [second, second, first, first]
     assert listed(run)[-1] == ("head", "mm", False)
+
+
+def test_a_method_that_runs_a_models_parts_names_them_from_the_model(torch, small):
+    class Generator(small.Decoder):
+        def generate(self, tokens):
+            return self.head(self.layers[1].mlp(self.embed(tokens)))
+
+    with lb.torch.emulate("h100") as run:
+        Generator().generate(torch.randint(96, (1, 4)))
+    assert [call.module for call in run.calls] == ["layers.1.mlp.0", "layers.1.mlp.2", "head"]
+
+
+def test_gradients_that_a_module_takes_belong_to_the_layers_that_they_pass(torch):
+    class Force(torch.nn.Sequential):
+        def forward(self, x):
+            return torch.autograd.grad(super().forward(x).sum(), x)[0]
+
+    model = torch.nn.Sequential(Force(torch.nn.Linear(8, 8), torch.nn.Linear(8, 1)))
+    with lb.torch.emulate("h100") as run:
+        model(torch.randn(4, 8, requires_grad=True))
+    want = [("0.0", False), ("0.1", False), ("0.1", True), ("0.0", True)]
+    assert [(call.module, call.backward) for call in run.calls] == want
+
+
+def test_a_layer_whose_product_is_not_seen_is_listed(torch):
+    class Extension(torch.nn.Linear):
+        def forward(self, x):
+            return torch.from_numpy(x.numpy() @ self.weight.detach().numpy().T)
+
+    model, x = torch.nn.Sequential(Extension(8, 8), torch.nn.Linear(8, 8)), torch.randn(4, 8)
+    with ThreadPoolExecutor(1) as pool, lb.torch.emulate("h100", model=model) as run:
+        model(x)
+        pool.submit(model[1], x).result()
+        pool.submit(torch.nn.Linear(8, 8), x).result()  # Another thread's own model is none of our business.
+    assert listed(run) == [("0", "Extension", False), ("1", "addmm", True), ("1", "Linear", False)]
+    assert "bypasses" in run.calls[0].note and "another thread" in run.calls[2].note
+    assert [call.module for call in lb.torch.check(lb.torch.record(model, x), "h100").unjudged] == ["0"]
+
+
+def test_threads_emulate_side_by_side(torch, small):
+    first_in, second_in, first_out = (threading.Event() for _ in range(3))
+
+    def work(arch, start, started, end):
+        model, tokens = models[arch]
+        assert start.wait(60)
+        with lb.torch.emulate(arch) as run:
+            started.set()
+            assert end.wait(60) and not torch.backends.mha.get_fastpath_enabled()
+            model(tokens)
+        first_out.set()
+        return listed(run)
+
+    models, now = {arch: small.decoder() for arch in ("a100", "h100")}, threading.Event()
+    now.set()
+    with ThreadPoolExecutor(2) as pool:
+        first = pool.submit(work, "a100", now, first_in, second_in)
+        second = pool.submit(work, "h100", first_in, second_in, first_out)
+    assert first.result() == second.result() and len(first.result()) == 12
+    assert torch.backends.mha.get_fastpath_enabled()
 
 
 def test_bad_input_is_refused(torch):

@@ -179,6 +179,8 @@ def rewrite(source, target, change):
         (lambda _, calls: calls[1].update(kind="eval"), "damaged"),
         (lambda _, calls: calls[1].update(module=3), "damaged"),
         (lambda _, calls: calls[1]["options"].update(sample=1), "unknown option"),
+        (lambda _, calls: calls[1]["options"].update(alpha=[2]), "wrong type"),
+        (lambda _, calls: calls[1]["options"].update(out_format=16), "wrong type"),
         (lambda _, calls: calls[1]["references"].pop("b"), "wrong tensors"),
         (lambda _, calls: calls[1]["references"]["a"].update(axes=[0, 0]), "damaged"),
     ],
@@ -187,6 +189,21 @@ def test_a_newer_or_damaged_trace_is_refused(faulty, tmp_path, change, message):
     rewrite(faulty, tmp_path / "t", change)
     with pytest.raises(lb.InputError, match=message):
         lb.torch.load(tmp_path / "t")
+
+
+def test_a_damaged_number_is_not_blamed_on_the_kernel(faulty, tmp_path):
+    def drop_checksums(_, calls):
+        for call in calls:
+            for reference in call["references"].values():
+                del reference["crc32"]
+
+    data = bytearray(faulty.read_bytes())
+    data[-1] ^= 0x40
+    (tmp_path / "t").write_bytes(data)
+    with pytest.raises(lb.InputError, match="does not match its checksum"):
+        lb.torch.check(lb.torch.load(tmp_path / "t"), "h100", modules="head")
+    rewrite(tmp_path / "t", tmp_path / "t", drop_checksums)
+    assert lb.torch.check(lb.torch.load(tmp_path / "t"), "h100", modules="head").verdict == "wrong"
 
 
 def test_a_cut_off_trace_or_a_pickle_is_refused(faulty, tmp_path):
@@ -236,8 +253,8 @@ def test_a_call_that_is_mostly_output_gets_the_same_verdict_in_halves(torch, sma
 
     with lb.torch.emulate("h100"):
         whole, merged = work(), []
-        monkeypatch.setattr("lastbit._torch_tasks._LARGE_OUTPUT", 0)
-        monkeypatch.setattr("lastbit._torch_tasks.merge", lambda halves: merged.append(1) or lb.merge(halves))
+        monkeypatch.setattr("lastbit._torch_judge._LARGE_OUTPUT", 0)
+        monkeypatch.setattr("lastbit._torch_judge.merge", lambda halves: merged.append(1) or lb.merge(halves))
         assert work() == whole and len(merged) == 2
     assert [(report[0], report[3]) for report in whole] == [("exact", []), ("wrong", ["missing-terms"])]
 

@@ -6,18 +6,23 @@ from collections import Counter, deque
 from collections.abc import Iterator
 from concurrent.futures import Executor, Future
 from itertools import starmap
-from typing import Any
+from typing import Any, TypeAlias
 
 from ._errors import InputError
 from ._report import Report
 from ._torch_calls import Patterns, Progress, counted, counting, notes_of, printable, selects
+from ._torch_judge import judge
 from ._torch_page import check_page
-from ._torch_tasks import Keywords, architecture, judge
+from ._torch_tasks import Keywords, architecture
 from ._torch_trace import RecordedCall, Trace, stored_tensors, task_of
 from ._types import Verdict
 
 _VERDICTS: tuple[Verdict, ...] = ("wrong", "plausible", "exact")
 _MOST_LISTED = 10
+# CUDA's settings excuse nothing on a CPU, and emulation never narrows partial sums.
+_UNUSED = {"cpu": ("tf32", "f16-accumulator", "narrow-partials"), "emulated": ("narrow-partials",)}
+#: A report with the shortcut that it allows, or none with the reason.
+_Outcome: TypeAlias = tuple[Report | None, str]
 
 
 class ModelReport(list[tuple[str, Report]]):
@@ -28,7 +33,7 @@ class ModelReport(list[tuple[str, Report]]):
     def __init__(self, arch: str, left_out: int) -> None:
         super().__init__()
         self.arch = arch
-        #: The call behind each item.
+        #: The call behind each item. Its `note` names a shortcut that was allowed.
         self.calls: list[RecordedCall] = []
         #: The calls that could not be judged, each with the reason as its `note`.
         self.unjudged: list[RecordedCall] = []
@@ -58,6 +63,7 @@ class ModelReport(list[tuple[str, Report]]):
         verdicts = ", ".join(f"{counts[verdict]:,} {verdict}" for verdict in _VERDICTS)
         devices = printable(", ".join(sorted({call.device for call in self.calls})))
         lines = [f"judged as {self.arch}: {verdicts}", f"recorded on: {devices}"]
+        lines += [f"allowed: {line}" for line in notes_of(call for call in self.calls if call.note)]
         lines += [f"not judged: {line}" for line in notes_of(self.unjudged)]
         if self.left_out:
             lines.append(f"left out by filters: {counted(self.left_out, 'call')}")
@@ -84,7 +90,8 @@ class ModelReport(list[tuple[str, Report]]):
             "first_wrong": self.first_wrong and self.first_wrong[0],
             "arch": self.arch,
             "calls": [
-                site(call) | {"report": r.to_dict()} for call, (_, r) in zip(self.calls, self, strict=True)
+                site(call) | {"allowed": call.note, "report": r.to_dict()}
+                for call, (_, r) in zip(self.calls, self, strict=True)
             ],
             "unjudged": [site(call) | {"reason": call.note} for call in self.unjudged],
             "left_out": self.left_out,
@@ -107,22 +114,19 @@ def _cause(report: Report) -> str:
     return f"{cause.id}: {fault} ({'confirmed' if cause.confirmed else 'not confirmed'})"
 
 
-def _outcome(
-    call: RecordedCall, stored: dict[str, Any], arch: str, stated: dict[str, Keywords]
-) -> Report | str:
-    """The report, or why there is none. A worker runs this."""
-    # The settings are CUDA's, so they excuse nothing on a CPU. Emulation never narrows partial sums.
-    unused = {"cpu": call.allows, "emulated": ["narrow-partials"]}.get(call.device.partition(" ")[0], [])
+def _outcome(call: RecordedCall, stored: dict[str, Any], arch: str, stated: dict[str, Keywords]) -> _Outcome:
+    """A worker runs this."""
+    unused = _UNUSED.get(call.device.partition(" ")[0], ())
     allows = [each for each in call.allows if each not in unused]
     task, got = task_of(dataclasses.replace(call, allows=allows), stored)
     try:
         return judge(task, got, arch, stated[task.kind])
     except InputError as refusal:
-        return str(refusal)
+        return None, str(refusal)
 
 
-def _in_order(jobs: Iterator[Any], executor: Executor, pending: int) -> Iterator[Report | str]:
-    futures: deque[Future[Report | str]] = deque()
+def _in_order(jobs: Iterator[Any], executor: Executor, pending: int) -> Iterator[_Outcome]:
+    futures: deque[Future[_Outcome]] = deque()
     try:
         for job in jobs:
             futures.append(executor.submit(_outcome, *job))
@@ -151,15 +155,17 @@ def check_trace(
     jobs = ((trace.calls[index], stored_tensors(trace, index), arch, stated) for index in chosen)
     outcomes = starmap(_outcome, jobs) if executor is None else _in_order(jobs, executor, pending)
     with counting(progress, "checking", len(chosen)) as step:
-        for index, outcome in zip(chosen, outcomes, strict=True):
-            call = trace.calls[index]
-            if isinstance(outcome, str):
-                result.unjudged.append(dataclasses.replace(call, note=outcome))
+        for index, (report, note) in zip(chosen, outcomes, strict=True):
+            call = dataclasses.replace(trace.calls[index], note=note)
+            if report is None:
+                result.unjudged.append(call)
             else:
-                result.append((call.module, outcome))
+                result.append((call.module, report))
                 result.calls.append(call)
             step()
     if not result:
-        reasons = notes_of(result.unjudged) or ["the model made none, or the filters left them all out"]
+        reasons = notes_of(sorted(result.unjudged, key=lambda call: call.kind is None)) or [
+            "the model made none, or the filters left them all out"
+        ]
         raise InputError(f"no call could be judged: {reasons[0]}")
     return result

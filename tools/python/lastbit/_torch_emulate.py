@@ -27,6 +27,9 @@ class Emulator(Watcher):
     def arithmetic(self, name: str) -> None:
         self.account.others[name] += 1
 
+    def unseen(self, op: str, reason: str) -> None:
+        self._list(op, False, note=reason)
+
     def product(self, operation: Operation) -> Any:
         try:
             if not selects(self._chosen, self.modules.current()[0]):

@@ -11,6 +11,7 @@ from torch._prims_common import suggest_memory_format
 from . import _core
 from ._errors import InputError
 from ._scaled_mm import as_gemm
+from ._torch_leeway import cublas_allows, cudnn_allows
 from ._torch_tasks import Task
 
 _FLOATS = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
@@ -63,19 +64,6 @@ def _require_floats(*tensors: Any) -> None:
     _require(len(dtypes) == 1 and dtypes <= {*_FLOATS}, "the operands are not floats of one dtype")
 
 
-def _matmul_allows(a: Any) -> tuple[str, ...]:
-    settings = torch.backends.cuda.matmul
-    if a.dtype == torch.float32:
-        return ("tf32",) if settings.fp32_precision == "tf32" else ()
-    is_f16 = a.dtype == torch.float16
-    allowed = {
-        "f16-accumulator": is_f16 and settings.allow_fp16_accumulation,
-        "narrow-partials": (is_f16 and settings.allow_fp16_reduced_precision_reduction)
-        or (a.dtype == torch.bfloat16 and settings.allow_bf16_reduced_precision_reduction),
-    }
-    return tuple(name for name, is_set in allowed.items() if is_set)
-
-
 # The names of the two operands, and their ranks.
 _PRODUCTS = {
     "mm": ("self", "mat2", 2, 2),
@@ -116,7 +104,7 @@ def _product(name: str, given: dict[str, Any]) -> Lowering:
     if a.ndim == 1:
         options["instruction"] = "fma"
     # cuBLAS's routines for vectors have none of the matrix units' shortcuts.
-    task = Task("gemm", tensors, options, _matmul_allows(a) if b.ndim > 1 else ())
+    task = Task("gemm", tensors, options, cublas_allows(a.dtype) if b.ndim > 1 else ())
     return Lowering([task], lambda: a.new_empty(shape, dtype=dtype))
 
 
@@ -185,7 +173,7 @@ def _grouped(name: str, given: dict[str, Any]) -> Lowering:
         else:
             _require_floats(a, b)
             options = {"out_format": _format(dtype)}
-            tasks.append(Task("gemm", {"a": a[in_a], "b": b[in_b]}, options, _matmul_allows(a)))
+            tasks.append(Task("gemm", {"a": a[in_a], "b": b[in_b]}, options, cublas_allows(a.dtype)))
         outputs.append(in_output)
     shape = (*([len(cuts)] if a.ndim == b.ndim else []), a.shape[-2], b.shape[-1])
     return Lowering(tasks, lambda: a.new_zeros(shape, dtype=dtype), lambda out: [out[at] for at in outputs])
@@ -204,9 +192,7 @@ def _convolution(name: str, given: dict[str, Any]) -> Lowering:
     overhangs = transposed and any(more >= step for more, step in zip(extra, stride, strict=False))
     _require(not overhangs, "its output padding is not less than its stride")
     geometry = {"stride": stride, "pad": pad, "dilation": dilation, "groups": given["groups"]}
-    allows = (
-        ("tf32",) if x.dtype == torch.float32 and torch.backends.cudnn.conv.fp32_precision == "tf32" else ()
-    )
+    allows = cudnn_allows(x.dtype)
     layouts = {suggest_memory_format(x), suggest_memory_format(w)} - {torch.contiguous_format}
 
     def task(direction: str, a: Any, b: Any, shape: Any, bias: Any = None) -> Task:
@@ -261,7 +247,7 @@ def _attention(name: str, given: dict[str, Any]) -> Lowering:
         options["softmax_scale"] = given["scale"]
     if given["is_causal"]:
         options["causal"] = "bottom-right" if name == "_scaled_dot_product_flash_attention" else "top-left"
-    task = Task("attention", tensors, options, _matmul_allows(q) if q.dtype == torch.float32 else ())
+    task = Task("attention", tensors, options, cublas_allows(q.dtype) if q.dtype == torch.float32 else ())
 
     def allocate() -> tuple[Any, Any]:
         batch, heads, rows, _ = q.shape

@@ -7,8 +7,9 @@ import torch
 from torch.utils._python_dispatch import _get_current_dispatch_mode_stack
 
 from ._errors import InputError
-from ._torch_calls import Patterns, selects
+from ._torch_calls import Emulation, Patterns, selects
 from ._torch_emulate import Emulator
+from ._torch_leeway import kernel_allows
 from ._torch_lowering import Operation
 from ._torch_store import Store
 from ._torch_tasks import Task, architecture
@@ -16,14 +17,23 @@ from ._torch_trace import RecordedCall, Trace
 from ._torch_watch import Watcher
 
 
+def _emulations() -> list[Emulation]:
+    return [mode.account for mode in _get_current_dispatch_mode_stack() if isinstance(mode, Emulator)]
+
+
 def _device(operation: Operation) -> str:
     device = next((x.device for x in operation.tensors if not x.is_cpu), torch.device("cpu"))
-    if device.type == "cuda":
-        return f"cuda: {torch.cuda.get_device_name(device)}"
-    emulators = [mode for mode in _get_current_dispatch_mode_stack() if isinstance(mode, Emulator)]
-    if device.type == "cpu" and emulators:
-        return f"emulated {architecture(emulators[-1].account.arch)}"
-    return str(device.type)
+    return f"cuda: {torch.cuda.get_device_name(device)}" if device.type == "cuda" else str(device.type)
+
+
+def _run_on_device(operation: Operation) -> tuple[Any, str]:
+    """The output, and what computed it. An emulator may leave a call to the CPU."""
+    listed = [(account, len(account.calls)) for account in _emulations()]
+    output = operation.run()
+    archs = [
+        account.arch for account, first in listed if any(call.emulated for call in account.calls[first:])
+    ]
+    return output, f"emulated {architecture(archs[-1])}" if archs else _device(operation)
 
 
 def _unexpanded(tensor: Any) -> Any:
@@ -41,40 +51,51 @@ class Recorder(Watcher):
         self._chosen, self._kinds, self._every, self._step = chosen, kinds, every, step
         self._seen = 0
 
-    def product(self, operation: Operation) -> Any:
+    def _add(self, op: str, device: str, **details: Any) -> None:
         module, backward = self.modules.current()
-        if not selects(self._chosen, module):
-            self.trace.left_out += 1
+        self.trace.calls.append(
+            RecordedCall(op=op, module=module, backward=backward, device=device, **details)
+        )
+
+    def _is_chosen(self) -> bool:
+        is_chosen = selects(self._chosen, self.modules.current()[0])
+        self.trace.left_out += not is_chosen
+        return is_chosen
+
+    def unseen(self, op: str, reason: str) -> None:
+        if self._is_chosen():
+            self._add(op, "unknown", note=reason)
+
+    def product(self, operation: Operation) -> Any:
+        if not self._is_chosen():
             return operation.run()
-        site: dict[str, Any] = {
-            "op": operation.name,
-            "module": module,
-            "backward": backward,
-            "device": _device(operation),
-        }
         try:
             lowering = operation.lower()
         except InputError as refusal:
-            output = operation.run()
-            self.trace.calls.append(RecordedCall(**site, note=refusal.args[0]))
+            output, device = _run_on_device(operation)
+            self._add(operation.name, device, note=refusal.args[0])
             return output
         # The inputs are copied first, since the operator may overwrite one.
         inputs = [self._copy_inputs(task) for task in lowering.tasks]
-        output = operation.run()
+        output, device = _run_on_device(operation)
         for task, copied, got in zip(lowering.tasks, inputs, lowering.parts(output), strict=True):
             if copied is None:
                 self.trace.left_out += 1
                 continue
+            try:
+                allows = kernel_allows(task, operation.name, operation.given, device)
+            except InputError as refusal:
+                self._add(operation.name, device, note=refusal.args[0])
+                continue
             number, references = copied
             references["got"] = self._store.put(f"{number}.got", got)
-            self.trace.calls.append(
-                RecordedCall(
-                    **site,
-                    kind=task.kind,
-                    options=task.options,
-                    allows=list(task.allows),
-                    references=references,
-                )
+            self._add(
+                operation.name,
+                device,
+                kind=task.kind,
+                options=task.options,
+                allows=[*task.allows, *allows],
+                references=references,
             )
             self._step()
         return output

@@ -3,9 +3,11 @@
 import hashlib
 import json
 import math
+import mmap
 import os
 import tempfile
 import weakref
+import zlib
 from pathlib import Path
 from typing import IO, Any
 
@@ -18,6 +20,7 @@ from ._errors import InputError
 
 _LONGEST_HEADER = 100_000_000  # That of the safetensors library.
 _CHUNK = 1 << 22
+_LARGE = 1 << 20
 _DTYPES = {
     **{name: name.upper() for name in ("f64", "f32", "f16", "bf16")},
     **{name: f"F8_{name.upper()}" for name in ("e4m3", "e5m2", "e8m0")},
@@ -41,7 +44,8 @@ def oriented(stored: NDArray[Any], reference: dict[str, Any]) -> NDArray[Any]:
 class Store:
     """Holds its tensors in a temporary file, or in the file that it was opened from.
 
-    A tensor's reference has its `key`, its `format`, and its `axes` in the order in which they are stored.
+    A tensor's reference has its `key`, its `format`, its `axes` in the order in which they are stored, and
+    the `crc32` of its bytes.
     """
 
     def __init__(self, file: "IO[bytes] | None" = None, name: str = "the trace") -> None:
@@ -69,7 +73,7 @@ class Store:
             span = [self._size, self._size + len(data)]
             self._entries[key] = {"dtype": _dtype(format), "shape": list(stored.shape), "data_offsets": span}
             self._size = span[1]
-        return {"key": key, "format": format.name, "axes": axes}
+        return {"key": key, "format": format.name, "axes": axes, "crc32": zlib.crc32(data)}
 
     def verify(self, reference: dict[str, Any]) -> None:
         """Raises a LookupError, TypeError or ValueError unless `read` can follow it."""
@@ -98,8 +102,18 @@ class Store:
     def read(self, reference: dict[str, Any]) -> NDArray[Any]:
         """The tensor as it is stored, which `oriented` turns back."""
         entry, format = self._entries[reference["key"]], _core.parse_format(reference["format"])
-        data = np.empty(self.size_of(reference), np.uint8)
+        size = self.size_of(reference)
+        # malloc would keep a large block, and then everything else that is smaller.
+        data = np.frombuffer(
+            mmap.mmap(-1, size, mmap.MAP_PRIVATE) if size > _LARGE else bytearray(size), np.uint8
+        )
         self._read_into(data.data, entry["data_offsets"][0])
+        # Damaged numbers would be blamed on the kernel. The first traces have no checksums.
+        if "crc32" in reference and zlib.crc32(data.data) != reference["crc32"]:
+            raise InputError(
+                f"{self._name} is damaged: the tensor {reference['key']!r} does not match its checksum; "
+                "copy or record it again"
+            )
         return data.view(f"u{format.bytes}").reshape(entry["shape"])
 
     def save(self, path: Path, metadata: dict[str, str]) -> None:

@@ -17,10 +17,13 @@ from ._torch_tasks import OPERANDS, Task
 _VERSION = 1
 
 # A file may say what was computed, but not how it is judged.
-_OPTIONS = {
-    "gemm": {"a_format", "out_format", "alpha", "beta", "instruction", "kernel", "out_scale"},
-    "conv": {"out_format", "direction", "stride", "pad", "dilation", "groups", "size", "epilogue"},
-    "attention": {"softmax_scale", "causal"},
+_OPTIONS: dict[str, dict[str, type]] = {
+    "gemm": dict.fromkeys(("a_format", "out_format", "instruction", "kernel"), str)
+    | dict.fromkeys(("alpha", "beta", "out_scale"), float),
+    "conv": dict.fromkeys(("out_format", "direction", "epilogue"), str)
+    | dict.fromkeys(("stride", "pad", "dilation", "size"), list)
+    | {"groups": int},
+    "attention": {"softmax_scale": float, "causal": str},
 }
 _OPTIONAL_TENSORS = {"gemm": {"bias", "c", "scale_a", "scale_b"}, "conv": {"bias"}, "attention": {"mask"}}
 
@@ -79,10 +82,10 @@ def task_of(call: RecordedCall, stored: dict[str, NDArray[Any]]) -> tuple[Task, 
     return Task(call.kind, tensors, call.options, tuple(call.allows)), got
 
 
-def _is_plain(value: object) -> bool:
+def _is_of(wanted: type | None, value: object) -> bool:
     if isinstance(value, list):
-        return all(type(each) is int for each in value)
-    return isinstance(value, str | int | float)
+        return wanted is list and all(_is_of(int, each) for each in value)
+    return wanted in (int, float) and abs(value) < 1 << 63 if type(value) is int else type(value) is wanted
 
 
 def _verified(call: RecordedCall, store: Store) -> RecordedCall:
@@ -92,11 +95,11 @@ def _verified(call: RecordedCall, store: Store) -> RecordedCall:
     needed = {*OPERANDS[call.kind], "got"} if call.kind is not None else set()
     if not needed <= call.references.keys() <= needed | _OPTIONAL_TENSORS.get(call.kind or "", set()):
         raise ValueError(f"{call.label} has the wrong tensors")
-    if not (
-        call.options.keys() <= _OPTIONS.get(call.kind or "", set())
-        and all(map(_is_plain, call.options.values()))
-    ):
-        raise ValueError(f"{call.label} has an unknown option")
+    types = _OPTIONS.get(call.kind or "", {})
+    if not all(_is_of(types.get(name), value) for name, value in call.options.items()):
+        raise ValueError(f"{call.label} has an unknown option, or one of the wrong type")
+    if call.kind == "conv" and "direction" not in call.options:
+        raise ValueError(f"{call.label} lacks its direction")
     for reference in call.references.values():
         store.verify(reference)
     return call

@@ -1,6 +1,5 @@
 """Finds a running model's products, convolutions and attention, and the module that each belongs to."""
 
-import bisect
 import contextlib
 import functools
 import re
@@ -9,12 +8,14 @@ from collections.abc import Iterator
 from typing import Any, Literal
 
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._python_dispatch import TorchDispatchMode, _get_current_dispatch_mode_stack
 from torch.utils._pytree import tree_leaves
 
 from ._torch_lowering import Operation
+from ._torch_modules import Modules
 
 _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
+_SUMMING_LAYERS = (torch.nn.Linear, torch.nn.modules.conv._ConvNd)
 _PRODUCT = re.compile(
     r"(^|_)((add|badd|addb|b|hsp|sspadd|int\dpack_)?mm|matmul|(add)?mv|v?dot|(tri)?linear|conv(olution|\dd)?"
     r"|attention|transformer|rnn|lstm|gru|cdist|euclidean|matrix_exp)(_|$)"
@@ -55,56 +56,32 @@ def _autocast_within(operator: Any, args: Any) -> Any:
     return contextlib.nullcontext() if has_rule else torch.overrides.enable_reentrant_dispatch()
 
 
-class _Modules:
-    """Knows which module is running, in the backward pass too."""
+class _FastPathOff:
+    """The fast path of nn's attention and encoder layers is one operator that hides the rest.
 
-    def __init__(self, model: Any) -> None:
-        self._names: dict[int, tuple[Any, str]] = {}  # Holding a module keeps its id from being reused.
-        self._thread = threading.local()
-        # Autograd numbers its nodes in order. From each of these numbers on, they are that module's.
-        self._first_nodes: list[int] = [0]
-        self._owners: list[str] = [""]
-        self._home = threading.get_ident()
-        self._learn(getattr(model, "__self__", model))
+    All threads share its switch, so the last to leave puts it back.
+    """
 
-    def _learn(self, root: Any) -> None:
-        if isinstance(root, torch.nn.Module):
-            self._names |= {id(module): (module, name) for name, module in root.named_modules()}
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._before: list[bool] = []
 
-    @property
-    def _stack(self) -> list[str]:
-        stack: list[str] = vars(self._thread).setdefault("stack", [])
-        return stack
+    def __enter__(self) -> None:
+        with self._lock:
+            self._before.append(torch.backends.mha.get_fastpath_enabled())
+            torch.backends.mha.set_fastpath_enabled(False)
 
-    def enter(self, module: Any, _: object) -> None:
-        if id(module) not in self._names and not self._stack:
-            self._learn(module)
-        # A module that the model does not list counts as part of its caller.
-        self._stack.append(self._names[id(module)][1] if id(module) in self._names else self._stack[-1])
-        self._mark()
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            torch.backends.mha.set_fastpath_enabled(self._before.pop())
 
-    def leave(self, *_: object) -> None:
-        del self._stack[-1:]
-        self._mark()
 
-    def _mark(self) -> None:
-        if threading.get_ident() != self._home:
-            return
-        node = torch.autograd._get_sequence_nr()
-        if self._first_nodes[-1] == node:
-            del self._first_nodes[-1], self._owners[-1]
-        self._first_nodes.append(node)
-        self._owners.append(self._stack[-1] if self._stack else "")
+_FAST_PATH_OFF = _FastPathOff()
 
-    def current(self) -> tuple[str, bool]:
-        """The module's name, and whether this is its backward pass."""
-        node = torch._C._current_autograd_node()
-        # A checkpoint runs modules forward again from within the backward pass.
-        if self._stack and (node is None or self._stack[-1]):
-            return self._stack[-1], False
-        if node is None:
-            return "", False
-        return self._owners[bisect.bisect_right(self._first_nodes, node._sequence_nr()) - 1], True
+
+class _ThreadState(threading.local):
+    depth = 0  #: Of the modules that are running.
+    has_product = False  #: Since the last of the summing layers began.
 
 
 class Watcher(TorchDispatchMode):  # type: ignore[misc]
@@ -114,7 +91,8 @@ class Watcher(TorchDispatchMode):  # type: ignore[misc]
 
     def __init__(self, model: Any) -> None:
         super().__init__()
-        self.modules = _Modules(model)
+        self.modules = Modules(model)
+        self._thread = _ThreadState()
 
     def product(self, operation: Operation) -> Any:
         raise NotImplementedError
@@ -122,16 +100,41 @@ class Watcher(TorchDispatchMode):  # type: ignore[misc]
     def arithmetic(self, name: str) -> None:
         """Hears of every other operator that computes floats."""
 
+    def unseen(self, op: str, reason: str) -> None:
+        """Hears of a layer that must have summed products, and showed none."""
+
+    def _attends_to(self, module: Any) -> bool:
+        """The hooks hear of every thread's modules."""
+        if self._thread.depth:
+            return True
+        watchers = [mode for mode in _get_current_dispatch_mode_stack() if isinstance(mode, Watcher)]
+        return self in watchers if watchers else self.modules.knows(module)
+
+    def _enter(self, module: Any, _: object) -> None:
+        if self._attends_to(module):
+            self.modules.enter(module)
+            self._thread.depth += 1
+            self._thread.has_product &= not isinstance(module, _SUMMING_LAYERS)
+
+    def _leave(self, module: Any, _: object, output: Any) -> None:
+        if not self._thread.depth:
+            return
+        if isinstance(module, _SUMMING_LAYERS) and output is not None and not self._thread.has_product:
+            is_watched = self in _get_current_dispatch_mode_stack()
+            reason = "its kernel bypasses PyTorch's operators" if is_watched else "it ran on another thread"
+            self.unseen(type(module).__name__, reason)
+        self._thread.depth -= 1
+        self.modules.leave()
+
     @contextlib.contextmanager
     def watching(self) -> Iterator[None]:
         hooks = torch.nn.modules.module
-        with contextlib.ExitStack() as stack:
-            stack.enter_context(hooks.register_module_forward_pre_hook(self.modules.enter))
-            stack.enter_context(hooks.register_module_forward_hook(self.modules.leave, always_call=True))
-            # The fast path of nn's attention and encoder layers is one operator that hides the rest.
-            stack.callback(torch.backends.mha.set_fastpath_enabled, torch.backends.mha.get_fastpath_enabled())
-            torch.backends.mha.set_fastpath_enabled(False)
-            stack.enter_context(self)
+        with (
+            hooks.register_module_forward_pre_hook(self._enter),
+            hooks.register_module_forward_hook(self._leave, always_call=True),
+            _FAST_PATH_OFF,
+            self,
+        ):
             yield
 
     def __torch_dispatch__(self, operator: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -144,6 +147,7 @@ class Watcher(TorchDispatchMode):  # type: ignore[misc]
             with _autocast_within(operator, args), self:
                 return operator._op_dk(_COMPOSITE, *args, **kwargs)
         if role == "product":
+            self._thread.has_product = True
             operation = Operation(operator, name, args, kwargs)
             has_terms = all(x.numel() > 0 for x in operation.tensors if not x.is_nested)
             return self.product(operation) if has_terms or "." in name else operation.run()
