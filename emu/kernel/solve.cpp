@@ -173,7 +173,7 @@ std::int64_t largest_block(const Problem& problem, const Plan& plan, Path path, 
   if (holds_every_slice) return plan.slices.size() > 1024 ? 8 : 64;
   if (path == Path::plain) return 64;
   // With few terms, it matters more that the sums stay in the cache than that operands are decoded seldom.
-  return problem.k <= 128 ? 256 : 512;
+  return problem.k <= 32 ? 128 : problem.k <= 128 ? 256 : 512;
 }
 
 // A block decodes its own operands, so large ones are cheaper; but each thread needs several to stay busy.

@@ -1,5 +1,5 @@
 // Times every kind of unit on every pattern of data and on the usual odd shapes, and prints the worst ratios
-// first. Takes a part of the names of the units to time.
+// first. Takes a part of the names of the units to time, and a part of the names of the cases.
 #include <cblas.h>
 #include <fmt/format.h>
 
@@ -32,12 +32,17 @@ constexpr std::array odd_shapes{
     NamedExtents{"256 16-cubes", {.m = 16, .n = 16, .k = 16, .batch = 256}},
     NamedExtents{"32 64-cubes", {.m = 64, .n = 64, .k = 64, .batch = 32}}};
 
-double best_processor_time(const Work& work) {
-  double best = std::numeric_limits<double>::infinity();
-  for (int turn = 0; turn < 5; ++turn) {
-    const std::clock_t start = std::clock();
-    work();
-    best = std::min(best, static_cast<double>(std::clock() - start));
+// The best processor time of each. They take turns, so that a busy machine slows all alike.
+template <std::size_t Count>
+std::array<double, Count> best_times(const std::array<Work, Count>& works) {
+  std::array<double, Count> best{};
+  best.fill(std::numeric_limits<double>::infinity());
+  for (int turn = 0; turn < 7; ++turn) {
+    for (std::size_t i = 0; i < Count; ++i) {
+      const std::clock_t start = std::clock();
+      works[i]();
+      best[i] = std::min(best[i], static_cast<double>(std::clock() - start) * 1e6 / CLOCKS_PER_SEC);
+    }
   }
   return best;
 }
@@ -58,37 +63,39 @@ std::vector<UnitInfo> distinct_units(std::string_view part) {
 struct Row {
   double over_usual;
   double over_sgemm;
+  double microseconds;
   std::string what;
 };
 
 void print_worst_first(std::string_view title, std::vector<Row>& rows) {
   std::ranges::sort(rows, std::greater{}, &Row::over_usual);
-  fmt::print("{}\n{:>10} {:>10}\n", title, "over usual", "over SGEMM");
-  for (const Row& row : rows) fmt::print("{:10.2f} {:10.1f}  {}\n", row.over_usual, row.over_sgemm, row.what);
+  fmt::print("{}\n{:>10} {:>10} {:>12}\n", title, "over usual", "over SGEMM", "microseconds");
+  for (const Row& row : rows)
+    fmt::print("{:10.2f} {:10.1f} {:12.0f}  {}\n", row.over_usual, row.over_sgemm, row.microseconds, row.what);
 }
 
-void sweep(std::string_view part) {
+void sweep(std::string_view unit_part, std::string_view case_part) {
   std::vector<Data> all_data(twisted_data.begin(), twisted_data.end());
   for (const Pattern pattern : all_patterns())
     all_data.push_back({.name = to_string(pattern), .pattern = pattern});
-  const double usual_sgemm = best_processor_time(sgemm(usual_extents));
-  std::vector<double> odd_sgemms;
-  odd_sgemms.reserve(odd_shapes.size());
-  for (const NamedExtents& shape : odd_shapes)
-    odd_sgemms.push_back(best_processor_time(sgemm(shape.extents)));
-
+  const Work usual_sgemm = sgemm(usual_extents);
   std::vector<Row> by_data;
   std::vector<Row> by_shape;
-  for (const UnitInfo& unit : distinct_units(part)) {
-    const double usual = best_processor_time(unit_product(unit, usual_extents)) / usual_sgemm;
+  for (const UnitInfo& unit : distinct_units(unit_part)) {
+    const Work usual = unit_product(unit, usual_extents);
     for (const Data& data : all_data) {
+      if (data.name.find(case_part) == std::string_view::npos) continue;
       if (!unit.a.is_float() && data.twist != Twist::none) continue;
-      const double ratio = best_processor_time(unit_product(unit, usual_extents, data)) / usual_sgemm;
-      by_data.push_back({ratio / usual, ratio, fmt::format("{}, {}", unit.name, data.name)});
+      const auto [time, of_usual, of_sgemm] =
+          best_times<3>({unit_product(unit, usual_extents, data), usual, usual_sgemm});
+      by_data.push_back({time / of_usual, time / of_sgemm, time, fmt::format("{}, {}", unit.name, data.name)});
     }
-    for (std::size_t i = 0; i < odd_shapes.size(); ++i) {
-      const double ratio = best_processor_time(unit_product(unit, odd_shapes[i].extents)) / odd_sgemms[i];
-      by_shape.push_back({ratio / usual, ratio, fmt::format("{}, {}", unit.name, odd_shapes[i].name)});
+    for (const auto& [name, extents] : odd_shapes) {
+      if (name.find(case_part) == std::string_view::npos) continue;
+      const auto [time, of_sgemm, of_usual, of_usual_sgemm] =
+          best_times<4>({unit_product(unit, extents), sgemm(extents), usual, usual_sgemm});
+      by_shape.push_back({time / of_sgemm / (of_usual / of_usual_sgemm), time / of_sgemm, time,
+                          fmt::format("{}, {}", unit.name, name)});
     }
   }
   print_worst_first("Data, on a 256-cube. Usual is the unit's time on normal values.", by_data);
@@ -102,7 +109,7 @@ void sweep(std::string_view part) {
 int main(int argc, char** argv) try {
   openblas_set_num_threads(1);
   fmt::print("{}\n\n", openblas_get_config());
-  lastbit::bench::sweep(argc > 1 ? argv[1] : "");
+  lastbit::bench::sweep(argc > 1 ? argv[1] : "", argc > 2 ? argv[2] : "");
 } catch (const std::exception& error) {
   (void)std::fputs(error.what(), stderr);
   return 2;

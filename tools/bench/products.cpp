@@ -21,7 +21,7 @@ double twisted(double value, Twist twist, const Format& format, internal::Random
     case Twist::nans:
       return format.has_nan() && random.below(100) == 0 ? std::numeric_limits<double>::quiet_NaN() : value;
     case Twist::infinities:
-      return random.below(100) == 0 ? value * std::numeric_limits<double>::infinity() : value;
+      return random.below(100) == 0 ? std::copysign(std::numeric_limits<double>::infinity(), value) : value;
     case Twist::tiny: return value * std::max(1e-20, std::ldexp(1.0, format.min_exponent()));
     case Twist::spread: return std::ldexp(value, static_cast<int>(random.below(2 * reach + 1)) - reach);
     default: return value;
