@@ -15,7 +15,8 @@ constexpr std::int64_t row_piece = 4096;
 template <int Group>
 constexpr std::array<bool, 1 << Group> crowded = [] {
   std::array<bool, 1 << Group> table{};
-  for (unsigned nonzero = 0; nonzero < table.size(); ++nonzero) table[nonzero] = !stored_elements(nonzero, Group);
+  for (unsigned nonzero = 0; nonzero < table.size(); ++nonzero)
+    table[nonzero] = !stored_elements(nonzero, Group);
   return table;
 }();
 
@@ -25,8 +26,9 @@ std::int64_t crowded_group(const Matrix& line) {
   const Format& format = line.format;
   const std::uint64_t significant = detail::low_bits(format.bits() - (format.has_negative_zero() ? 1 : 0));
   std::array<std::uint8_t, row_piece> marks{};
-  line.read_row(0, std::span(marks.data(), line.columns),
-                [significant](std::uint64_t code) -> std::uint8_t { return (code & significant) != 0 ? 1 : 0; });
+  line.read_row(0, std::span(marks.data(), line.columns), [significant](std::uint64_t code) -> std::uint8_t {
+    return (code & significant) != 0 ? 1 : 0;
+  });
   for (std::int64_t first = 0; first < line.columns; first += Group) {
     unsigned nonzero = 0;
     for (int i = 0; i < Group; ++i) nonzero |= unsigned{marks[first + i]} << i;

@@ -69,6 +69,55 @@ TEST(TunedPath, DecodesEveryCode) {
   }
 }
 
+Tensor times_power_of_two(const Tensor& tensor, int exponent) {
+  Tensor scaled(tensor.format(), tensor.shape());
+  for (std::int64_t i = 0; i < tensor.size(); ++i)
+    scaled.set_bits(i, from_double(std::ldexp(tensor.value(i), exponent), tensor.format()).code);
+  return scaled;
+}
+
+// This crosses every limit at which a narrow kernel hands a tile to a wide one.
+TEST(TunedPath, EqualsPlainAtEveryScale) {
+  for (const char* unit :
+       {"sm90.wgmma.f32.bf16.bf16", "gfx908.mfma.f32.bf16.bf16", "gfx942.mfma.f32.bf16.bf16",
+        "gfx1100.wmma.f32.bf16.bf16", "gfx1201.wmma.f32.bf16.bf16"}) {
+    const HardCase usual = named_unit_case(unit, Style::normal, 2, 5, 32);
+    const Tensor c = gemm(usual.a, usual.b, usual.options);
+    for (int exponent = -135; exponent <= 127; ++exponent) {
+      const std::array<std::array<int, 3>, 4> ways{{{exponent, 0, exponent},
+                                                    {exponent / 2, exponent - exponent / 2, exponent},
+                                                    {exponent, -exponent, 0},
+                                                    {0, 0, exponent}}};
+      for (const auto& [of_a, of_b, of_c] : ways) {
+        HardCase one = usual;
+        one.a = times_power_of_two(usual.a, of_a);
+        one.b = times_power_of_two(usual.b, of_b);
+        one.options.acc_init = times_power_of_two(c, of_c);
+        ASSERT_EQ(target_that_differs(one), "") << unit << ' ' << of_a << ' ' << of_b << ' ' << of_c;
+      }
+    }
+  }
+}
+
+TEST(TunedPath, LetsOnlyStoredZerosMeetAnInfinity) {
+  // The first group stores its two ones. The second stores its one, and its first zero.
+  const std::vector<double> row{0, 0, 1, 1, 0, 0, 0, 1};
+  const std::vector<double> sums{3, 3, INFINITY, INFINITY, NAN, 3, 3, INFINITY};
+  for (const std::int64_t rows : {1, 64}) {  // The second is computed as its transpose.
+    HardCase one = named_unit_case("sm80.mma.sp.f32.f16.f16", Style::normal, rows, 1, 8);
+    one.options.acc_init.reset();
+    for (std::int64_t i = 0; i < one.a.size(); ++i) one.a.set_bits(i, from_double(row[i % 8], f16).code);
+    for (std::size_t k = 0; k < sums.size(); ++k) {
+      std::vector<double> column(8, 1);
+      column[k] = INFINITY;
+      one.b = Tensor::from_values(f16, {8, 1}, column);
+      EXPECT_THAT(gemm(one.a, one.b, one.options).value(rows - 1), testing::NanSensitiveDoubleEq(sums[k]))
+          << k;
+      EXPECT_EQ(target_that_differs(one), "") << k;
+    }
+  }
+}
+
 TEST(TunedPath, HoldsTheLargestStepSum) {
   // 16 * (2 - 2^-10)^2 + (2 - 2^-23) is 2,212,495,868 units of 2^-25, which no int32 holds.
   const Tensor a = Tensor::from_bits(f16, {1, 16}, std::vector<std::uint64_t>(16, 0x3fff));

@@ -71,7 +71,8 @@ void print_worst_first(std::string_view title, std::vector<Row>& rows) {
   std::ranges::sort(rows, std::greater{}, &Row::over_usual);
   fmt::print("{}\n{:>10} {:>10} {:>12}\n", title, "over usual", "over SGEMM", "microseconds");
   for (const Row& row : rows)
-    fmt::print("{:10.2f} {:10.1f} {:12.0f}  {}\n", row.over_usual, row.over_sgemm, row.microseconds, row.what);
+    fmt::print("{:10.2f} {:10.1f} {:12.0f}  {}\n", row.over_usual, row.over_sgemm, row.microseconds,
+               row.what);
 }
 
 void sweep(std::string_view unit_part, std::string_view case_part) {
@@ -88,7 +89,8 @@ void sweep(std::string_view unit_part, std::string_view case_part) {
       if (!unit.a.is_float() && data.twist != Twist::none) continue;
       const auto [time, of_usual, of_sgemm] =
           best_times<3>({unit_product(unit, usual_extents, data), usual, usual_sgemm});
-      by_data.push_back({time / of_usual, time / of_sgemm, time, fmt::format("{}, {}", unit.name, data.name)});
+      by_data.push_back(
+          {time / of_usual, time / of_sgemm, time, fmt::format("{}, {}", unit.name, data.name)});
     }
     for (const auto& [name, extents] : odd_shapes) {
       if (name.find(case_part) == std::string_view::npos) continue;

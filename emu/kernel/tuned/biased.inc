@@ -216,9 +216,7 @@ bool run_biased(const Step& step, const Tile& tile) {
 }
 
 bool fused_narrow(const Step& step, const Tile& tile) {
-  // An element that a sparse operand does not store is no zero to an infinity.
-  if (step.sparse_group != 0 && !(step.turned ? tile.a : tile.b).finite) return false;
   if (!(step.rule.nearest ? run_biased<true>(step, tile) : run_biased<false>(step, tile))) return false;
-  add_specials(tile);
+  add_specials(tile, step);
   return true;
 }

@@ -69,11 +69,15 @@ class FiniteOperands {
 
 // After a narrow kernel, for the units in which NaNs and infinities combine as in IEEE arithmetic. Finite
 // products in range cannot overflow, so an ordinary matrix product shows where the others lead.
-HWY_NOINLINE void add_specials(const Tile& tile) {
+HWY_NOINLINE void add_specials(const Tile& tile, const Step& step = {}) {
   if (tile.a.finite && tile.b.finite) return;
   HWY_ALIGN float sums[tile_rows * width];
-  exact_products(tile.a.values + tile.first, tile.b.values + tile.first * width, tile.rows,
-                 tile.last - tile.first, sums);
+  if (skips_specials(step, tile)) {
+    stored_products(step, tile, sums);
+  } else {
+    exact_products(tile.a.values + tile.first, tile.b.values + tile.first * width, tile.rows,
+                   tile.last - tile.first, sums);
+  }
   for (int i = 0; i < tile.rows * width; i += lanes) {
     const Floats c = hn::Load(floats, tile.accumulators + i);
     const Floats sum = hn::Load(floats, sums + i);

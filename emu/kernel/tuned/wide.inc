@@ -46,7 +46,7 @@ class WideStep {
         least_b_(power_of_two(tile.b.min_exponent)),
         products_(step.rule.step_products),
         interleaved_(step.interleaved),
-        sparse_group_((step.turned ? tile.a : tile.b).finite ? 0 : step.sparse_group),
+        sparse_group_(skips_specials(step, tile) ? step.sparse_group : 0),
         turned_(step.turned) {}
 
   // Here and in run(), the scales may be null.
@@ -83,9 +83,7 @@ class WideStep {
   // Marks with all ones the elements of one line that a sparse instruction stores.
   void find_stored(const float* values, int pitch, std::uint64_t* marks) const {
     for (int first = 0; first < products_; first += sparse_group_) {
-      unsigned nonzero = 0;
-      for (int i = 0; i < sparse_group_; ++i) nonzero |= unsigned{values[(first + i) * pitch] != 0} << i;
-      const unsigned stored = stored_elements(nonzero, sparse_group_).value_or(nonzero);
+      const unsigned stored = stored_in_group(values + first * pitch, pitch, sparse_group_);
       for (int i = 0; i < sparse_group_; ++i) marks[(first + i) * pitch] = -std::uint64_t{stored >> i & 1};
     }
   }
