@@ -5,6 +5,9 @@
 
 // What bytes tell of a step, for a row of a tile.
 struct Survey {
+  // On Arm, g++ does not compile an implicit constructor for the vector target.
+  HWY_INLINE Survey() : least_slack(splat_byte(255)), negatives(hn::Zero(bytes)) {}
+
   Bytes least_slack;
   Bytes negatives;
 };
@@ -50,7 +53,6 @@ class BiasedSteps {
     Words highest = hn::Zero(words);
     Words carries = hn::Zero(words);
     const float* upcoming = tile_.accumulators + tile_.rows * width;
-    clear<Rows>(surveys);
     for (int k = 0; k < span; k += 4) local.survey<Rows>({first_row, tile_.first}, k, surveys);
     for (int index = tile_.first / products; index < last; ++index) {
       for (int row = first_row; row < last_row; row += Rows) {
@@ -92,7 +94,7 @@ class BiasedSteps {
 
   template <int Rows>
   static HWY_INLINE void clear(Survey* surveys) {
-    for (int r = 0; r < Rows; ++r) surveys[r] = {splat_byte(255), hn::Zero(bytes)};
+    for (int r = 0; r < Rows; ++r) surveys[r] = Survey();
   }
 
   // Here and in multiply(), the step's products among the four k from `offset` on.
