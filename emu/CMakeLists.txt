@@ -144,6 +144,7 @@ add_library(lastbit STATIC
   ptx/scalar/lanewise.cpp
   ptx/scalar/load_store.cpp
   ptx/scalar/move.cpp
+  ptx/scalar/stochastic.cpp
   ptx/scalar/system_calls.cpp
   ptx/scalar/uneven_sums.cpp
   ptx/scalar/video.cpp
@@ -156,6 +157,7 @@ add_library(lastbit STATIC
   ptx/matrix/packing.cpp
   ptx/matrix/queue.cpp
   ptx/matrix/shared_factor.cpp
+  ptx/matrix/spoilt.cpp
   ptx/matrix/tcgen05.cpp
   ptx/matrix/tensor_memory.cpp
   ptx/matrix/tensor_moves.cpp

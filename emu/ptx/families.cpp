@@ -19,7 +19,7 @@ void decode_instruction(Decoder& decoder) {
       matrix::decode_tcgen05,
       decode_move,
       decode_comparison,
-      decode_conversion,
+      decode_stochastic, decode_conversion,
       decode_approximate,
       decode_float,
       decode_integer,

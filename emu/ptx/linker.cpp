@@ -73,6 +73,20 @@ std::string_view name_in_source(std::string_view name) {
   return name;
 }
 
+void mark_settling(Program& program) {
+  std::vector<bool> is_queued(program.rows);
+  for (const Instruction& instruction : program.code) {
+    if (!instruction.own_queued) continue;
+    for (const Reg reg : instruction.writes) is_queued[reg.row] = true;
+  }
+  const auto has_queued = [&](const std::vector<Reg>& registers) {
+    return std::ranges::any_of(registers, [&](Reg reg) { return is_queued[reg.row]; });
+  };
+  for (Instruction& instruction : program.code)
+    instruction.settles =
+        !instruction.own_queued && (has_queued(instruction.reads) || has_queued(instruction.writes));
+}
+
 }  // namespace
 
 Linker::Linker(const Syntax& syntax, const Variables& variables, const internal::Gpu& gpu,
@@ -193,6 +207,7 @@ Program Linker::link(const Function& entry) && {
   }
   fuse_products(*this, program_.code, starts_run);
   mark_peeks(program_);
+  mark_settling(program_);
   program_.is_read.resize(program_.rows);
   for (const Instruction& instruction : program_.code) {
     for (const Reg reg : instruction.reads) program_.is_read[reg.row] = true;

@@ -76,6 +76,7 @@ struct Instruction {
   bool guarded = false;
   bool aligned = false;     ///< It waits until every lane that has not exited is here.
   bool own_queued = false;  ///< The handler settles its queued registers itself, or leaves them queued.
+  bool settles = false;     ///< One of its registers may be queued.
   bool computes = false;    ///< It does more with its operands than move their bits.
   bool peeks = false;       ///< A plain load that counts as atomic; see peeks.hpp.
   Reg guard{};

@@ -73,7 +73,9 @@ std::vector<bool> only_read_parameters(const Program& program) {
 
 Survey survey_of(const Program& program) {
   Survey survey{.sites = std::vector<std::uint32_t>(program.code.size()),
-                .is_only_read = only_read_parameters(program)};
+                .is_only_read = only_read_parameters(program),
+                .is_by_triton = std::ranges::any_of(
+                    program.syntax->files, [](const auto& file) { return file.second.ends_with(".py"); })};
   std::map<std::pair<std::string, std::string_view>, std::uint32_t> firsts;
   for (std::uint32_t pc = 0; pc < program.code.size(); ++pc) {
     const Instruction& instruction = program.code[pc];

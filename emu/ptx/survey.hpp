@@ -13,6 +13,7 @@ struct Survey {
   std::vector<std::uint32_t> sites{};
   /// By parameter: whether its value is only ever the address of loads. Reads through it need no record.
   std::vector<bool> is_only_read{};
+  bool is_by_triton = false;  ///< Its source is Python.
 };
 
 [[nodiscard]] Survey survey_of(const Program& program);

@@ -3,12 +3,14 @@
 #include <algorithm>
 
 #include "lastbit/rounding.hpp"
+#include "ptx/linker.hpp"
 #include "support/text.hpp"
 
 namespace lastbit::ptx::matrix {
 namespace {
 
 inline bool is_same_fragment(const Fragment& one, const Fragment& other) {
+  if (&one == &other) return true;
   if (one.registers.size() != other.registers.size()) return false;
   std::uint32_t differences = 0;
   for (std::size_t i = 0; i < one.registers.size(); ++i)
@@ -42,18 +44,19 @@ class OwedSums : public Extension {
   void multiply(Warp& warp, const RegisterProduct& product, const Factor& a, const Factor& b, bool adds_c,
                 Epoch completes) {
     Queue& queue = warp.cluster->extensions.get<ClusterQueue>().queue;
-    Owed* owed = adds_c ? find(warp, product.c) : nullptr;
-    if (owed != nullptr && is_same_fragment(product.c, product.d)) {
+    Owed* owed = adds_c ? find(warp, *product.c) : nullptr;
+    if (owed != nullptr && is_same_fragment(*product.c, *product.d)) {
       queue.multiply(product.instruction, a, b, owed->sum);
       owed->completes = completes;
       return;
     }
-    const Packing& d = product.d.packing();
+    const Packing& d = product.d->packing();
     Sum sum = !adds_c ? Queue::given(std::vector<std::uint64_t>(d.lines.size() * d.columns.size()))
-              : owed != nullptr && product.c.packing().bits == d.bits ? owed->sum
-                                                                      : read(warp, product.c, d.bits);
+              : owed != nullptr && product.c->packing().bits == d.bits ? owed->sum
+                                                                       : read(warp, *product.c, d.bits);
     queue.multiply(product.instruction, a, b, sum);
-    place_for(warp, product.d) = {.fragment = &product.d, .sum = std::move(sum), .completes = completes};
+    place_for(warp, *product.d) = {
+        .fragment = product.d.get(), .sum = std::move(sum), .completes = completes};
   }
 
   Sum* sum_in(const Warp& warp, const Fragment& fragment) {
@@ -167,6 +170,12 @@ std::string evidence_of(const UnitInfo& unit) {
   return fmt::format("{}: {} ({})", unit.name, to_string(unit.evidence.level), unit.evidence.source);
 }
 
+SharedFragment shared_fragment(Decoder& decoder, Fragment fragment) {
+  std::string key = fmt::format("fragment {}", static_cast<const void*>(fragment.form.get()));
+  for (const Reg reg : fragment.registers) key += fmt::format(" {}", reg.row);
+  return decoder.linker().once_for<Fragment>(key, [&] { return std::move(fragment); });
+}
+
 void Fragment::read(Warp& warp, std::vector<std::byte>& bytes) const {
   for (const Reg reg : registers) {
     if (warp.queued[reg.row] != 0) warp.queue->settle(warp, reg);
@@ -204,15 +213,8 @@ std::optional<std::uint32_t> Fragment::taint_of(const Warp& warp, int line, int 
 }
 
 SpoiltLines Fragment::spoilt_lines(const Warp& warp) const {
-  SpoiltLines spoilt;
-  if (!has_taint(warp, *this)) return spoilt;
-  // A kernel may meet a line's padding with zeros in the other factor, so one good element clears it.
-  for (int line = 0; line < packing().height(); ++line) {
-    int column = 0;
-    while (column < packing().width() && taint_of(warp, line, column)) ++column;
-    if (column == packing().width()) spoilt.add(line, packing().height(), *taint_of(warp, line, 0));
-  }
-  return spoilt;
+  if (!has_taint(warp, *this)) return {};
+  return SpoiltLines::of(packing(), [&](int line, int k) { return taint_of(warp, line, k); });
 }
 
 void Fragment::set_taints(Warp& warp, const std::function<std::optional<std::uint32_t>(int, int)>& of) const {
@@ -234,9 +236,9 @@ void Fragment::set_taints(Warp& warp, const std::function<std::optional<std::uin
 }
 
 bool RegisterProduct::extend(Warp& warp, const Fragment& a, const Fragment& b) const {
-  if (!warp.taints.empty() || !is_same_fragment(c, d)) return false;
+  if (!warp.taints.empty() || !is_same_fragment(*c, *d)) return false;
   auto& shared = warp.cluster->extensions.get<ClusterQueue>();
-  Sum* sum = warp.extensions.get<OwedSums>().sum_in(warp, d);
+  Sum* sum = warp.extensions.get<OwedSums>().sum_in(warp, *d);
   if (sum == nullptr || !shared.queue.can_extend(instruction, *sum)) return false;
   if (shared.streak_of != &warp || shared.next_step != warp.cluster->steps) ++shared.streak;
   const auto number_of = [&](const Fragment& fragment) -> std::optional<std::uint32_t> {
@@ -259,12 +261,11 @@ bool RegisterProduct::extend(Warp& warp, const Fragment& a, const Fragment& b) c
 }
 
 void RegisterProduct::issue(Warp& warp, const Factors& factors, bool adds_c, Epoch completes) const {
-  if (!factors.rows.lines.empty() || !factors.columns.lines.empty() || has_taint(warp, c) ||
-      has_taint(warp, d)) {
-    d.set_taints(warp, [&](int row, int column) -> std::optional<std::uint32_t> {
-      if (factors.rows.has(row)) return factors.rows.origin;
-      if (factors.columns.has(column)) return factors.columns.origin;
-      return adds_c ? c.taint_of(warp, row, column) : std::nullopt;
+  const SpoiltProduct spoilt(factors.a, factors.rows, factors.b, factors.columns);
+  if (!spoilt.is_clean() || has_taint(warp, *c) || has_taint(warp, *d)) {
+    d->set_taints(warp, [&](int row, int column) -> std::optional<std::uint32_t> {
+      if (const auto origin = spoilt.taint_of(row, column)) return origin;
+      return adds_c ? c->taint_of(warp, row, column) : std::nullopt;
     });
   }
   warp.extensions.get<OwedSums>().multiply(warp, *this, factors.a, factors.b, adds_c, completes);

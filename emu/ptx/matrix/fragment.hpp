@@ -8,6 +8,7 @@
 
 #include "ptx/decoder.hpp"
 #include "ptx/matrix/queue.hpp"
+#include "ptx/matrix/spoilt.hpp"
 #include "ptx/run/machine.hpp"
 
 namespace lastbit::ptx::matrix {
@@ -25,19 +26,6 @@ std::vector<Reg> require_count(std::vector<Reg> registers, std::size_t count, st
 Reg decode_condition(Decoder& decoder, std::size_t index);
 
 [[nodiscard]] std::string evidence_of(const UnitInfo& unit);
-
-/// The lines of a factor that hold values which must not be used. They spoil a row or a column of the result.
-struct SpoiltLines {
-  std::vector<bool> lines{};  ///< Empty if there is none.
-  std::uint32_t origin = 0;
-
-  [[nodiscard]] bool has(int line) const { return !lines.empty() && lines[line]; }
-  void add(int line, int of, std::uint32_t load) {
-    lines.resize(of);
-    lines[line] = true;
-    origin = load;
-  }
-};
 
 struct Fragment {
   std::vector<Reg> registers{};
@@ -61,6 +49,10 @@ struct Fragment {
   void set_taints(Warp& warp,
                   const std::function<std::optional<std::uint32_t>(int line, int column)>& of) const;
 };
+
+/// One object for all instructions that name these registers, so that it is quick to know again.
+using SharedFragment = std::shared_ptr<const Fragment>;
+[[nodiscard]] SharedFragment shared_fragment(Decoder& decoder, Fragment fragment);
 
 /// What a cluster's matrix instructions share.
 struct ClusterQueue : Extension {
@@ -88,8 +80,8 @@ struct ClusterQueue : Extension {
 /// D = A B + C, where C and D are in registers.
 struct RegisterProduct {
   internal::Instruction instruction{};
-  Fragment c{};
-  Fragment d{};
+  SharedFragment c{};
+  SharedFragment d{};
 
   struct Factors {
     Factor a;

@@ -15,8 +15,8 @@ struct ScaleOperand {
 struct Mma {
   std::shared_ptr<const ProductForm> form{};
   RegisterProduct product{};
-  Fragment a{};
-  Fragment b{};
+  SharedFragment a{};
+  SharedFragment b{};
   Reg metadata{};
   int selector = 0;
   ScaleOperand scale_a{};
@@ -26,7 +26,7 @@ struct Mma {
     require_whole_warp(warp, active);
     if (form->alone) {
       run_alone(warp);
-    } else if (form->spelled.scales != 0 || !product.extend(warp, a, b)) {
+    } else if (form->spelled.scales != 0 || !product.extend(warp, *a, *b)) {
       enqueue(warp);
     }
     return 0;
@@ -61,9 +61,9 @@ struct Mma {
       append_scales(warp, scales, lanes, fragment.packing().height(), bytes);
       return Factor{fragment.form, bytes, fragment.registers[0].row};
     };
-    product.issue(warp, {factor(a, scale_a, form->scale_lanes_a, shared.a),
-                         factor(b, scale_b, form->scale_lanes_b, shared.b), a.spoilt_lines(warp),
-                         b.spoilt_lines(warp)});
+    product.issue(warp, {factor(*a, scale_a, form->scale_lanes_a, shared.a),
+                         factor(*b, scale_b, form->scale_lanes_b, shared.b), a->spoilt_lines(warp),
+                         b->spoilt_lines(warp)});
   }
 
   static std::vector<std::uint32_t> lane_by_lane(const Warp& warp, const std::vector<Reg>& registers) {
@@ -76,9 +76,9 @@ struct Mma {
   }
 
   void run_alone(const Warp& warp) const {
-    const std::vector<std::uint32_t> of_a = lane_by_lane(warp, a.registers);
-    const std::vector<std::uint32_t> of_b = lane_by_lane(warp, b.registers);
-    const std::vector<std::uint32_t> of_c = lane_by_lane(warp, product.c.registers);
+    const std::vector<std::uint32_t> of_a = lane_by_lane(warp, a->registers);
+    const std::vector<std::uint32_t> of_b = lane_by_lane(warp, b->registers);
+    const std::vector<std::uint32_t> of_c = lane_by_lane(warp, product.c->registers);
     MmaOperands operands{.a = of_a, .b = of_b, .c = of_c, .sparsity_selector = selector};
     if (form->spelled.sparse) operands.metadata = {warp.u32(metadata), warp_size};
     const auto scales = [&](const ScaleOperand& given) {
@@ -90,7 +90,7 @@ struct Mma {
       operands.scale_a = scales(scale_a);
       operands.scale_b = scales(scale_b);
     }
-    const std::vector<Reg>& d = product.d.registers;
+    const std::vector<Reg>& d = product.d->registers;
     std::vector<std::uint32_t> result(warp_size * d.size());
     form->alone->execute(operands, result);
     for (std::size_t i = 0; i < result.size(); ++i) warp.u32(d[i % d.size()])[i / d.size()] = result[i];
@@ -112,10 +112,12 @@ bool decode_mma(Decoder& decoder) {
   decoder.take_all();
   const Type& type = form->spelled.d == formats::f64 ? b64 : b32;
   const auto source = [&](std::size_t index, const ProductForm::InRegisters& operand, std::string_view name) {
-    return Fragment{require_count(decoder.sources(index, type), operand.count, name), operand.form};
+    return shared_fragment(decoder,
+                           {require_count(decoder.sources(index, type), operand.count, name), operand.form});
   };
   Mma mma{.form = form, .product = {.instruction = form->instruction}};
-  mma.product.d = {require_count(decoder.targets(0, type), form->d.count, "D"), form->d.form};
+  mma.product.d =
+      shared_fragment(decoder, {require_count(decoder.targets(0, type), form->d.count, "D"), form->d.form});
   mma.a = source(1, form->a, "A");
   mma.b = source(2, form->b, "B");
   mma.product.c = source(3, form->c, "C");

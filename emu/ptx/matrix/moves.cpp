@@ -18,7 +18,7 @@ using RowAddresses = std::array<std::uint32_t, warp_size>;
 
 // Three perfect shuffles of the 64 halves, each of which a compiler turns into a few vector instructions.
 void transpose_halves(const std::byte* from, std::byte* to) {
-  std::array<std::uint16_t, 64> halves{};
+  std::array<std::uint16_t, 64> halves;
   std::memcpy(halves.data(), from, sizeof halves);
 #pragma GCC unroll 3
   for (int round = 0; round < 3; ++round) {
@@ -100,7 +100,7 @@ struct MatrixMove {
   }
 
   [[nodiscard]] RowAddresses row_addresses(const Warp& warp) const {
-    RowAddresses all{};
+    RowAddresses all;
     if (space == Space::shared && !address.base.is_wide()) {
       const std::uint32_t* bases = warp.u32(address.base);
       for (int lane = 0; lane < warp_size; ++lane)

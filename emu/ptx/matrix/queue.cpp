@@ -104,15 +104,17 @@ void gather_lines(const std::byte* from, std::span<const int> outer, std::span<c
 // One side of a tile: the factors of several chains, one below the other.
 class Side {
  public:
-  // With `by_lines`, k counts fastest. The tuned units read their first operand so, and their second not.
   Side(const FactorStore& store, const std::vector<const FactorList*>& lists,
-       const internal::Instruction& instruction, const Format& format, bool by_lines) {
+       const internal::Instruction& instruction, const Format& format) {
     const UnitInfo& unit = instruction.unit->info;
     const std::int64_t lines = lines_of(store, lists);
     const std::int64_t depth = std::ssize(*lists[0]) * instruction.k;
     const int blocks = instruction.is_scaled() ? instruction.k / unit.scale_block : 0;
     codes_.resize(lines * depth * format.bytes());
     scale_codes_.resize(lines * lists[0]->size() * blocks);
+    // The tuned units turn a matrix with vectors, so it keeps the order in which its elements came.
+    const Packing& packing = store.entries[lists[0]->front()].form->packing;
+    const bool by_lines = packing.lines[1] - packing.lines[0] != packing.bits;
     codes = {codes_.data(), format, lines, depth, by_lines ? depth : 1, by_lines ? 1 : lines};
     const std::int64_t all_blocks = std::ssize(*lists[0]) * blocks;
     if (blocks != 0) scales = {scale_codes_.data(), unit.scale, lines, all_blocks, all_blocks, 1};
@@ -199,8 +201,8 @@ void run_tile(const ChainGrid& grid) {
   // Vectors run along the columns, and the transposed product may fill them better.
   const bool turned =
       unit.a == unit.b && round_up(m, tuned::max_width) * n < round_up(n, tuned::max_width) * m;
-  const Side a(store, of_a, first.instruction, unit.a, !turned);
-  const Side b(store, of_b, first.instruction, unit.b, turned);
+  const Side a(store, of_a, first.instruction, unit.a);
+  const Side b(store, of_b, first.instruction, unit.b);
 
   std::vector<std::uint64_t> sums(m * n);
   const auto for_each_sum = [&](const auto& visit) {

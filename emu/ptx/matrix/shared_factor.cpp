@@ -85,19 +85,12 @@ class ChunkPlans : public Extension {
   std::map<SharedFactor, ChunkPlan> plans_;
 };
 
-// As in registers, one good element clears a line.
 SpoiltLines spoilt_in_shared(const Warp& warp, const ChunkPlan& plan) {
   const Packing& packing = plan.form->packing;
-  SpoiltLines spoilt;
-  for (int line = 0; line < packing.height(); ++line) {
-    std::optional<std::uint32_t> origin = 0;
-    for (int k = 0; origin && k < packing.width(); ++k) {
-      const int byte = (packing.lines[line] + packing.columns[k]) / 8;
-      origin = shared_taint(warp, plan.chunks[byte / chunk_bytes] + byte % chunk_bytes, 1);
-    }
-    if (origin) spoilt.add(line, packing.height(), *origin);
-  }
-  return spoilt;
+  return SpoiltLines::of(packing, [&](int line, int k) {
+    const int byte = (packing.lines[line] + packing.columns[k]) / 8;
+    return shared_taint(warp, plan.chunks[byte / chunk_bytes] + byte % chunk_bytes, 1);
+  });
 }
 
 }  // namespace

@@ -157,17 +157,13 @@ struct TensorProduct {
     return area;
   }
 
-  static void spread_taints(const TensorIssue& issue, const TensorArea& area, const SpoiltLines& rows,
-                            const SpoiltLines& columns) {
-    if (rows.lines.empty() && columns.lines.empty() && !issue.memory().has_taint(area)) return;
+  static void spread_taints(const TensorIssue& issue, const TensorArea& area, const SpoiltProduct& spoilt) {
+    if (spoilt.is_clean() && !issue.memory().has_taint(area)) return;
     TensorMemory& memory = issue.memory();
     const std::vector<int> lanes = area.lanes();
     for (int i = 0; i < area.height(); ++i) {
       for (int j = 0; j < area.columns; ++j) {
-        memory.set_taint(lanes[i], area.column + j,
-                         rows.has(i)      ? rows.origin
-                         : columns.has(j) ? columns.origin
-                                          : memory.taint(issue.warp, lanes[i], area.column + j));
+        if (const auto origin = spoilt.taint_of(i, j)) memory.set_taint(lanes[i], area.column + j, origin);
       }
     }
   }
@@ -192,12 +188,14 @@ struct TensorProduct {
       memory.check(warp, area, issue.access(true));
       const bool adds = has_lane(warp.test(adds_d), issue.lane);
       if (!adds) memory.clear_taint(area);
-      spread_taints(issue, area, a.spoilt, b.spoilt);
+      const Factor of_a{a.form, shared.a, a.site};
+      const Factor of_b{b.form, shared.b, b.site};
+      spread_taints(issue, area, {of_a, a.spoilt, of_b, b.spoilt});
       const int bits = form.instruction.accumulator().bits();
       Sum sum = adds ? memory.sum_at(shared.queue, area, bits)
                      : Queue::given(std::vector<std::uint64_t>(static_cast<std::size_t>(area.height()) *
                                                                area.columns));
-      shared.queue.multiply(form.instruction, {a.form, shared.a, a.site}, {b.form, shared.b, b.site}, sum);
+      shared.queue.multiply(form.instruction, of_a, of_b, sum);
       memory.owe(shared.queue, area, bits, std::move(sum));
     }
   }

@@ -156,7 +156,8 @@ void decode_wgmma_product(Decoder& decoder) {
   Wgmma wgmma{.product = {.instruction = form->instruction},
               .a = {.lines = spelled.m / group_warps, .depth = spelled.k, .bits = spelled.input_bits},
               .b = {.lines = spelled.n, .depth = spelled.k, .bits = spelled.input_bits}};
-  wgmma.product.d = {require_count(decoder.targets(0, b32), form->d.count, "D"), form->d.form};
+  wgmma.product.d =
+      shared_fragment(decoder, {require_count(decoder.targets(0, b32), form->d.count, "D"), form->d.form});
   wgmma.product.c = wgmma.product.d;
   const bool has_a = decoder.operand(1).kind == Operand::Kind::vector;
   if (!has_a) wgmma.a_descriptor = decoder.source(1, b64);

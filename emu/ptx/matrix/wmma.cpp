@@ -159,10 +159,10 @@ void decode_wmma_product(Decoder& decoder, const TileShape& shape) {
                                   operand.registers, std::string(1, "DABC"[index])),
                     operand.form};
   };
-  product.d = fragment(0, *spelling.accumulator);
+  product.d = shared_fragment(decoder, fragment(0, *spelling.accumulator));
   const Fragment a = fragment(1, spelling.a[0]);
   const Fragment b = fragment(2, spelling.b[0]);
-  product.c = fragment(3, *spelling.c);
+  product.c = shared_fragment(decoder, fragment(3, *spelling.c));
   decoder.instruction().own_queued = true;
   decoder.instruction().evidence = evidence_of(product.instruction.unit->info);
   decoder.emit([=](Warp& warp, Mask active) -> Mask {

@@ -49,6 +49,10 @@ struct Access {
   /// Below 7, consecutive lanes from `lane` on have 2^this bytes each.
   std::uint32_t lane_log2 = 7;
   bool may_be_unused = false;  ///< A global read that races within its block is suspect, and no fault yet.
+  /// Another warp has made this load from the same addresses. Triton does so with a small tensor, and each
+  /// warp then stores its own part and drops the rest. So those warps may overwrite what the others have
+  /// read.
+  bool is_repeat = false;
   bool* depends_on_order = nullptr;  ///< As in `Visit`.
 };
 

@@ -43,6 +43,7 @@ inline Visit visit_of(const Warp& warp, const Access& access, bool writes, Epoch
                     .lane_log2 = access.lane_log2 & 7,
                     .writes = writes,
                     .strong = access.strong,
+                    .agreed = access.is_repeat,
                     .warp = cluster.first_warp + warp.agent},
           .clock = &warp.clock,
           .first_warp = cluster.first_warp,

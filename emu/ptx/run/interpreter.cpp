@@ -75,7 +75,7 @@ class Turn {
   }
 
   Mask execute(const Instruction& instruction, Mask active) {
-    if (warp_.queue != nullptr && !instruction.own_queued) settle_operands(warp_, instruction);
+    if (instruction.settles && warp_.queue != nullptr) settle_operands(warp_, instruction);
     return warp_.taints.empty() ? instruction.run(warp_, active) : run_tainted(warp_, instruction, active);
   }
 

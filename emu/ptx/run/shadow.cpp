@@ -5,6 +5,8 @@
 #include <cstring>
 #include <mutex>
 
+#include "tensor/codes.hpp"
+
 namespace lastbit::ptx {
 namespace shadow {
 
@@ -48,7 +50,7 @@ bool has_lanes_of(const Stamp& stamp, const Stamp& other, Bytes bytes) {
 // Makes one stamp of two from one site and moment, if a stride gives the lanes of both.
 bool merge(Stamp& kept, Bytes kept_bytes, const Stamp& added, Bytes added_bytes) {
   if (kept.pc != added.pc || kept.warp != added.warp || kept.epoch.time != added.epoch.time ||
-      kept.epoch.agent != added.epoch.agent || kept.writes != added.writes || kept.agreed != 0) {
+      kept.epoch.agent != added.epoch.agent || kept.writes != added.writes || kept.agreed != added.agreed) {
     return false;
   }
   if (has_lanes_of(kept, added, added_bytes)) return true;
@@ -67,7 +69,9 @@ bool merge(Stamp& kept, Bytes kept_bytes, const Stamp& added, Bytes added_bytes)
 class PlainVisitor {
  public:
   explicit PlainVisitor(const Visit& visit)
-      : times_(visit.clock->times), first_warp_(visit.first_warp), warps_(visit.warps), own_(visit.stamp) {}
+      : times_(visit.clock->times), first_warp_(visit.first_warp), warps_(visit.warps), own_(visit.stamp) {
+    own_.lane = 0;
+  }
 
   // Returns false, and changes nothing, in any other case. Only global memory has stamps from `Afar`.
   template <bool Writes, bool Afar>
@@ -84,8 +88,12 @@ class PlainVisitor {
       slot = is_own || is_past<Afar>(cell, 1) ? 1 : 2;
       if (cell.has_strong_write) return false;
     }
-    cell.stamps[slot] = own_;
-    cell.stamps[slot].lane = lane & 31;
+    // As words, since setting one field would wait for the store of the whole.
+    using Words = std::array<std::uint64_t, 2>;
+    const auto own = std::bit_cast<Words>(own_);
+    const auto of_lane = std::bit_cast<Words>(Stamp{.lane = 1});
+    auto* to = reinterpret_cast<std::byte*>(&cell.stamps[slot]);
+    for (int i = 0; i < 2; ++i) internal::store_word(to, i, own[i] + lane % 32 * of_lane[i]);
     cell.bytes[slot] = whole_cell;
     return true;
   }
@@ -160,6 +168,15 @@ class Visitor {
     return true;
   }
 
+  // Whether the writer has made the very same load as that reader. See `Access::is_repeat`.
+  [[nodiscard]] bool is_spare_copy(const Cell& cell, int slot, Bytes bytes) const {
+    const Stamp& other = cell.stamps[slot];
+    const Stamp& mine = cell.stamps[3 - slot];
+    return is_within(bytes & cell.bytes[slot], cell.bytes[3 - slot]) && mine.warp == own_.warp &&
+           mine.pc == other.pc && mine.writes == 0 && (mine.agreed | other.agreed) != 0 &&
+           other.warp - visit_.first_warp < visit_.warps;
+  }
+
   [[gnu::always_inline]] bool put(Cell& cell, int slot, Bytes bytes, bool may_lose) {
     if (may_lose || is_within(cell.bytes[slot], bytes)) {
       cell.stamps[slot] = own_;
@@ -194,6 +211,7 @@ class Visitor {
     for (const int slot : {1, 2}) {
       const Stamp& other = cell.stamps[slot];
       if ((cell.bytes[slot] & bytes) == 0 || (own_.writes | other.writes) == 0 || is_ordered(other)) continue;
+      if (is_spare_copy(cell, slot, bytes)) continue;
       if ((own_.strong & other.strong) == 0) {
         report(other, cell.bytes[slot] & bytes);
       } else if (visit_.depends_on_order != nullptr && own_.writes != other.writes) {

@@ -22,7 +22,7 @@ struct Stamp {
   std::uint32_t lane_log2 : 3 = 0;  ///< Each lane has 2^this bytes.
   std::uint32_t writes : 1 = 0;
   std::uint32_t strong : 1 = 0;  ///< Atomic or volatile.
-  std::uint32_t agreed : 1 = 0;  ///< Unordered stores wrote this same value.
+  std::uint32_t agreed : 1 = 0;  ///< Unordered stores wrote this same value, or a load is a repeat.
   std::uint32_t warp = 0;        ///< Which issued it, counted through the grid.
 };
 

@@ -4,6 +4,7 @@
 #include "ptx/linker.hpp"
 #include "ptx/run/access.hpp"
 #include "ptx/run/mbarrier.hpp"
+#include "ptx/scalar/atomic.hpp"
 #include "ptx/scalar/families.hpp"
 #include "ptx/scalar/lanewise.hpp"
 #include "ptx/scalar/memory_form.hpp"
@@ -157,6 +158,31 @@ void decode_store(Decoder& d) {
   });
 }
 
+void decode_reduction(Decoder& d) {
+  d.require_sm(90);
+  d.need("mbarrier::complete_tx::bytes");
+  const MemoryForm form = take_memory_form(d);
+  if (form.vector != 1) fail("it takes no vector");
+  const std::string name = d.need("add min max inc dec and or xor");
+  const Type type = d.type(name == "add" ? "u32 s32 u64 s64" : "u32 s32 b32");
+  const AtomicOperation operation(name, type);
+  const Address to = take_address(d, 0, form.space);
+  const Reg operand = d.source(1, type);
+  const auto size = static_cast<u32>(type.bytes());
+  emit_for_each_lane(d, take_address(d, 2, form.space), [=](Warp& warp, int lane, u64 barrier) {
+    const u64 address = shared_address(warp, to, lane);
+    const Access access{
+        .lane = lane, .align = size, .until = mbarrier::phase_end(warp, lane, barrier), .strong = true};
+    u64 value = 0;
+    std::memcpy(&value, read_shared(warp, address, size, access).data, size);
+    const std::optional<u32> origin = shared_taint(warp, address, size);
+    value = operation(value, warp.get(operand, lane), 0, false);
+    write_shared(warp, address, &value, size, access);
+    if (origin) taint_shared(warp, address, size, *origin);
+    mbarrier::complete_tx(warp, lane, barrier, size);
+  });
+}
+
 void decode_arrival(Decoder& d, bool drops) {
   const bool expects = d.flag("expect_tx");
   d.take("nocomplete");
@@ -259,6 +285,8 @@ bool decode_async(Decoder& d) {
     async::decode_cp_async(d);
   } else if (d.opcode() == "st" && d.flag("async")) {
     async::decode_store(d);
+  } else if (d.opcode() == "red" && d.flag("async")) {
+    async::decode_reduction(d);
   } else if (d.opcode() == "clusterlaunchcontrol") {
     async::decode_launch_control(d);
   } else {

@@ -109,10 +109,10 @@ struct Atomic {
 
   Mask operator()(Warp& warp, Mask active) const {
     const std::vector<bool>& is_read = warp.cluster->program->is_read;
-    if (operation.depends_on_order() ||
-        std::ranges::any_of(results, [&](Reg reg) { return is_read[reg.row]; }))
-      warp.depend(Dependence::Cause::atomic_order);
-    Ordering ordering(warp, true, true, form.releases);
+    const bool is_seen = std::ranges::any_of(results, [&](Reg reg) { return is_read[reg.row]; });
+    if (operation.depends_on_order() || is_seen) warp.depend(Dependence::Cause::atomic_order);
+    // A thread that drops the old value learns nothing of what others have done.
+    Ordering ordering(warp, is_seen, true, form.releases);
     for (const int lane : Lanes{active}) {
       const Located at = locate(address.space, warp.address(address, lane));
       if (at.space == Space::global) take_turn(warp);

@@ -32,6 +32,7 @@ struct Site {
   std::optional<Reg> result{};
   std::optional<Reg> truth{};
   bool is_shuffle = false;
+  bool gives_bits = false;  // One for each lane, and the kernel may mask those of tainted lanes.
 
   void give(const Warp& warp, Mask lanes, Exchange& x) const {
     for (const int lane : Lanes{lanes}) {
@@ -51,6 +52,7 @@ struct Site {
   [[nodiscard]] Tainted taint_after(const Warp& warp, Mask lanes, const Exchange& x) const {
     Tainted taint = warp.taint_of(a);
     const Mask given = taint.lanes & lanes;
+    if (gives_bits && given != lanes) return {.lanes = a.bits == 1 ? 0 : given, .origin = taint.origin};
     taint.lanes = given != 0 && !is_shuffle ? all_lanes : 0;
     for (const int lane : Lanes{given != 0 && is_shuffle ? lanes : 0})
       taint.lanes |= has_lane(given, static_cast<int>(x.source[lane])) ? bit_of(lane) : 0;
@@ -158,6 +160,7 @@ void decode_vote(Decoder& d, Site& site) {
   const std::string mode = d.need("all any uni ballot");
   (mode == "ballot" ? site.result : site.truth) = d.target(0, d.type(mode == "ballot" ? "b32" : "pred"));
   site.a = d.source(1, pred);
+  site.gives_bits = mode == "ballot";
   site.members = d.source(2, b32);
   site.rule = [if_none = mode == "uni", if_some = mode == "any"](Exchange& x, Mask lanes) {
     const Mask ayes = lanes_with(x, lanes, 1);
@@ -170,7 +173,8 @@ void decode_match(Decoder& d, Site& site) {
   take_results(d, site);
   site.a = d.source(1, d.type("b32 b64"));
   site.members = d.source(2, b32);
-  site.rule = [needs_all = d.need("any all") == "all"](Exchange& x, Mask lanes) {
+  site.gives_bits = d.need("any all") == "any";
+  site.rule = [needs_all = !site.gives_bits](Exchange& x, Mask lanes) {
     x.truth = lanes_with(x, lanes, x.a[first_lane(lanes)]) == lanes ? all_lanes : 0;
     for (const int lane : Lanes{lanes})
       x.result[lane] = needs_all ? lanes & x.truth : lanes_with(x, lanes, x.a[lane]);

@@ -7,6 +7,7 @@ namespace lastbit::ptx {
 
 bool decode_move(Decoder& d);
 bool decode_comparison(Decoder& d);
+bool decode_stochastic(Decoder& d);
 bool decode_conversion(Decoder& d);
 bool decode_approximate(Decoder& d);
 bool decode_float(Decoder& d);

@@ -1,5 +1,6 @@
 // `ld` and `st`. Neighbouring lanes with neighbouring addresses make one access.
 #include <algorithm>
+#include <utility>
 
 #include "ptx/run/access.hpp"
 #include "ptx/run/grid.hpp"
@@ -22,12 +23,13 @@ struct Transfer {
   std::vector<Reg> registers{};
   std::uint32_t size = 0;  // Of one lane's access.
 
-  [[nodiscard]] Access access_of(int lane, bool& depends_on_order) const {
+  [[nodiscard]] Access access_of(int lane, bool& depends_on_order, bool is_repeat = false) const {
     return {.lane = lane,
             .align = size,
             .strong = form.strong,
             .lane_log2 = static_cast<u32>(std::countr_zero(size)),
             .may_be_unused = !form.strong,
+            .is_repeat = is_repeat,
             .depends_on_order = form.is_volatile ? &depends_on_order : nullptr};
   }
 };
@@ -115,24 +117,27 @@ void stage(const Transfer& store, Staging& staging, const Warp& warp) {
   }
 }
 
-std::optional<u32> origin_of_taint(const Transfer& load, Warp& warp, int lane, Located at) {
+std::optional<u32> origin_of_taint(const Transfer& load, Warp& warp, int lane, Located at, bool is_repeat) {
   const auto bytes = static_cast<u32>(load.type.bytes());
   if (at.space == Space::shared) return shared_taint(warp, at.address, bytes);
   if (at.space == Space::global) {
-    const bool races = read_global(warp, at.address, bytes, {.lane = lane, .may_be_unused = true}).suspect;
+    const bool races =
+        read_global(warp, at.address, bytes, {.lane = lane, .may_be_unused = true, .is_repeat = is_repeat})
+            .suspect;
     return races ? std::optional(warp.site()) : std::nullopt;
   }
   return warp.local.taint_of(lane, at.address, bytes, warp.site() | Tainted::of_local | Tainted::only_copied);
 }
 
-void taint_results(const Transfer& load, const Staging& staging, Warp& warp, Mask active, Mask suspects) {
+void taint_results(const Transfer& load, const Staging& staging, Warp& warp, Mask active, Mask suspects,
+                   bool is_repeat) {
   constexpr std::size_t most_elements = 8;
   std::array<Tainted, most_elements> taints{};
   Mask wholly = suspects;
   for (std::size_t i = 0; i < load.registers.size(); ++i) {
     for (const int lane : Lanes{suspects}) {
       const Located at = locate(load.address.space, staging.addresses[lane] + i * load.type.bytes());
-      if (const auto origin = origin_of_taint(load, warp, lane, at))
+      if (const auto origin = origin_of_taint(load, warp, lane, at, is_repeat))
         taints[i] = {.lanes = taints[i].lanes | bit_of(lane), .origin = *origin};
     }
     wholly &= taints[i].lanes;
@@ -196,6 +201,29 @@ bool gather_unwatched(const Transfer& load, Staging& staging, const Warp& warp, 
   return true;
 }
 
+struct RecentLoads : Extension {
+  std::array<std::pair<u64, int>, 1021> by_hash{};  // With the warp that made each.
+
+  void reset() override { by_hash = {}; }
+};
+
+// A scalar is no spare copy, since every warp uses it.
+bool repeats_another_warp(const Transfer& load, const Staging& staging, const Warp& warp, Mask active) {
+  if (!warp.cluster->grid->survey().is_by_triton || !warp.cluster->checks() || load.form.strong ||
+      load.address.space != Space::global)
+    return false;
+  const u64 first = staging.addresses[first_lane(active)];
+  u64 spread = 0;
+  for (const int lane : Lanes{active}) spread = 31 * spread + (staging.addresses[lane] - first);
+  if (spread == 0) return false;
+  constexpr u64 odd = 0x9e37'79b9'7f4a'7c15;
+  const u64 hash = (first * odd + spread) * odd + warp.at;
+  auto& recent = warp.block->extensions.get<RecentLoads>().by_hash;
+  auto& [known, by] = recent[hash % recent.size()];
+  if (std::exchange(known, hash) != hash) by = warp.index;
+  return by != warp.index;
+}
+
 void run_load(const Transfer& load, Warp& warp, Mask active) {
   Staging staging(warp, load.address);
   const u32 size = load.size;
@@ -205,14 +233,16 @@ void run_load(const Transfer& load, Warp& warp, Mask active) {
   bool depends_on_order = false;
   const auto cells = staging.shared_cells(load, active);
   if (cells && read_shared_cells(warp, *cells, staging.bytes.data(), {}, true)) suspects = active;
-  for (Mask left = cells || gather_unwatched(load, staging, warp, active) ? 0 : active; left != 0;) {
+  Mask left = cells || gather_unwatched(load, staging, warp, active) ? 0 : active;
+  const bool is_repeat = left != 0 && repeats_another_warp(load, staging, warp, active);
+  while (left != 0) {
     const int lane = first_lane(left);
     const Located at = locate(load.address.space, staging.addresses[lane]);
     const bool is_private = at.space == Space::local;
     const int count = is_private ? 1 : staging.run_from(left, size);
     if (load.form.strong && at.space == Space::global) take_turn(warp);
     if (read.data == nullptr || is_private || count > 1 || staging.addresses[lane] != last)
-      read = read_memory(warp, at, count * size, load.access_of(lane, depends_on_order));
+      read = read_memory(warp, at, count * size, load.access_of(lane, depends_on_order, is_repeat));
     last = staging.addresses[lane];
     std::memcpy(&staging.bytes[lane * size], read.data, count * size);
     const Mask rest = without_run(left, count);
@@ -220,7 +250,7 @@ void run_load(const Transfer& load, Warp& warp, Mask active) {
     left = rest;
   }
   unstage(load, staging, warp, active);
-  if (suspects != 0 || !warp.taints.empty()) taint_results(load, staging, warp, active, suspects);
+  if (suspects != 0 || !warp.taints.empty()) taint_results(load, staging, warp, active, suspects, is_repeat);
   if (load.form.strong) order_lanes(load, staging, warp, active, false);
   if (depends_on_order) warp.depend(Dependence::Cause::atomic_order);
 }

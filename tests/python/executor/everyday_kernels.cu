@@ -479,3 +479,34 @@ KERNEL(largest_by_votes) {
 KERNEL(largest_after_a_look) {
   if (x[ID] > y[blockIdx.x]) atomicMax(y + blockIdx.x, x[ID]);
 }
+
+KERNEL(sum_after_a_ballot_of_padding) {
+  __shared__ int flags[32];
+  if (T < 4) flags[T] = 1;
+  __syncthreads();
+  if ((__ballot_sync(~0U, flags[T % 32]) & 15) == 15) atomicAdd(y + blockIdx.x, x[ID]);
+}
+
+// Half of each k is padding, which is zero in A and unwritten in B.
+KERNEL(square_by_wmma_with_padding) {
+  using namespace nvcuda::wmma;
+  __shared__ alignas(32) __half a[16][32], b[32][16];
+  __shared__ alignas(32) float d[256];
+  if (ID >= 32) return;
+  for (int i = T; i < 512; i += 32)
+    a[i / 32][i % 32] = i % 16 < 8 ? x[i / 32 * 16 + i % 32 / 16 * 8 + i % 8] : 0;
+  for (int i = T; i < 256; i += 32) b[i / 128 * 16 + i / 16 % 8][i % 16] = x[i];
+  __syncwarp();
+  fragment<matrix_a, 16, 16, 16, __half, row_major> of_a;
+  fragment<matrix_b, 16, 16, 16, __half, row_major> of_b;
+  fragment<accumulator, 16, 16, 16, float> sum;
+  fill_fragment(sum, 0);
+  for (int k = 0; k < 32; k += 16) {
+    load_matrix_sync(of_a, &a[0][k], 32);
+    load_matrix_sync(of_b, b[k], 16);
+    mma_sync(sum, of_a, of_b, sum);
+  }
+  store_matrix_sync(d, sum, 16, mem_row_major);
+  __syncwarp();
+  for (int i = T; i < 256; i += 32) y[i] = d[i];
+}

@@ -240,3 +240,10 @@ KERNEL(shuffles_with_absent_lanes) {
 KERNEL(counts_for_ever) {
   for (unsigned i = 1; i != x[0]; i += 2) atomicAdd(y + ID, i);  // counts_for_ever
 }
+
+KERNEL(takes_a_count_for_a_barrier) {
+  __shared__ int words[64];
+  words[threadIdx.x] = x[ID];  // takes_a_count_for_a_barrier other
+  asm volatile("red.global.add.s32 [%0], 1;" ::"l"(y + 127) : "memory");
+  y[ID % 127] = words[threadIdx.x % 32];  // takes_a_count_for_a_barrier
+}

@@ -191,3 +191,30 @@ extern "C" __global__ void early_return(int* out) {
   __syncthreads();
   out[threadIdx.x] = words[95 - threadIdx.x];
 }
+
+extern "C" __global__ void __cluster_dims__(2) total_in_a_neighbour(int* out, bool waits) {
+  __shared__ int total;
+  __shared__ unsigned long long barrier;
+  const unsigned own = __cvta_generic_to_shared(&barrier);
+  if (threadIdx.x == 0) {
+    total = 0;
+    asm volatile("mbarrier.init.shared.b64 [%0], 1;" ::"r"(own) : "memory");
+  }
+  __cluster_barrier_arrive();
+  __cluster_barrier_wait();
+  asm volatile("red.async.relaxed.cluster.mbarrier::complete_tx::bytes.add.s32 [%0], %1, [%2];" ::"l"(
+                   __cluster_map_shared_rank(&total, 1 - blockIdx.x)),
+               "r"(blockIdx.x * 1000 + threadIdx.x), "l"(__cluster_map_shared_rank(&barrier, 1 - blockIdx.x))
+               : "memory");
+  if (threadIdx.x != 0) return;
+  asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(own), "r"(4 * blockDim.x)
+               : "memory");
+  if (waits) {
+    asm volatile(
+        "{ .reg .pred p; again: mbarrier.try_wait.parity.shared.b64 p, [%0], 0; @!p bra again; }" ::"r"(own)
+        : "memory");
+  }
+  out[blockIdx.x] = total;
+  __cluster_barrier_arrive();
+  __cluster_barrier_wait();
+}

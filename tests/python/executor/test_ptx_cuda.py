@@ -105,6 +105,13 @@ def test_blocks_of_a_cluster_read_each_other(threads):
     assert out.tolist() == [(b // 4 * 4 + (b + 1) % 4) * 100 + 63 - t for b in range(8) for t in range(64)]
 
 
+def test_an_asynchronous_reduction_ends_with_its_barrier():
+    launch("total_in_a_neighbour", 2, 64, [out := ints(2), True])
+    assert out.tolist() == [64_000 + sum(range(64)), sum(range(64))]
+    with pytest.raises(ptx.KernelError, match=r"race at .*red\.async"):
+        launch("total_in_a_neighbour", 2, 64, [out, False])
+
+
 def test_cooperative_groups():
     launch("wide_tiles", 1, 128, [out := ints(128)])
     assert out.tolist() == [40] * 64 + [104] * 64
@@ -155,6 +162,7 @@ FAULTS = {
     "recurses_for_ever": ("out-of-bounds", "overflows its stack"),
     "leaves_its_neighbour": ("race", "that block has ended"),
     "shuffles_with_absent_lanes": ("deadlock", "thread (0,0,0) of block (0,0,0) and 15 more"),
+    "takes_a_count_for_a_barrier": ("race", "of shared words"),
     "counts_for_ever": ("step-limit", "100,000 warp instructions"),
 }
 

@@ -257,3 +257,30 @@ def test_the_grade_names_each_line_that_the_bits_depend_on():
     assert both.grade == "approximate, atomic-order"
     assert [place for _, place, _ in both.dependences] == ["line 2 of the PTX", "line 3 of the PTX"]
     assert both.evidence[0].startswith("ex2.approx.f32: assumed")
+
+
+@pytest.mark.parametrize(
+    ("spelling", "step", "random", "wanted"),
+    [
+        ("f16x2.f32 {0}, {1}, {2}", 2**-10, [0x17FF_1800, 0x1800_17FF], [0x3C00_4001, 0x3C01_4000]),
+        ("bf16x2.f32 {0}, {1}, {2}", 2**-7, [0xBFFF_C000, 0xC000_BFFF], [0x3F80_4001, 0x3F81_4000]),
+        # The first and the third take their halves reversed.
+        (
+            "satfinite.e4m3x4.f32 {0}, {{{1}, {2}, {1}, {2}}}",
+            2**-3,
+            [0xC000_0003, 3 << 16],
+            [0x3841_3940, 0x3940_3840],
+        ),
+    ],
+)
+def test_a_quarter_step_rounds_up_from_three_quarters_of_the_random_bits(spelling, step, random, wanted):
+    a = np.full(2, 1 + step / 4, np.float32)
+    assert each(f"cvt.rs.{spelling}, {{3}}", np.uint32, a, 2 * a, np.uint32(random)).tolist() == wanted
+
+
+def test_stochastic_rounding_saturates_and_clamps():
+    a, random = np.float32([1e9]), np.uint32([0])
+    assert each("cvt.rs.f16x2.f32", np.uint32, a, -a, random)[0] == 0x7C00_FC00
+    assert each("cvt.rs.relu.satfinite.f16x2.f32", np.uint32, a, -a, random)[0] == 0x7BFF_0000
+    with pytest.raises(lastbit.InputError, match="only sm100 and sm103"):
+        each("cvt.rs.f16x2.f32", np.uint32, a, -a, random, arch="sm120")

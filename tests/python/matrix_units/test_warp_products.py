@@ -136,6 +136,20 @@ def test_an_unwritten_row_of_a_spoils_only_its_row_of_the_result(stored):
         assert_fault("uninitialized", "global memory", "sm80", body, **given)
 
 
+@pytest.mark.parametrize("padding_of_b", [0, 0x8000_8000, 0x3C00])
+def test_an_unwritten_part_of_k_spoils_the_result_unless_it_meets_zeros(padding_of_b):
+    addresses = np.uint32([16 * (lane % 8) + 128 * (lane // 16) for lane in range(32)])[:, None]
+    body = f"""add.u32 %t0, %smem, %x0; ldmatrix.sync.aligned.m8n8.x4.shared.b16 {vector("a", 4)}, [%t0];
+        {F16} {vector("d", 4)}, {vector("a", 4)}, {vector("b", 2)}, {vector("d", 4)};"""
+    given = {"shared": tame((32,), "f16"), "spare": 128, "results": "d", "x": addresses}
+    given |= {"a": words(32, 4), "b": tame((32, 2), "f16"), "d": np.zeros((32, 4))}
+    given["b"][:, 1] = padding_of_b
+    if padding_of_b == 0x3C00:
+        assert_fault("uninitialized", "global memory", "sm80", body, **given)
+    else:
+        assert run("sm80", body, **given)["d"].all()
+
+
 @pytest.mark.parametrize("form", ["x1", "x2", "x4", "x1.trans", "x2.trans", "x4.trans"])
 def test_ldmatrix_and_stmatrix(form):
     count, memory = int(form[1]), words(256)

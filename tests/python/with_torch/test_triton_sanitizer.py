@@ -80,6 +80,34 @@ def test_an_update_in_place_that_crosses_warps(torch):
 
 
 @triton.jit
+def swap_pairs(x):
+    at = tl.arange(0, 64)
+    even, odd = tl.split(tl.reshape(tl.load(x + at), (32, 2)))
+    tl.store(x + at, tl.interleave(odd, even))
+
+
+@triton.jit
+def add_a_later_one(x, SHIFT: tl.constexpr, STEP: tl.constexpr):
+    at = tl.arange(0, 128)
+    total = tl.load(x + at) + tl.load(x + SHIFT + STEP * at)
+    tl.store(x + at, total)
+
+
+def test_a_warp_may_overwrite_the_spare_copies_of_an_earlier_one(torch):
+    x = torch.arange(64.0)
+    swap_pairs[(1,)](x)
+    assert x.tolist() == [i ^ 1 for i in range(64)]
+
+
+@pytest.mark.parametrize(("shift", "step"), [(1, 1), (32, 1), (127, 0)])
+def test_a_warp_may_not_overwrite_what_an_earlier_one_needs(torch, shift, step):
+    x = torch.arange(160.0)
+    expect_fault(
+        "race", add_a_later_one, ["tl.load", "tl.store"], lambda: add_a_later_one[(1,)](x, shift, step)
+    )
+
+
+@triton.jit
 def copy_from(x, out, start):
     at = tl.max_contiguous(tl.multiple_of(start + tl.arange(0, 512), 512), 512)
     tl.store(out + tl.arange(0, 512), tl.load(x + at))
