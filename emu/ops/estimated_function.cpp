@@ -11,6 +11,21 @@ Number estimated_number(const FunctionEstimate& estimate) {
   return decode(std::bit_cast<std::uint64_t>(estimate.value), formats::f64);
 }
 
+// For a value in the normal range of f32 that is neither one of its numbers nor a tie.
+std::uint32_t rounded_between(double value, Rounding mode) {
+  const auto bits = std::bit_cast<std::uint64_t>(value);
+  const auto negative = static_cast<std::uint32_t>(bits >> 63);
+  const std::uint32_t chopped = (static_cast<std::uint32_t>(bits >> 29) - ((1023U - 127) << 23)) | negative
+                                                                                                       << 31;
+  switch (mode) {
+    case Rounding::toward_zero: return chopped;
+    case Rounding::down: return chopped + negative;
+    case Rounding::up: return chopped + (1 - negative);
+    case Rounding::to_odd: return chopped | 1;
+    default: return chopped + (bits >> 28 & 1);
+  }
+}
+
 std::uint32_t estimated_f32(Estimator estimator, const ElementRule& rule, std::uint32_t x, std::uint32_t y) {
   const FunctionEstimate estimate = estimator(std::bit_cast<float>(x), std::bit_cast<float>(y));
   if (!estimate.settles()) return float_element(rule, {x, y});
@@ -20,6 +35,9 @@ std::uint32_t estimated_f32(Estimator estimator, const ElementRule& rule, std::u
   }
   if (rule.round == Rounding::nearest_even && rule.overflow == Overflow::nonfinite)
     return std::bit_cast<std::uint32_t>(static_cast<float>(estimate.value));
+  const double size = std::abs(estimate.value);
+  if (!estimate.exact && size > 0x1p-126 && size < 0x1p127)
+    return rounded_between(estimate.value, rule.round);
   return encode(estimated_number(estimate), formats::f32, rule.round, rule.overflow).code;
 }
 

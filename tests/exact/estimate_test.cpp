@@ -58,6 +58,13 @@ TEST_P(EstimatedFunction, RoundsEvery16BitOperandCorrectly) {
   for (const Format& format : {f16, bf16}) expect_correctly_rounded(GetParam().name, format, codes);
 }
 
+TEST_P(EstimatedFunction, RoundsUsualF32OperandsCorrectly) {
+  internal::Random random(1);
+  Codes codes(is_sweep() ? 1'000'000 : 1000);
+  for (std::uint64_t& code : codes) code = 0x39000000 + random.below(0x0a000000) + (random.below(2) << 31);
+  expect_correctly_rounded(GetParam().name, f32, codes);
+}
+
 // Far from a boundary the C library's f64 is the judge, and near one MPFR is. Where a function is flat,
 // billions of operands in a row get one estimate. It is monotonic, so MPFR need only judge the ends of such a
 // run.
