@@ -243,7 +243,12 @@ std::uint64_t OutputStage::cast(std::uint64_t code) const {
 }
 
 void OutputStage::store(Codes& codes, const BlockView& view, std::byte* data) {
-  if (problem_.epilogue.relu || problem_.epilogue.is_curved() || out_scale_) {
+  const Epilogue& epilogue = problem_.epilogue;
+  if (epilogue.relu && !epilogue.activation_input && !epilogue.is_curved() && !out_scale_ &&
+      from_ == formats::f32) {
+    // The codes from -0 to -infinity. Signs are random, so this must not branch.
+    for (std::uint64_t& code : codes) code *= code - 0x80000000 > 0x7f800000 ? 1 : 0;
+  } else if (epilogue.relu || epilogue.is_curved() || out_scale_) {
     for (std::uint64_t& code : codes) code = activate(code);
   }
   const std::size_t width = view.column_offsets().size();

@@ -192,13 +192,32 @@ class BlockWidener {
         return groups_[line].widened(values_[byte_at(line, term)], widening_);
       });
     } else {
-      table_.clear();
-      for (const WeightGroup<Math>& group : groups_) {
-        for (const Value& q : values_) table_.push_back(static_cast<Word>(group.widened(q, widening_)));
-      }
+      fill_table();
       fill(terms, [=, table = table_.data()](std::int64_t line, std::int64_t term) {
         return table[line * count + byte_at(line, term)];
       });
+    }
+  }
+
+  void fill_table() {
+    table_.resize(groups_.size() * values_.size());
+    const auto tabulate = [&](const auto& code_of) {
+      Word* entry = table_.data();
+      for (const WeightGroup<Math>& group : groups_) {
+        for (const Value& q : values_) *entry++ = static_cast<Word>(code_of(group, q));
+      }
+    };
+    const auto once = [&](const WeightGroup<Math>& group, const Value& q) {
+      return widening_.zeros ? group.exact(q) : group.scaled(q);
+    };
+    if (is_plain(formats::f16)) {
+      tabulate(
+          [&](const auto& group, const Value& q) { return Math::code_of(once(group, q), formats::f16); });
+    } else if (is_plain(formats::bf16)) {
+      tabulate(
+          [&](const auto& group, const Value& q) { return Math::code_of(once(group, q), formats::bf16); });
+    } else {
+      tabulate([&](const auto& group, const Value& q) { return group.widened(q, widening_); });
     }
   }
 
