@@ -1,4 +1,4 @@
-// What the tuned reducer asks of one instruction set. docs/performance.md explains the method.
+// What the tuned reducer asks of one instruction set. docs/tuned-path.md explains the method.
 #pragma once
 
 #include <cstdint>
