@@ -11,6 +11,7 @@
 #include "diagnose/blind_spots.hpp"
 #include "diagnose/product_subject.hpp"
 #include "diagnose/search.hpp"
+#include "support/memory.hpp"
 #include "support/parallel.hpp"
 
 namespace lastbit::internal {
@@ -126,6 +127,9 @@ diagnose::Recovery model_for(const diagnose::CheckRequest& request) {
 
 void examine_difference(Report& report, Findings& findings, const diagnose::CheckRequest& request,
                         const Tensor& golden, const CheckOptions& check) {
+  // The search of a long sum leaves megabytes in small pieces, which the diagnosis's tables cannot reuse.
+  if (check.diagnose && request.problem.k * (request.problem.m + request.problem.n) > 1 << 20)
+    release_freed_memory();
   JudgedProduct subject(request, golden, check.proven_only, report);
   diagnose::Explanation explanation =
       check.diagnose ? diagnose::find_causes(subject) : diagnose::Explanation{};

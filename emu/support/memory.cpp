@@ -3,6 +3,9 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
 
 #include <algorithm>
 #include <cstdlib>
@@ -33,6 +36,8 @@ std::int64_t memory_limit() {
 void prefer_huge_pages([[maybe_unused]] void* memory, [[maybe_unused]] std::size_t bytes) {
 #ifdef MADV_HUGEPAGE
   constexpr std::size_t huge_page = 2 * mebibyte;
+  // The advice outlives a block that lies in malloc's heap, which then takes more memory than it uses.
+  if (bytes < 2 * huge_page) return;
   if (std::align(huge_page, huge_page, memory, bytes) != nullptr) {
     madvise(memory, bytes - bytes % huge_page, MADV_HUGEPAGE);
   }
@@ -51,6 +56,12 @@ std::shared_ptr<void> allocate(std::int64_t bytes, std::string_view purpose) {
   }
   prefer_huge_pages(memory, bytes);
   return {memory, std::free};
+}
+
+void release_freed_memory() {
+#ifdef __GLIBC__
+  malloc_trim(0);
+#endif
 }
 
 }  // namespace lastbit::internal

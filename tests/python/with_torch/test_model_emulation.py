@@ -58,6 +58,7 @@ def test_autocast_reaches_the_same_products_under_inference_mode(torch, small):
     for mode in (torch.no_grad, torch.inference_mode):
         with mode(), torch.autocast("cpu"), lb.torch.emulate("h100"):
             results.append([torch.einsum("ik,jk->ij", x, x), torch.tensordot(x, x.T, 1), torch.cdist(x, x)])
+            results[-1].append(torch.nn.functional.scaled_dot_product_attention(x, x, x[:, :8], scale=0.01))
     assert all(map(small.same_bits, *results))
 
 
@@ -108,11 +109,35 @@ def test_on_small_integers_every_operator_and_gradient_equals_pytorchs(torch, dt
     for name, function in operators(torch).items():
         _, want, want_grads = outcome(function, contextlib.nullcontext())
         run, got, grads = outcome(function, lb.torch.emulate("a100"))
-        assert run.calls and all(call.emulated for call in run.calls), f"{name}: {run}"
+        assert all(call.emulated for call in run.calls), f"{name}: {run}"
+        assert {call.backward for call in run.calls} == {False, True} or name == "dot", name
         torch.testing.assert_close(
             [got, *grads], [want, *want_grads], rtol=0, atol=0, equal_nan=True, msg=name
         )
         assert got.stride() == want.stride(), name
+
+
+def test_every_operator_that_has_a_model_is_watched(torch):
+    from lastbit._torch_lowering import _LOWERINGS
+    from lastbit._torch_watch import _classify
+
+    for name in _LOWERINGS:
+        assert _classify(getattr(torch.ops.aten, name).default) == ("product", name)
+
+
+def test_baddbmm_has_the_direct_calls_bits(torch, small):
+    a, b, c = torch.randn(3, 2, 64, 64).half()
+    with lb.torch.emulate("v100"):
+        d = torch.baddbmm(c, a, b, alpha=0.3, beta=0.7)
+    assert small.same_bits(d, lb.gemm(a, b, c=c, alpha=0.3, beta=0.7, arch="v100", out_format="f16"))
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_traced_model_has_the_same_bits(torch, small):
+    model, x = small.conv_net()
+    traced = torch.jit.trace(model, x, check_trace=False)
+    with torch.no_grad(), lb.torch.emulate("h100"):
+        assert small.same_bits(traced(x), model(x))
 
 
 def test_gradients_have_the_direct_calls_bits_and_their_modules(torch, small):

@@ -239,6 +239,17 @@ def test_a_trace_is_read_a_call_at_a_time(torch):
     assert trace.nbytes(0) < peak < 1.5 * trace.nbytes(0)
 
 
+def test_the_reports_of_many_calls_are_small_and_whole(torch):
+    a = torch.randn(256, 256).half()
+    with lb.torch.emulate("h100", gemm={"out_round": "rz"}):
+        trace = lb.torch.record(torch.mm, a[:, :16], a[:16])
+    report, direct = (
+        lb.torch.check(trace, "h100")[0][1],
+        lb.check_gemm(a[:, :16], a[:16], trace.output, arch="h100"),
+    )
+    assert report.to_html() == direct.to_html() and 2 * len(report._held) < len(pickle.dumps(direct))
+
+
 @pytest.mark.parametrize("shapes", [((1, 16, 64, 4), (512, 16, 1, 1)), ((256, 32), (32, 384))])
 def test_a_call_that_is_mostly_output_gets_the_same_verdict_in_halves(torch, small, monkeypatch, shapes):
     torch.manual_seed(0)

@@ -6,6 +6,7 @@
 #include "ptx.hpp"
 #include "quantize.hpp"
 #include "support/interrupt.hpp"
+#include "support/memory.hpp"
 #include "triton.hpp"
 
 namespace lastbit::python {
@@ -57,6 +58,7 @@ NB_MODULE(_core, module) {
   nb::set_leak_warnings(false);
   nb::register_exception_translator(translate_input_error);
   module.attr("version") = LASTBIT_VERSION;
+  module.def("release_freed_memory", lastbit::internal::release_freed_memory);
   bind_tensors(module);
   bind_dlpack(module);
   bind_hunt(module);

@@ -1,6 +1,7 @@
 """The outcome of a check."""
 
 import json
+import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -25,7 +26,7 @@ class Report:
     __module__ = "lastbit"
 
     def __init__(self, report: _core.Report) -> None:
-        self._report = report
+        self._held: _core.Report | bytes = report
         fields = self.to_dict()
         self.verdict: Verdict = fields["verdict"]
         self.reason: str = fields["reason"]
@@ -39,6 +40,14 @@ class Report:
         self.causes = [Cause(c["id"], c["message"], c["confirmed"], c["flags"]) for c in fields["causes"]]
         #: What these inputs could not have shown.
         self.warnings: list[str] = fields["warnings"]
+
+    @property
+    def _report(self) -> _core.Report:
+        return _core.deserialize(zlib.decompress(self._held)) if isinstance(self._held, bytes) else self._held
+
+    def _compress(self) -> None:
+        """For a holder of thousands: the map of an output takes up to 200 kB, and is mostly regular."""
+        self._held = zlib.compress(self._report.serialize())
 
     def to_json(self) -> str:
         return self._report.json()

@@ -160,6 +160,7 @@ def check_trace(
             if report is None:
                 result.unjudged.append(call)
             else:
+                report._compress()
                 result.append((call.module, report))
                 result.calls.append(call)
             step()

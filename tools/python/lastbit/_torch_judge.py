@@ -24,6 +24,7 @@ from ._torch_tasks import (
 )
 
 _LARGE_OUTPUT = 1 << 24
+_FEW_PRODUCTS = 1 << 25
 _CHUNK = 1 << 16
 _CHECK: dict[str, Callable[..., Report]] = {
     "gemm": check_gemm,
@@ -135,6 +136,10 @@ def _first_passing(task: Task, got: Any, arch: str, stated: Keywords) -> tuple[R
 
 def judge(task: Task, got: Any, arch: str, stated: Keywords) -> tuple[Report, str]:
     """The first reading that passes, with its note, or else the one that explains the most."""
+    # Each thread holds megabytes of its own, and saves little time in a small call.
+    products = math.sqrt(got.size * math.prod(task.tensors[name].size for name in OPERANDS[task.kind][:2]))
+    if products < _FEW_PRODUCTS and stated.get("threads") is None:
+        stated = {**stated, "threads": 1}
     report, note = _first_passing(task, got, arch, stated)
     if report.verdict == "wrong" and "flushing" in task.allows and task.kind != "attention":
         mended = _without_flushing(task, got, arch)

@@ -209,7 +209,7 @@ def _convolution(name: str, given: dict[str, Any]) -> Lowering:
         return torch.empty(shape, dtype=x.dtype, device=x.device, memory_format=layout)
 
     # A transposed convolution is the data gradient of a plain one, whose input and output change places.
-    if name == "convolution":
+    if name != "convolution_backward":
         reach = [d * (r - 1) + 1 - 2 * p for d, r, p in zip(dilation, w.shape[2:], pad, strict=True)]
         along = list(zip(x.shape[2:], stride, reach, strict=True))
         shape = [len(x), len(w), *((n - r) // s + 1 for n, s, r in along)]
@@ -264,6 +264,7 @@ _LOWERINGS: dict[str, Callable[[str, dict[str, Any]], Lowering]] = {
     "_grouped_mm": _grouped,
     "_scaled_grouped_mm": _grouped,
     "convolution": _convolution,
+    "_convolution": _convolution,  # What a traced model calls.
     "convolution_backward": _convolution,
     "_scaled_dot_product_flash_attention_for_cpu": _attention,
     "_scaled_dot_product_flash_attention": _attention,

@@ -37,6 +37,14 @@ def _are_counts(values: Any) -> bool:
     return isinstance(values, list) and all(type(each) is int and each >= 0 for each in values)
 
 
+def _buffer(size: int) -> "bytearray | mmap.mmap":
+    """A large one does not come on top of what earlier calls left with malloc, and is not left there."""
+    if size <= _LARGE:
+        return bytearray(size)
+    _core.release_freed_memory()
+    return mmap.mmap(-1, size, mmap.MAP_PRIVATE)
+
+
 def oriented(stored: NDArray[Any], reference: dict[str, Any]) -> NDArray[Any]:
     return typed(stored.transpose(np.argsort(reference["axes"])), _core.parse_format(reference["format"]))
 
@@ -103,10 +111,7 @@ class Store:
         """The tensor as it is stored, which `oriented` turns back."""
         entry, format = self._entries[reference["key"]], _core.parse_format(reference["format"])
         size = self.size_of(reference)
-        # malloc would keep a large block, and then everything else that is smaller.
-        data = np.frombuffer(
-            mmap.mmap(-1, size, mmap.MAP_PRIVATE) if size > _LARGE else bytearray(size), np.uint8
-        )
+        data = np.frombuffer(_buffer(size), np.uint8)
         self._read_into(data.data, entry["data_offsets"][0])
         # Damaged numbers would be blamed on the kernel. The first traces have no checksums.
         if "crc32" in reference and zlib.crc32(data.data) != reference["crc32"]:

@@ -17,7 +17,7 @@ from ._torch_modules import Modules
 _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 _SUMMING_LAYERS = (torch.nn.Linear, torch.nn.modules.conv._ConvNd)
 _PRODUCT = re.compile(
-    r"(^|_)((add|badd|addb|b|hsp|sspadd|int\dpack_)?mm|matmul|(add)?mv|v?dot|(tri)?linear|conv(olution|\dd)?"
+    r"(^|_)((add|b?addb|b|hsp|sspadd|int\dpack_)?mm|matmul|(add)?mv|v?dot|(tri)?linear|conv(olution|\dd)?"
     r"|attention|transformer|rnn|lstm|gru|cdist|euclidean|matrix_exp)(_|$)"
 )
 # These round nothing, or only in ways that every device shares.
@@ -49,11 +49,9 @@ def _classify(operator: Any) -> tuple[Literal["composite", "product", "arithmeti
     return "product" if _PRODUCT.search(name) else "move" if _MOVE.fullmatch(name) else "arithmetic", name
 
 
-def _autocast_within(operator: Any, args: Any) -> Any:
-    """Autocast is off in a dispatch mode, but must reach the parts of an operator that it has no rule for."""
+def _has_autocast_rule(operator: Any, args: Any) -> bool:
     on_gpu = any(isinstance(x, torch.Tensor) and x.is_cuda for x in tree_leaves(args))
-    has_rule = _has_kernel(operator, "AutocastCUDA" if on_gpu else "AutocastCPU")
-    return contextlib.nullcontext() if has_rule else torch.overrides.enable_reentrant_dispatch()
+    return _has_kernel(operator, "AutocastCUDA" if on_gpu else "AutocastCPU")
 
 
 class _FastPathOff:
@@ -82,6 +80,7 @@ _FAST_PATH_OFF = _FastPathOff()
 class _ThreadState(threading.local):
     depth = 0  #: Of the modules that are running.
     has_product = False  #: Since the last of the summing layers began.
+    is_cast = False  #: Within an operator whose arguments autocast has dealt with.
 
 
 class Watcher(TorchDispatchMode):  # type: ignore[misc]
@@ -137,15 +136,24 @@ class Watcher(TorchDispatchMode):  # type: ignore[misc]
         ):
             yield
 
+    def _take_apart(self, operator: Any, args: Any, kwargs: Any) -> Any:
+        """Without autograd, as under inference_mode, nothing else takes `linear` or `einsum` apart."""
+        was_cast = self._thread.is_cast
+        is_cast = self._thread.is_cast = was_cast or _has_autocast_rule(operator, args)
+        # Autocast is off in a dispatch mode, but must reach the parts of an operator that it has no rule for.
+        try:
+            with contextlib.nullcontext() if is_cast else torch.overrides.enable_reentrant_dispatch(), self:
+                return operator._op_dk(_COMPOSITE, *args, **kwargs)
+        finally:
+            self._thread.is_cast = was_cast
+
     def __torch_dispatch__(self, operator: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         if any(each.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__ for each in types):
             return NotImplemented  # A subclass, such as a quantised weight, turns this into plain operators.
         role, name = _classify(operator)
         if role == "composite":
-            # Without autograd, as under inference_mode, nothing else takes `linear` or `einsum` apart.
-            with _autocast_within(operator, args), self:
-                return operator._op_dk(_COMPOSITE, *args, **kwargs)
+            return self._take_apart(operator, args, kwargs)
         if role == "product":
             self._thread.has_product = True
             operation = Operation(operator, name, args, kwargs)
