@@ -41,16 +41,18 @@ void write_memory(Warp& warp, Located at, const void* data, std::size_t size, co
 
 void fault_tainted(const Warp& warp, int lane, std::uint32_t origin, std::string_view use) {
   const Cluster& cluster = *warp.cluster;
-  const std::uint32_t load = origin & ~(Tainted::of_local | Tainted::only_copied);
+  const std::uint32_t load = origin & ~(Tainted::of_local | Tainted::only_copied | Tainted::of_absent_lane);
   const std::string used =
       fmt::format("in {}, the value {} at {}", thread_name(cluster, cluster.first_warp + warp.agent, lane),
                   use, instruction_name(cluster, warp.site()));
   if (const auto race = cluster.suspect_reads.find(load); race != cluster.suspect_reads.end())
     throw KernelError(Fault::race, fmt::format("{}; {}", race->second, used));
-  throw KernelError(Fault::uninitialized,
-                    fmt::format("uninitialized at {}: it reads {} memory that nothing has written; {}",
-                                instruction_name(cluster, load),
-                                (origin & Tainted::of_local) != 0 ? "local" : "shared", used));
+  const std::string_view source =
+      (origin & Tainted::of_absent_lane) != 0 ? "a lane that has exited or takes no part"
+      : (origin & Tainted::of_local) != 0     ? "local memory that nothing has written"
+                                              : "shared memory that nothing has written";
+  throw KernelError(Fault::uninitialized, fmt::format("uninitialized at {}: it reads {}; {}",
+                                                      instruction_name(cluster, load), source, used));
 }
 
 void fault_colliding_lanes(const Warp& warp, int lane, int other) {

@@ -64,6 +64,7 @@ struct Tainted {
   /// It may be the padding of a struct, or an unused part of one, so storing it is no fault until it is
   /// computed with.
   static constexpr std::uint32_t only_copied = 1U << 29;
+  static constexpr std::uint32_t of_absent_lane = 1U << 28;  ///< A shuffle gave it, and no load.
 };
 
 struct Warp {

@@ -25,7 +25,7 @@ Program::Array nearest_array(const Cluster& cluster, std::int64_t offset) {
         {cluster.dynamic_start, cluster.dynamic_end - cluster.dynamic_start, "dynamic shared memory"});
   }
   return std::ranges::min(arrays, {}, [&](const Program::Array& array) {
-    return std::max<std::int64_t>({array.start - offset, offset + 1 - array.start - array.size, 0});
+    return std::max({array.start - offset, offset + 1 - array.start - array.size, std::int64_t{0}});
   });
 }
 

@@ -18,6 +18,7 @@ struct Exchange {
   Words result;
   Words source;  // The lane whose taint a result takes.
   Mask truth = 0;
+  Mask undefined = 0;  // The lanes whose source takes no part.
 };
 
 using Rule = std::function<void(Exchange& x, Mask lanes)>;
@@ -46,6 +47,9 @@ struct Site {
     if (result) warp.write(*result, lanes, x.result.data());
     if (truth) warp.set_predicate(*truth, lanes, x.truth);
     if (result) warp.set_taint(*result, lanes, taint);
+    if ((x.undefined & lanes) != 0 && warp.cluster->checks())
+      warp.set_taint(*result, x.undefined & lanes,
+                     {.lanes = all_lanes, .origin = warp.site() | Tainted::of_absent_lane});
     if (truth) warp.set_taint(*truth, lanes, is_shuffle ? Tainted{} : taint);
   }
 
@@ -125,6 +129,7 @@ void shuffle(Exchange& x, Mask lanes) {
     // What an absent lane gives is undefined, and sound reductions read it and drop it. All ones is a NaN.
     x.result[lane] = has_lane(lanes, source) ? static_cast<u32>(x.a[source]) : ~0U;
     x.source[lane] = source;
+    x.undefined |= has_lane(lanes, source) ? 0 : bit_of(lane);
     x.truth |= is_valid ? bit_of(lane) : 0;
   }
 }

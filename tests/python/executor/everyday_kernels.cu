@@ -510,3 +510,14 @@ KERNEL(square_by_wmma_with_padding) {
   __syncwarp();
   for (int i = T; i < 256; i += 32) y[i] = d[i];
 }
+
+KERNEL(sum_in_ragged_warps) {
+  const int lane = T % 32;
+  if (lane >= 20) return;
+  int sum = x[ID] + (lane < 12 ? x[ID + 20] : 0);
+  for (int step = 16; step > 0; step /= 2) {
+    const int other = __shfl_down_sync(0xfffff, sum, step);
+    if (lane + step < 20) sum += other;
+  }
+  if (lane == 0) atomicAdd(y + blockIdx.x, sum);
+}

@@ -247,3 +247,11 @@ KERNEL(takes_a_count_for_a_barrier) {
   asm volatile("red.global.add.s32 [%0], 1;" ::"l"(y + 127) : "memory");
   y[ID % 127] = words[threadIdx.x % 32];  // takes_a_count_for_a_barrier
 }
+
+KERNEL(sums_with_lanes_that_have_left) {
+  if (ID >= 100) return;
+  int sum = x[ID];
+  for (int step = 16; step > 0; step /= 2)
+    sum += __shfl_down_sync(~0U, sum, step);    // sums_with_lanes_that_have_left
+  if (threadIdx.x % 32 == 0) y[ID / 32] = sum;  // sums_with_lanes_that_have_left other
+}

@@ -163,6 +163,7 @@ FAULTS = {
     "leaves_its_neighbour": ("race", "that block has ended"),
     "shuffles_with_absent_lanes": ("deadlock", "thread (0,0,0) of block (0,0,0) and 15 more"),
     "takes_a_count_for_a_barrier": ("race", "of shared words"),
+    "sums_with_lanes_that_have_left": ("uninitialized", "reads a lane that has exited"),
     "counts_for_ever": ("step-limit", "100,000 warp instructions"),
 }
 
