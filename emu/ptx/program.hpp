@@ -58,6 +58,7 @@ using Handler = std::function<Mask(Warp& warp, Mask active)>;
 enum class Taint : std::uint8_t {
   any,      ///< From any operand of the same lane.
   all,      ///< Only if all that vary have it, since the instruction may mask the bad bits.
+  product,  ///< As `any`, but the first two are integer factors, and a sound zero clears the other.
   cleared,  ///< Never.
   custom,   ///< The handler sees to it.
 };

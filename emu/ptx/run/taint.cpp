@@ -80,12 +80,21 @@ struct Doubts : Extension {
   }
 };
 
+Mask sound_zeros(const Warp& warp, Reg reg) {
+  Mask zeros = 0;
+  for (const int lane : Lanes{~warp.taints[reg.row].lanes})
+    zeros |= warp.get(reg, lane) << (64 - reg.bits) == 0 ? bit_of(lane) : 0;
+  return zeros;
+}
+
 Tainted taint_of_operands(const Warp& warp, const Instruction& instruction) {
   if (instruction.taint == Taint::cleared || instruction.reads.empty()) return {};
   const bool needs_all = instruction.taint == Taint::all;
   Tainted result{.lanes = needs_all ? all_lanes : 0};
-  for (const Reg reg : instruction.reads) {
-    const Tainted taint = warp.taints[reg.row];
+  for (std::size_t i = 0; i < instruction.reads.size(); ++i) {
+    Tainted taint = warp.taints[instruction.reads[i].row];
+    if (instruction.taint == Taint::product && i < 2 && taint.lanes != 0)
+      taint.lanes &= ~sound_zeros(warp, instruction.reads[1 - i]);
     if (taint.lanes != 0) result.origin = taint.origin;
     result.lanes = needs_all ? result.lanes & taint.lanes : result.lanes | taint.lanes;
   }

@@ -159,8 +159,9 @@ void decode_product(Decoder& d) {
     compute = kernel<high_saturating>;
   const Type result = part != "wide" ? type : type.bits == 32 ? b64 : b32;
   const Reg target = d.target(0, result);
-  d.emit(
-      lanewise(compute, target, {d.source(1, type), d.source(2, type), adds ? d.source(3, result) : Reg{}}));
+  const std::array factors{d.source(1, type), d.source(2, type)};
+  if (d.instruction().reads.size() == 2) d.instruction().taint = Taint::product;
+  d.emit(lanewise(compute, target, {factors[0], factors[1], adds ? d.source(3, result) : Reg{}}));
 }
 
 // A subtraction adds the complement, so its flag is set if it does not borrow. The PTX ISA calls the flag a

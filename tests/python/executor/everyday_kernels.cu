@@ -521,3 +521,11 @@ KERNEL(sum_in_ragged_warps) {
   }
   if (lane == 0) atomicAdd(y + blockIdx.x, sum);
 }
+
+KERNEL(double_and_multiply_the_padding_by_zero) {
+  __shared__ int s[128], weights[128];
+  if (T < 100) s[T] = x[ID];
+  weights[127 - T] = T >= 28;
+  __syncthreads();
+  y[ID] = 2 * (s[T] * weights[T] + x[ID] * (1 - weights[T]));
+}
