@@ -191,9 +191,11 @@ def test_narrow_products_have_the_direct_calls_bits(torch, small):
         second = F.scaled_mm(a, w[0].T, rows, by_row, columns[0], by_row)
         offsets = torch.tensor([16, 32], dtype=torch.int32)
         grouped = torch._scaled_grouped_mm(a, w.mT, rows[:, 0], columns[:, 0], offsets)
+        newer = F.scaled_grouped_mm(a, w.mT, rows[:, 0], by_row, columns[:, 0], by_row, offs=offsets)
         product = torch._int_mm(integers, integers)
         wide = torch.mm(a.half(), w[0].T.half(), out_dtype=torch.float32, out=torch.empty(0))
-    assert len(run.calls) == 6 and all(call.emulated for call in run.calls)
+    assert len(run.calls) == 8 and all(call.emulated for call in run.calls)
+    assert small.same_bits(newer, grouped)
 
     def direct(part, group):
         return lb.scaled_mm(a[part], w[group].T, rows[part], columns[group], out_dtype="bf16", arch="h100")
@@ -202,6 +204,42 @@ def test_narrow_products_have_the_direct_calls_bits(torch, small):
     assert small.same_bits(grouped, torch.cat([direct(slice(16), 0), direct(slice(16, 32), 1)]))
     assert small.same_bits(product, integers.int() @ integers.int())
     assert small.same_bits(wide, lb.gemm(a.half(), w[0].T.half(), arch="h100"))
+
+
+@pytest.mark.parametrize("tiled", [(False, False), (False, True), (True, False)])
+def test_scales_by_blocks_of_128_reach_their_own_terms(torch, tiled):
+    """Small integers and powers of two make every order exact."""
+    F = torch.nn.functional
+    torch.manual_seed(0)
+    operands, scales, true = [], [], []
+    for lines, is_tiled in zip((256, 384), tiled, strict=True):
+        x, scale = torch.randint(-2, 3, (lines, 256)).float(), 2.0 ** torch.randint(-2, 3, (lines, 2))
+        if is_tiled:
+            scales += [F.pad(scale[::128], (0, 2)).T, F.ScalingType.BlockWise128x128]
+            scale = scale[::128].repeat_interleave(128, 0)
+        else:
+            scales += [scale.T.contiguous().T, F.ScalingType.BlockWise1x128]
+        operands.append(x.to(torch.float8_e4m3fn))
+        true.append(x * scale.repeat_interleave(128, 1))
+
+    def work():
+        return F.scaled_mm(operands[0], operands[1].T, *scales, output_dtype=torch.float32)
+
+    with lb.torch.emulate("h100"):
+        trace = lb.torch.record(work)
+    assert torch.equal(trace.output, true[0] @ true[1].T)
+    assert lb.torch.check(trace, "h100").verdict == "exact"
+
+
+def test_nvfp4s_tensor_scales_multiply_the_product(torch):
+    F = torch.nn.functional
+    x = torch.randint(256, (128, 64), dtype=torch.uint8).view(torch.float4_e2m1fn_x2)
+    blocks, swizzle = torch.rand(128 * 8).to(torch.float8_e4m3fn), F.SwizzleType.SWIZZLE_32_4_4
+    recipe = [F.ScalingType.BlockWise1x16, F.ScalingType.TensorWise]
+    first, second = ([blocks, torch.tensor([factor])] for factor in (8.0, 0.5))
+    with lb.torch.emulate("b200"):
+        both = F.scaled_mm(x, x.T, first, recipe, second, recipe, swizzle, swizzle)
+        assert torch.equal(both, 4 * torch._scaled_mm(x, x.T, blocks, blocks, out_dtype=torch.bfloat16))
 
 
 @pytest.mark.parametrize("masked", [False, True])

@@ -94,6 +94,12 @@ def test_a_cpu_may_flush_subnormal_bf16_numbers(torch, small):
         assert causes(checked(torch.mm, a, b)) == ["missing-terms"]
 
 
+def test_a_cpus_scale_of_the_result_is_not_judged(torch):
+    a, scale = torch.randn(32, 32).to(torch.float8_e4m3fn), torch.tensor(0.3)
+    trace = lb.torch.record(torch._scaled_mm, a, a.T, scale, scale, scale_result=scale)
+    assert trace.calls[0].kind is None and "scale_result" in trace.calls[0].note
+
+
 def test_winograds_transform_is_not_judged_as_a_sum(torch):
     if not torch._nnpack_available():
         pytest.skip("this PyTorch has no NNPACK")

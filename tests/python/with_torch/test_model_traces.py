@@ -77,6 +77,34 @@ def test_a_fault_belongs_to_its_layer_alone(small, tmp_path, name, layer, fault,
     assert lb.torch.check(lb.torch.load(tmp_path / "t"), arch="h100", search=False) == result
 
 
+@pytest.mark.parametrize("autocast", [False, True])
+@pytest.mark.parametrize(("name", "layer"), [("decoder", "layers.1.mlp.2"), ("conv_net", "body.0")])
+def test_a_swapped_kernel_is_judged_as_a_whole_layer(torch, small, name, layer, autocast):
+    model, x = getattr(small, name)(torch.float32)
+    swapped = model.get_submodule(layer)
+    own = swapped.forward
+    swapped.forward = lambda x: own(x.index_fill(-3 if x.ndim == 4 else -1, torch.arange(8), 0))
+    with torch.autocast("cpu", enabled=autocast):
+        traces = [lb.torch.record(model, x, whole_layers=chosen) for chosen in (None, "*")]
+    assert wrong(lb.torch.check(traces[0], "h100", modules=layer, search=False)) == []
+    result = lb.torch.check(traces[1], "h100", search=False)
+    assert wrong(result) == [(layer, "missing-terms")] and not result.unjudged
+    assert f"{layer} ({type(swapped).__name__})" in repr(result)
+
+
+def test_an_emulated_whole_layer_may_use_tf32(small):
+    model, x = small.conv_net()
+    with lb.torch.emulate("h100"):
+        result = lb.torch.check(lb.torch.record(model, x, whole_layers="stem"), "h100", modules="stem")
+    assert [report.verdict for _, report in result] == ["exact"] * 2
+
+
+def test_a_whole_layer_without_a_model_is_listed(torch):
+    layer = torch.nn.Conv1d(4, 4, 3, padding=1, padding_mode="circular")
+    result = lb.torch.check(lb.torch.record(layer, torch.randn(4, 9), whole_layers="*"), "h100")
+    assert result.verdict != "wrong" and "padding" in result.unjudged[0].note
+
+
 def test_a_trace_holds_copies(torch, small):
     model, x = small.conv_net()
     with torch.inference_mode():

@@ -58,6 +58,8 @@ def kernel_allows(task: Task, op: str, given: dict[str, Any], device: str) -> li
     """Those of the kernel that ran, beside CUDA's settings. Raises InputError if none can be judged by."""
     if device.startswith("emulated"):
         return []
+    if device == "cpu" and task.options.get("out_scale", 1) != 1:
+        raise InputError("PyTorch's CPU kernel does not apply scale_result as a GPU's does")
     allows = _cpu_allows(task) if device == "cpu" else []
     if task.kind == "conv":
         allows += _convolution_allows(task, given)

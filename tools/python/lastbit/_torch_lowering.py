@@ -12,6 +12,7 @@ from . import _core
 from ._errors import InputError
 from ._scaled_mm import as_gemm
 from ._torch_leeway import cublas_allows, cudnn_allows
+from ._torch_scales import Scales, scales_of
 from ._torch_tasks import Task
 
 _FLOATS = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
@@ -108,10 +109,11 @@ def _product(name: str, given: dict[str, Any]) -> Lowering:
     return Lowering([task], lambda: a.new_empty(shape, dtype=dtype))
 
 
-def _scaled_task(a: Any, b: Any, scale_a: Any, scale_b: Any, given: dict[str, Any], dtype: Any) -> Task:
+def _scaled_task(a: Any, b: Any, scales: Scales, given: dict[str, Any], dtype: Any) -> Task:
     _require(a.itemsize == b.itemsize == 1, "the operands are not fp8 or fp4")
     extras = given["bias"], given.get("scale_result"), dtype, given["use_fast_accum"]
-    a, b, keywords = as_gemm(a, b, scale_a, scale_b, *extras)
+    a, b, keywords = as_gemm(a, b, scales.a, scales.b, *extras)
+    keywords["alpha"] = scales.alpha
     options = {name: value for name, value in keywords.items() if value is not None}
     tensors: dict[str, Any] = {
         name: options.pop(name) for name in ("scale_a", "scale_b", "bias") if name in options
@@ -120,15 +122,9 @@ def _scaled_task(a: Any, b: Any, scale_a: Any, scale_b: Any, given: dict[str, An
 
 
 def _scaled(name: str, given: dict[str, Any]) -> Lowering:
-    a, b, scale_a, scale_b = (given[key] for key in ("self", "mat2", "scale_a", "scale_b"))
+    a, b = given["self"], given["mat2"]
     dtype = given["out_dtype"] or a.dtype
-    if name == "_scaled_mm_v2":
-        # Recipes 0 to 3 scale by tensor, by row, by 16 and by 32, in the layouts of _scaled_mm.
-        recipes, swizzles = given["recipe_a"] + given["recipe_b"], given["swizzle_a"] + given["swizzle_b"]
-        known = len(recipes) == 2 and max(recipes) <= 3 and any(swizzles) == (max(recipes) >= 2)
-        _require(known and not given["contraction_dim"], "lastbit does not read this recipe of scales")
-        (scale_a,), (scale_b,) = scale_a, scale_b
-    task = _scaled_task(a, b, scale_a, scale_b, given, dtype)
+    task = _scaled_task(a, b, scales_of(given), given, dtype)
     shape = task.tensors["a"].shape[0], task.tensors["b"].shape[1]
     return Lowering([task], lambda: torch.empty(shape, dtype=dtype, device=a.device))
 
@@ -155,7 +151,7 @@ def _grouped(name: str, given: dict[str, Any]) -> Lowering:
             (3, 3): (group, group, group),
         }[ranks]
 
-    is_scaled = name == "_scaled_grouped_mm"
+    is_scaled = name.startswith("_scaled")
     dtype = given["out_dtype"] or (torch.bfloat16 if is_scaled else a.dtype)
     tasks, outputs = [], []
     for group, cut in enumerate(cuts):
@@ -163,13 +159,19 @@ def _grouped(name: str, given: dict[str, Any]) -> Lowering:
         if a[in_a].numel() == 0 or b[in_b].numel() == 0:
             continue
         if is_scaled:
-            scales = given["scale_a"], given["scale_b"]
-            _require(all(x.dtype == torch.float32 for x in scales), "only f32 scales by row are modelled")
+            scales = scales_of(given)[:2]
+            lines = a.shape[-2], b.shape[-1]
+            counts = [
+                size * (1 if x.ndim == 2 and ranks != (2, 2) else len(cuts))
+                for size, x in zip(lines, (a, b), strict=True)
+            ]
+            by_row = [(x.dtype, x.numel()) for x in scales] == [(torch.float32, each) for each in counts]
+            _require(by_row, "only f32 scales by row are modelled")
             rows, columns = (
-                x[cut] if operand.ndim == 2 and ranks != (2, 2) else x.reshape(len(cuts), -1)[group]
+                x.flatten()[cut] if operand.ndim == 2 and ranks != (2, 2) else x.reshape(len(cuts), -1)[group]
                 for x, operand in zip(scales, (a, b), strict=True)
             )
-            tasks.append(_scaled_task(a[in_a], b[in_b], rows[:, None], columns[None], given, dtype))
+            tasks.append(_scaled_task(a[in_a], b[in_b], Scales(rows[:, None], columns[None]), given, dtype))
         else:
             _require_floats(a, b)
             options = {"out_format": _format(dtype)}
@@ -263,6 +265,7 @@ _LOWERINGS: dict[str, Callable[[str, dict[str, Any]], Lowering]] = {
     "_scaled_mm_v2": _scaled,
     "_grouped_mm": _grouped,
     "_scaled_grouped_mm": _grouped,
+    "_scaled_grouped_mm_v2": _grouped,
     "convolution": _convolution,
     "_convolution": _convolution,  # What a traced model calls.
     "convolution_backward": _convolution,

@@ -102,6 +102,16 @@ class Watcher(TorchDispatchMode):  # type: ignore[misc]
     def unseen(self, op: str, reason: str) -> None:
         """Hears of a layer that must have summed products, and showed none."""
 
+    def layer_begins(self) -> None:
+        """Hears of each linear or convolution layer that is about to run."""
+
+    def layer(self, module: Any, args: tuple[Any, ...], output: Any) -> None:
+        """Hears of each that has run."""
+        if not self._thread.has_product:
+            is_watched = self in _get_current_dispatch_mode_stack()
+            reason = "its kernel bypasses PyTorch's operators" if is_watched else "it ran on another thread"
+            self.unseen(type(module).__name__, reason)
+
     def _attends_to(self, module: Any) -> bool:
         """The hooks hear of every thread's modules."""
         if self._thread.depth:
@@ -113,15 +123,15 @@ class Watcher(TorchDispatchMode):  # type: ignore[misc]
         if self._attends_to(module):
             self.modules.enter(module)
             self._thread.depth += 1
-            self._thread.has_product &= not isinstance(module, _SUMMING_LAYERS)
+            if isinstance(module, _SUMMING_LAYERS):
+                self._thread.has_product = False
+                self.layer_begins()
 
-    def _leave(self, module: Any, _: object, output: Any) -> None:
+    def _leave(self, module: Any, args: tuple[Any, ...], output: Any) -> None:
         if not self._thread.depth:
             return
-        if isinstance(module, _SUMMING_LAYERS) and output is not None and not self._thread.has_product:
-            is_watched = self in _get_current_dispatch_mode_stack()
-            reason = "its kernel bypasses PyTorch's operators" if is_watched else "it ran on another thread"
-            self.unseen(type(module).__name__, reason)
+        if isinstance(module, _SUMMING_LAYERS) and output is not None:
+            self.layer(module, args, output)
         self._thread.depth -= 1
         self.modules.leave()
 

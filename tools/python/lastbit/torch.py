@@ -75,6 +75,7 @@ def record(
     /,
     *args: Any,
     modules: Patterns = None,
+    whole_layers: Patterns = None,
     kinds: Collection[Kind] = ("gemm", "conv", "attention"),
     every: int = 1,
     progress: bool = False,
@@ -83,7 +84,8 @@ def record(
     """Calls `model(*args, **kwargs)` on any device, and copies the inputs and outputs of those operations.
 
     `model` may be any function, such as one that also runs the backward pass. Of the calls in `modules` that
-    have one of `kinds`, the first of each `every` is kept.
+    have one of `kinds`, the first of each `every` is kept. A linear or convolution layer in `whole_layers` is
+    also recorded by its own input, weight and output, whatever kernel it calls.
     """
     _require_torch()
     kinds = [kinds] if isinstance(kinds, str) else kinds  # type: ignore[list-item]
@@ -92,7 +94,7 @@ def record(
     from ._torch_record import Recorder
 
     with counting(progress, "recording", None) as step:
-        recorder = Recorder(model, modules, kinds, every, step)
+        recorder = Recorder(model, modules, whole_layers, kinds, every, step)
         with recorder.watching():
             recorder.trace.output = model(*args, **kwargs)
     return recorder.trace
