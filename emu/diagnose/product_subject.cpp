@@ -262,6 +262,8 @@ Explanation ProductSubject::solve_residual() {
       !is_worth_every_guess())
     return {};
   Explanation solved = reader_.emplace(request_, golden_).solved_causes();
+  // A guess that leaves only rounding noise says more.
+  if (reader_->leaves_most_open() && search().near_fit() != nullptr) return {};
   // Only the bounds, or every bit, can say that there is a fault at all.
   return solved.decides_verdict || solved.causes.empty() || breaks_bounds() ? solved : Explanation{};
 }

@@ -142,3 +142,15 @@ def test_one_tie_of_tf32_is_no_fault_in_an_unknown_order(mode):
     got = lastbit.gemm(a[:, order], b[order], arch="h100", tf32=mode)
     report = check(a, b, got, format="tf32")
     assert report.verdict == "plausible" and f"--tf32 {mode}" in report.to_dict()["schedule"]["flags"]
+
+
+def test_a_guess_that_fits_outranks_a_reading_that_predicts_nothing():
+    """Trained filters have alike taps, and activations are sparse, so a table of terms seems to fit too."""
+    rng = np.random.default_rng(4)
+    x = rng.standard_normal((1, 128, 8, 8)) + rng.standard_normal((1, 128, 1, 1))
+    x = np.maximum(x - 0.5, 0).astype("f4")
+    w = rng.standard_normal((128, 128, 3, 3), "f4") * rng.uniform(0, 1, (3, 3)).astype("f4")
+    w += rng.standard_normal((128, 128, 1, 1), "f4") / 2
+    order, options = rng.permutation(128), {"arch": "h100", "instruction": "fma", "pad": 1}
+    got = lastbit.conv(x[:, order], w[:, order].swapaxes(2, 3), **options)
+    assert lastbit.check_conv(x, w, got, **options).causes[0].id == "transposed"

@@ -48,6 +48,8 @@ class ResidualReader::Work {
 
   [[nodiscard]] bool has_bad_elements() const { return is_linear_ && residual_.bad().count > 0; }
 
+  [[nodiscard]] bool leaves_most_open() const { return leaves_most_open_; }
+
   Explanation solved_causes(bool may_restore) {
     if (!has_bad_elements()) return {};
     search_.emplace(residual_);
@@ -246,6 +248,7 @@ class ResidualReader::Work {
     const Piece& first = pieces_.pieces[0];
     const Confirmation confirmation =
         pieces_.share > 0.95 ? confirm(residual_, pieces_.pieces) : Confirmation{};
+    leaves_most_open_ = !confirmation.gives_every_bit && 2 * confirmation.undetermined > golden_.size();
     std::vector<Finding> findings = findings_by_kind();
     if (!first.is_global && findings[0].ids[0] != "wrong-padding" && bad_border(scene()))
       findings[0].ids.insert(findings[0].ids.begin(), "wrong-padding");
@@ -272,6 +275,7 @@ class ResidualReader::Work {
   const Tensor& golden_;
   Residual residual_;
   bool is_linear_;
+  bool leaves_most_open_ = false;
   std::optional<PieceSearch> search_;
   std::optional<Relocation> moved_;
   Pieces pieces_;
@@ -282,6 +286,8 @@ ResidualReader::ResidualReader(const CheckRequest& request, const Tensor& golden
 ResidualReader::~ResidualReader() = default;
 
 Explanation ResidualReader::solved_causes() { return work_->solved_causes(true); }
+
+bool ResidualReader::leaves_most_open() const { return work_->leaves_most_open(); }
 Explanation ResidualReader::symptoms(bool is_weak) { return work_->symptoms(is_weak); }
 std::vector<Report::Cause> ResidualReader::scattered_errors() const { return work_->scattered_errors(); }
 std::string ResidualReader::ruled_out() const { return work_->ruled_out(); }

@@ -16,6 +16,8 @@ class ResidualReader {
 
   /// One or two faults that give the bad elements. They are confirmed if the model with them gives every bit.
   [[nodiscard]] Explanation solved_causes();
+  /// Whether those causes predict few of the results, since the others rest on memory that was not given.
+  [[nodiscard]] bool leaves_most_open() const;
 
   /// Where there are none: what kind of fault the residual shows. `is_weak` admits those that say least.
   [[nodiscard]] Explanation symptoms(bool is_weak);
