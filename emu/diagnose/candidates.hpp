@@ -86,6 +86,7 @@ class Candidates {
   std::vector<TermOrder> term_orders_;
   std::deque<Order> orders_;
   // Refers to the orders, and only while they are being listed.
+  // NOLINTNEXTLINE(modernize-use-transparent-functors): the type unwraps the references.
   std::unordered_set<std::reference_wrapper<const Order>, Order::Hash, std::equal_to<Order>> known_;
   bool cut_short_ = false;
 };
