@@ -72,9 +72,10 @@ Reference reference_in_group(const Problem& problem, const Block& block, double 
   Reference reference(block.rows, block.columns);
   Reference::Scaling scaling{.subnormal_weight = subnormal_weight};
   OperandLoader loader(problem);
-  // The loader may copy what it reads, and a block of few rows gains nothing from long reads.
+  // The loader may copy what it reads. The weights' last bits depend on this depth, so no block may choose
+  // it.
   std::int64_t depth =
-      std::min(loader.depth(std::array{Span{0, problem.k}}), round_up(4 * block.rows + 1, max_instruction_k));
+      std::min<std::int64_t>(loader.depth(std::array{Span{0, problem.k}}), max_instruction_k);
   if (problem.scales) depth = round_up(depth, problem.scales->block);
   for (std::int64_t k = 0; k < problem.k; k += depth) {
     const Span terms{k, std::min(depth, problem.k - k)};
